@@ -1,0 +1,1 @@
+"""Run a reproducer across environments and learn what the failure tracks."""

@@ -1,0 +1,1 @@
+"""Code that runs on other hosts and inside environments: the standard library only."""

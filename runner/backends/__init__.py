@@ -1,0 +1,1 @@
+"""Places where cells run, behind the protocol in `base`."""

@@ -1,0 +1,55 @@
+"""An install step as arguments for uv, shared by Dockerfiles and native environments."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from runner.model import InstallStep, Sources
+
+
+def uv_options(step: InstallStep, sources: Sources) -> list[str]:
+    """Options for `uv pip install`. The caller adds the constraints file, `--` and the requirements."""
+    own_index = step.index_url is not None
+    index_url = step.index_url or sources.index_url
+    extra_urls = step.extra_index_urls + (() if own_index else sources.extra_index_urls)
+    options = [f"--default-index={index_url}"] if index_url else []
+    options += [f"--index={url}" for url in extra_urls]
+    if extra_urls:
+        # uv would let an extra index hide newer releases on the main one; pip, which users know, does not.
+        options.append("--index-strategy=unsafe-best-match")
+    if not own_index:
+        options += [f"--find-links={link}" for link in sources.find_links]
+    options += [f"--allow-insecure-host={host}" for host in sources.trusted_hosts]
+    if step.exclude_newer:
+        options.append(f"--exclude-newer={step.exclude_newer}")
+        options += [f"--exclude-newer-package={name}=false" for name in step.undated]
+    if step.no_deps:
+        options.append("--no-deps")
+    if step.no_build_isolation:
+        options.append("--no-build-isolation")
+    return options
+
+
+def pip_variables(sources: Sources) -> dict[str, str]:
+    """The site's indexes as variables, for a `setup` script that calls pip or uv itself."""
+    extra_urls = " ".join(sources.extra_index_urls)
+    variables = {
+        "PIP_INDEX_URL": sources.index_url,
+        "UV_DEFAULT_INDEX": sources.index_url,
+        "PIP_EXTRA_INDEX_URL": extra_urls,
+        "UV_INDEX": extra_urls,
+        "PIP_FIND_LINKS": " ".join(sources.find_links),
+        "PIP_TRUSTED_HOST": " ".join(sources.trusted_hosts),
+    }
+    return {name: value for name, value in variables.items() if value}
+
+
+def without_local_paths(sources: Sources) -> Sources:
+    """The sources that a container or another machine can reach."""
+
+    def remote(urls: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(url for url in urls if url.startswith(("http://", "https://")))
+
+    return replace(
+        sources, extra_index_urls=remote(sources.extra_index_urls), find_links=remote(sources.find_links)
+    )

@@ -1,0 +1,1 @@
+"""What is known about CUDA, torch, GPUs and operating systems."""

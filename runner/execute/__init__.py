@@ -1,0 +1,1 @@
+"""Running cells: placement on cards, retries, cancellation and the run store."""

@@ -1,0 +1,137 @@
+"""What happened in the cells, whether the product ran them or people reported them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Literal
+
+from runner.model.hosts import HostInfo
+from runner.model.matrix import Axes, Cell, Metric
+from runner.model.recipe import Environment
+
+
+class Outcome(str, Enum):
+    PASS = "pass"
+    FAIL = "fail"
+    FLAKY = "flaky"
+    SKIP = "skip"
+    OTHER = "other"
+    ERROR = "error"
+    UNBUILDABLE = "unbuildable"
+    UNSUPPORTED = "unsupported"
+    NO_HOST = "no-host"
+    NOT_RUN = "not-run"
+
+    @property
+    def is_evidence(self) -> bool:
+        return self in (Outcome.PASS, Outcome.FAIL, Outcome.FLAKY)
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """Why a cell gives no evidence without its command having run."""
+
+    outcome: Outcome
+    reason: str
+
+
+@dataclass(frozen=True)
+class Completion:
+    """How a command ended, before anyone has judged it."""
+
+    exit_code: int  # signal N is 128 + N; Windows codes are unsigned 32-bit
+    seconds: float = 0.0
+    timed_out: bool = False
+    out_of_memory: bool = False
+    node: str | None = None  # on a cluster
+
+
+@dataclass(frozen=True)
+class Output:
+    """A command's output, with what a scan of all of it found: `text` may lack the middle."""
+
+    text: str
+    expected: str | None = None  # the first line that matched `expect`
+    metric: float | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    signature: str | None = None  # for `fail` and `other`
+    reason: str | None = None  # one line, for everything but `pass` and `fail`
+    excerpt: str | None = None  # the few lines that show what went wrong
+    host_fault: bool = False  # worth another try, on another host if there is one
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One run of a cell, the reason it could not run, or one row gathered by hand."""
+
+    cell: Cell
+    outcome: Outcome
+    runs: int = 0  # evidence only
+    failures: int = 0
+    reported: bool = False  # somebody's word without counts: `runs` is 1, but it is worth a few
+    signature: str | None = None
+    reason: str | None = None
+    excerpt: str | None = None
+    metric: float | None = None
+    host: str | None = None
+    # What the cell really had, by axis name where one exists: python, torch, cuda, os, gpu, gpu.sm,
+    # driver, glibc, pip.NAME.
+    resolved: Mapping[str, str] = field(default_factory=dict)
+    environment: Environment | None = None
+    libraries: tuple[str, ...] = ()  # paths of the CUDA libraries that the run loaded
+    seconds: float | None = None
+    log: str | None = None  # relative to the run's folder
+    log_tail: str | None = None  # the last few kilobytes
+    source: str | None = None  # the stored run or the file that it came from
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Boundary:
+    axis: str
+    good: str | None
+    bad: str | None
+    direction: Literal["broke", "fixed"] | None
+    untestable: tuple[str, ...] = ()
+    confidence: float | None = None
+    held: Cell = field(default_factory=Cell)  # the other axes' values
+
+
+@dataclass(frozen=True)
+class SearchSummary:
+    stopped: Literal["confidence", "budget", "exhausted", "no-failure", "interrupted"]
+    runs: int
+    grid_cells: int
+    grid_runs: int  # what `run` would have spent
+    notes: tuple[str, ...] = ()  # such as what was covered, when nothing failed
+    boundary: Boundary | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Everything a report is made from."""
+
+    name: str
+    axes: Axes
+    observations: tuple[Observation, ...] = ()
+    cells: tuple[Cell, ...] = ()  # planned cells, in order; one with no observation is `not-run`
+    exclude: tuple[Axes, ...] = ()  # never proposed; matters where `cells` does not list the whole grid
+    command: Literal["run", "search", "bisect", "plan", "explain"] = "run"
+    matrix: str | None = None  # the MATRIX argument that reruns it; None for rows gathered by hand
+    flags: tuple[str, ...] = ()  # further arguments that a rerun needs, such as --set
+    expect: str | None = None
+    metric: Metric | None = None
+    repeat: int = 1
+    steady: bool = False  # the user declared that the failure is not flaky
+    hosts: tuple[HostInfo, ...] = ()
+    notes: tuple[str, ...] = ()  # sentences for the reader: what was chosen, unchecked or disputed
+    interrupted: bool = False
+    search: SearchSummary | None = None
+    started: str | None = None  # ISO 8601, UTC
+    version: str | None = None  # of repromatrix

@@ -1,0 +1,100 @@
+"""What the analysis concludes. Every text here is plain: each report format escapes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from runner.model.evidence import Evidence, Observation, Outcome
+from runner.model.matrix import Cell
+
+Status = Literal["tracks", "tentative", "ambiguous", "everywhere", "unexplained"]
+
+
+@dataclass(frozen=True)
+class Term:
+    """`values`, or inclusive bounds. The axis may be derived: `gpu.sm`, `os.family`."""
+
+    axis: str
+    values: tuple[str, ...] | None = None
+    min: str | None = None
+    max: str | None = None
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Neighbouring tested values on either side of a threshold. What lies between is untested."""
+
+    axis: str
+    good: str
+    bad: str
+    held: Cell  # the other axes' values, in a cell where the threshold shows
+
+
+@dataclass(frozen=True)
+class Explanation:
+    text: str
+    confidence: float
+    when: tuple[tuple[Term, ...], ...]  # alternatives, each a set of terms that all hold
+    gaps: tuple[Gap, ...] = ()
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    passing: str | None  # None: absent
+    failing: str | None
+    kind: Literal["package", "library", "system"] = "package"
+    pulled_in_by: tuple[str, ...] = ()  # the requested packages that brought it
+
+
+@dataclass(frozen=True)
+class Difference:
+    """What differs between the nearest passing and failing cells."""
+
+    passing: Cell
+    failing: Cell
+    summary: str  # "the only change: click 8.0.4 → 8.1.0"
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    signature: str | None
+    status: Status
+    headline: str  # one sentence: "Fails when werkzeug ≥ 3.0.0 and flask ≤ 2.2.2."
+    explanations: tuple[Explanation, ...] = ()
+    irrelevant: tuple[str, ...] = ()
+    confounded_with: tuple[str, ...] = ()
+    next: tuple[Cell, ...] = ()
+    next_repeat: int | None = None  # how often to run `next`, where repeats are what is missing
+    # Sentences that follow the headline: support, rates, gaps, what made no difference, confounding.
+    notes: tuple[str, ...] = ()
+    other_signatures: tuple[str, ...] = ()  # other wordings that follow the same condition
+    failing: tuple[Cell, ...] = ()  # the cells that showed it, the best example first
+    excerpt: str | None = None
+    difference: Difference | None = None
+
+
+@dataclass(frozen=True)
+class CellResult:
+    cell: Cell
+    outcome: Outcome
+    runs: int = 0
+    failures: int = 0
+    signature: str | None = None  # the most frequent one
+    reason: str | None = None
+    host: str | None = None
+    metric: float | None = None  # the median
+    resolved: Mapping[str, str] = field(default_factory=dict)
+    disputed: bool = False  # its sources disagree
+    observations: tuple[Observation, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    evidence: Evidence
+    cells: tuple[CellResult, ...]
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[str, ...] = ()

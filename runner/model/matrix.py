@@ -1,0 +1,104 @@
+"""A matrix file as data. Axis names and values stay exactly as the user typed them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Platform = Literal["linux", "windows", "macos"]
+Axes = Mapping[str, tuple[str, ...]]
+
+
+class Cell(Mapping[str, str]):
+    """One value per axis. In rows gathered by hand, an axis that is missing is unknown."""
+
+    __slots__ = ("_hash", "_values")
+
+    def __init__(self, values: Mapping[str, str] | Iterable[tuple[str, str]] = ()) -> None:
+        self._values = dict(values)
+        self._hash = hash(frozenset(self._values.items()))
+
+    def __getitem__(self, axis: str) -> str:
+        return self._values[axis]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self._values == (other._values if isinstance(other, Cell) else other)
+
+    def __repr__(self) -> str:
+        return f"Cell({self._values!r})"
+
+    @property
+    def key(self) -> str:
+        """A stable name that is safe in paths and job names, whatever the values hold."""
+        return hashlib.sha256(json.dumps(self._values, sort_keys=True).encode()).hexdigest()[:12]
+
+    def describe(self) -> str:
+        return " ".join(f"{axis}={value}" for axis, value in self._values.items())
+
+
+@dataclass(frozen=True)
+class Script:
+    """`run` or `setup`. A plain string in the file fills both fields."""
+
+    linux: str | None = None
+    windows: str | None = None
+
+    def on(self, platform: Platform) -> str | None:
+        return self.windows if platform == "windows" else self.linux
+
+
+@dataclass(frozen=True)
+class Extra:
+    name: str
+    packages: tuple[str, ...]
+    index: str | None = None
+    no_deps: bool = False
+    no_build_isolation: bool = False
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The last match of `pattern` in the output: its first group, or the whole match."""
+
+    pattern: str
+    min: float | None = None
+    max: float | None = None
+
+
+@dataclass(frozen=True)
+class Matrix:
+    name: str
+    run: Script
+    axes: Axes
+    path: Path | None = None
+    extras: Mapping[str, Extra] = field(default_factory=dict)  # every `extra` value but `none`, by label
+    exclude: tuple[Axes, ...] = ()
+    include: tuple[Axes, ...] = ()
+    only: Axes = field(default_factory=dict)  # from --only; applies last, to included cells too
+    expect: str | None = None
+    metric: Metric | None = None
+    files: Mapping[str, Path] = field(default_factory=dict)  # POSIX path in the working folder → file
+    packages: tuple[str, ...] = ()
+    apt: tuple[str, ...] = ()
+    setup: Script | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    flavor: str | None = None
+    gpus: int | None = None
+    memory: int | None = None  # bytes
+    shm: int | None = None  # bytes
+    offline: bool = False  # `network: none`
+    repeat: int = 1
+    timeout: float = 600.0  # seconds

@@ -1,0 +1,112 @@
+"""How to make one environment, in terms that every back end can follow, and what came of it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from runner.model.hosts import Gpu
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where installs get their packages. No URL holds a credential: those travel in `netrc`."""
+
+    index_url: str | None = None  # None: the installer's own default
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    trusted_hosts: tuple[str, ...] = ()
+    torch_index_url: str | None = None  # the mirror's `/whl` folder
+    ca_bundle: Path | None = None
+    proxies: Mapping[str, str] = field(default_factory=dict, repr=False)  # HTTPS_PROXY and its kin
+    netrc: str = field(default="", repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # texts to strike from every log
+
+
+@dataclass(frozen=True)
+class InstallStep:
+    """One installer call. With neither index field set, it uses the site's `Sources` as they are."""
+
+    name: str  # "torch", "packages" or "extra"
+    requirements: tuple[str, ...]
+    constraints: tuple[str, ...] = ()  # what earlier steps installed, which this one must not move
+    index_url: str | None = None  # replaces the site's indexes
+    extra_index_urls: tuple[str, ...] = ()  # searched together with the others, as pip does
+    exclude_newer: str | None = None  # an RFC 3339 time
+    undated: tuple[str, ...] = ()  # pinned packages, which `exclude_newer` does not apply to
+    no_deps: bool = False
+    no_build_isolation: bool = False
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # POSIX path inside the working folder
+    source: Path
+    digest: str
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    base_image: str | None = None  # None on a host without containers
+    os: str | None = None  # the `os` value behind `base_image`; None for the user's own image
+    python: str | None = None  # "3.10" or "3.10.13"; None takes what the image or host has
+    inherit: bool = False  # keep the image's or the host's own Python and packages
+    apt: tuple[str, ...] = ()
+    steps: tuple[InstallStep, ...] = ()
+    remove: tuple[str, ...] = ()  # `pip.NAME: none`; uninstalled after the steps
+    needs_pip: bool = False  # `setup` or `run` may call pip
+    files: tuple[File, ...] = ()
+    setup: str | None = None
+    setup_variables: Mapping[str, str] = field(default_factory=dict)
+    freshness: str | None = None  # differs from run to run while a floating value could not be pinned
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for recipes that make the same environment, wherever their files lie."""
+        content = asdict(self)
+        content["files"] = [(file.name, file.digest, file.executable) for file in self.files]
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the cell's values promise about the finished environment."""
+
+    packages: Mapping[str, str] = field(default_factory=dict)  # normalised name → specifier, "" for any
+    absent: tuple[str, ...] = ()
+    python: str | None = None
+    os: str | None = None
+    torch_cuda: str | None = None  # "11.8" or "cpu"
+    toolkit: str | None = None
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A cell fitted to one host. The same for all cells that differ only in run-time axes."""
+
+    recipe: Recipe
+    labels: Labels = Labels()
+    gpus: tuple[Gpu, ...] = ()  # the host's cards that suit the cell
+    gpu_count: int = 0
+    resolved: Mapping[str, str] = field(default_factory=dict)  # axis → what floated or was chosen for it
+    unchecked: tuple[str, ...] = ()  # what planning could not verify, a sentence each
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What is really in a built environment. Past `handle`, the fields are the probe's JSON."""
+
+    key: str  # the recipe's
+    handle: str = ""  # the back end's own name for it: an image id, a folder
+    python: str | None = None
+    os: str | None = None  # as an `os` value
+    glibc: str | None = None
+    torch_cuda: str | None = None  # "11.8" or "cpu"; None without torch
+    toolkit: str | None = None
+    packages: Mapping[str, str] = field(default_factory=dict)  # normalised name → version
+    requires: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # name → what it pulled in

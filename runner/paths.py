@@ -1,0 +1,25 @@
+"""Where the product keeps its own files."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGE = Path(__file__).resolve().parent
+
+
+def bundled(name: str) -> Path:
+    """The `dockerfiles` or `matrices` folder: inside the wheel, or at the top of a checkout."""
+    installed = _PACKAGE / "bundled" / name
+    return installed if installed.is_dir() else _PACKAGE.parent / name
+
+
+def cache_folder() -> Path:
+    moved = os.environ.get("REPROMATRIX_CACHE")
+    return Path(moved).expanduser().resolve() if moved else platformdirs.user_cache_path("repromatrix")
+
+
+def config_folder() -> Path:
+    return platformdirs.user_config_path("repromatrix")

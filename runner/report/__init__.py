@@ -1,0 +1,1 @@
+"""From a report to text in each format. Pure."""

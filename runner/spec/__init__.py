@@ -1,0 +1,1 @@
+"""Matrix, hosts and observation files, read into the model with line numbers for errors."""
