@@ -1,0 +1,89 @@
+"""Fixtures that all tests share. docs/testing.md describes the real components behind them."""
+
+import contextlib
+import os
+from collections import Counter
+
+import platformdirs
+import pytest
+
+from tests.rigs import MISSING
+from tests.rigs.docker import running_engine
+from tests.rigs.registry import running_registry
+from tests.rigs.sshd import running_sshd
+
+_KEPT = ("REPROMATRIX_REQUIRE_RIGS", "REPROMATRIX_RIG_CACHE")
+_HIDDEN = ("REPROMATRIX_", "DOCKER_", "KUBERNETES_", "GITHUB_", "GH_")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_configuration(tmp_path_factory):
+    """Keep tests away from the user's hosts, engine, cluster, cache and tokens."""
+    folder = tmp_path_factory.mktemp("user")
+    (folder / "config").mkdir()
+    for installer in ("pip", "uv"):  # these say where packages come from, which tests need too
+        theirs = platformdirs.user_config_path(installer)
+        if theirs.is_dir():
+            (folder / "config" / installer).symlink_to(theirs)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(_HIDDEN) and name not in _KEPT:
+                patch.delenv(name)
+        patch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
+        patch.setenv("REPROMATRIX_CACHE", str(folder / "cache"))
+        patch.setenv("DOCKER_HOST", f"unix://{folder}/none.sock")
+        patch.setenv("DOCKER_CONFIG", str(folder / "docker"))
+        patch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
+        yield
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    """An empty cache. Tests without this fixture share one that lasts for the session."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("REPROMATRIX_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def docker_engine():
+    """A daemon that holds the three Debian images. A test that stops it starts it again."""
+    with running_engine() as engine:
+        yield engine
+
+
+@pytest.fixture
+def start_engine():
+    """Starts further daemons for one test: `start_engine()`, or `start_engine(["debian12"])`."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *systems: stack.enter_context(running_engine(*systems))
+
+
+@pytest.fixture(scope="session")
+def sshd():
+    """A server that the product's ssh logs in to. `sshd.reach(engine)` puts a Docker engine behind it."""
+    with running_sshd() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REPROMATRIX_SSH_CONFIG", str(server.config))
+        yield server
+
+
+@pytest.fixture(scope="session")
+def registry():
+    with running_registry() as address:
+        yield address
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"docker_engine", "start_engine"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.docker)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = (report.longrepr[-1] for report in terminalreporter.stats.get("skipped", ()))
+    skipped = Counter(reason.partition(MISSING)[2] for reason in reasons if MISSING in reason)
+    if skipped:
+        terminalreporter.section("real components that were not tested", yellow=True)
+        for component, count in sorted(skipped.items()):
+            terminalreporter.line(f"{component}: {count} skipped")
