@@ -1,0 +1,112 @@
+"""The `files` of a matrix: which files they are, and that none of them lies outside its folder."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+from runner.errors import InputError
+from runner.spec.messages import near_miss, quote
+from runner.spec.node import Node
+
+MAX_FILES = 20_000
+
+_LEFT_OUT = frozenset({".git", ".hg", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
+
+
+def read_files(items: list[Node], folder: Path, files_root: Path | None) -> dict[str, Path]:
+    """Each file's real path, by its POSIX path in the working folder."""
+    if files_root is not None and not files_root.is_dir():
+        raise InputError(f"{quote(str(files_root))} is not a folder", "--files-root")
+    collector = _Collector(folder.resolve(), files_root.resolve() if files_root else None)
+    for item in items:
+        item.parse("files", collector.add)
+    return collector.files
+
+
+class _Collector:
+    def __init__(self, folder: Path, root: Path | None) -> None:
+        self.files: dict[str, Path] = {}
+        self._folder = folder
+        self._roots = (folder, root) if root else (folder,)
+        self._visited = 0
+
+    def add(self, text: str) -> None:
+        entry = text.strip().replace("\\", "/")
+        if not entry:
+            raise InputError("an item is empty; name a file, a folder or a pattern such as *.py")
+        try:
+            for path in self._matches(entry):
+                self._add_path(path, ())
+        except OSError as error:
+            raise InputError(f"{quote(entry)} cannot be read: {error.strerror}") from None
+
+    def _matches(self, entry: str) -> list[Path]:
+        parts = PurePosixPath(entry).parts
+        fixed = tuple(takewhile(lambda part: not glob.has_magic(part), parts))
+        self._real(self._folder.joinpath(*fixed))
+        if os.path.lexists(self._folder / entry):
+            return [self._folder / entry]
+        if fixed != parts and (
+            found := sorted(self._glob(self._folder.joinpath(*fixed), parts[len(fixed) :]))
+        ):
+            return found
+        parent = self._folder.joinpath(*parts[:-1])
+        closest = near_miss(parts[-1], (path.name for path in parent.iterdir())) if parent.is_dir() else None
+        advice = f"did you mean {quote(closest)}?" if closest else "paths start at the matrix file's folder"
+        raise InputError(f"found no {quote(entry)} in {self._folder}; {advice}")
+
+    @staticmethod
+    def _glob(start: Path, pattern: tuple[str, ...]) -> Iterator[Path]:
+        if any(part == ".." or ("**" in part and part != "**") for part in pattern):
+            raise InputError("in a pattern, .. can only come first and ** stands alone, as in src/**/*.py")
+        wants_hidden = any(part.startswith(".") for part in pattern)
+        for path in start.glob("/".join(pattern)):
+            steps = [step for step in (path, *path.parents) if start in step.parents]
+            if not any(_is_left_out(step) or (step.name[0] == "." and not wants_hidden) for step in steps):
+                yield path
+
+    def _add_path(self, path: Path, ancestors: tuple[Path, ...]) -> None:
+        self._visited += 1
+        if self._visited > MAX_FILES:
+            raise InputError(f"more than the limit of {MAX_FILES:,} files; fetch large trees in setup")
+        real = self._real(path)
+        if real.is_dir():
+            if real not in ancestors:  # a link back up the tree adds nothing
+                for child in sorted(path.iterdir()):
+                    if not _is_left_out(child):
+                        self._add_path(child, (*ancestors, real))
+            return
+        name = self._name(path)
+        if not real.is_file():
+            raise InputError(f"{quote(name)} is a broken link, a socket or a device; leave it out")
+        if not name.isprintable() or "\\" in name:
+            raise InputError(f"the name {quote(name)} holds a backslash or a control character; rename it")
+        if self.files.setdefault(name, real) != real:
+            raise InputError(f"{real} and {self.files[name]} would both be copied to {name}; rename one")
+
+    def _real(self, path: Path) -> Path:
+        real = Path(os.path.realpath(path))
+        if not any(real.is_relative_to(root) for root in self._roots):
+            shown = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
+            where = "the matrix file's folder" + (" and --files-root" if len(self._roots) > 1 else "")
+            raise InputError(
+                f"{quote(str(shown))} leads outside {where}; copy it there, or allow a wider folder "
+                "with --files-root"
+            )
+        return real
+
+    def _name(self, path: Path) -> str:
+        """The path from the matrix's folder, without the `..` that a file outside it starts with."""
+        steps = Path(os.path.relpath(path, self._folder)).parts
+        return "/".join(step for step in steps if step != "..")
+
+
+def _is_left_out(path: Path) -> bool:
+    """A virtual environment does not survive copying, and stored runs would change every new recipe."""
+    if path.name in _LEFT_OUT or (path / "pyvenv.cfg").is_file():
+        return True
+    return path.name == "results" and path.is_dir() and any(path.glob("*/*/results.json"))

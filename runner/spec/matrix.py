@@ -1,0 +1,203 @@
+"""Finding a matrix file and reading it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from runner.axes import PLAIN_AXES
+from runner.errors import InputError
+from runner.model import Matrix, Metric, Script
+from runner.paths import bundled
+from runner.spec.axis_values import parse_flavor, parse_variable_name
+from runner.spec.files import read_files
+from runner.spec.grid import read_grid
+from runner.spec.messages import listing, near_miss, quote
+from runner.spec.node import Fields, Node, duplicate
+from runner.spec.requirements import parse_requirement
+from runner.spec.text import MIB, read_text, source_name
+from runner.spec.values import matching, parse_count, parse_duration, parse_number, parse_pattern, parse_size
+from runner.spec.yaml_tree import parse_document
+
+MAX_BYTES = 4 * MIB
+KEYS = (
+    "run", "axes", "name", "expect", "metric", "files", "packages", "apt", "setup", "env", "exclude",
+    "include", "repeat", "timeout", "flavor", "gpus", "memory", "shm", "network",
+)  # fmt: skip
+
+# In a checkout, users keep their own and strangers' matrices in the same folder as these.
+EXAMPLES = ("fasterrcnn_resnet50_fpn", "flask", "vit_h_14", "yolov3")
+
+_SUFFIXES = (".yaml", ".yml")
+_HINTS = {
+    **{axis: f"{axis} is an axis, so put it under axes" for axis in PLAIN_AXES},
+    **dict.fromkeys(("hosts", "mounts", "volumes", "index_url", "images"), "that belongs in the hosts file"),
+    **dict.fromkeys(("command", "cmd", "script", "commands"), 'did you mean "run"?'),
+    **dict.fromkeys(("deps", "dependencies", "requirements", "pip"), 'did you mean "packages"?'),
+    **dict.fromkeys(("runs", "repetitions", "retries"), 'did you mean "repeat"?'),
+    "matrix": 'did you mean "axes"?',
+    "environment": 'did you mean "env"?',
+}
+_SMALLEST_MEMORY = 6 * MIB  # Docker refuses less
+
+_parse_system_package = matching(
+    r"[a-z0-9][\w.+-]*(:[a-z0-9]+)?(=[0-9][\w.+:~*-]*)?", "one system package, such as gdb or libgl1=1.6.0-1"
+)
+
+
+def find_matrix(argument: str) -> Path:
+    """A path, or a name in `matrices/` or among the bundled examples, with or without `.yaml`."""
+    folders = (Path(), Path("matrices"), bundled("matrices"))
+    for folder in folders:
+        for suffix in ("", *_SUFFIXES):
+            if _can_be_read(path := folder / f"{argument}{suffix}"):
+                return path
+    paths = [path for folder in folders for suffix in _SUFFIXES for path in folder.glob(f"*{suffix}")]
+    closest = near_miss(Path(argument).stem, (path.stem for path in paths))
+    examples = listing(sorted(path.stem for path in paths if path.parent == folders[-1]))
+    advice = (
+        f"did you mean {quote(closest)}?" if closest else f"give a file's path, or an example: {examples}"
+    )
+    raise InputError(f"found no matrix {quote(argument)}; {advice}")
+
+
+def _can_be_read(path: Path) -> bool:
+    try:
+        return path.exists() and not path.is_dir()  # a pipe will do
+    except OSError:
+        return False
+
+
+def is_bundled(path: Path) -> bool:
+    """Whether the matrix is an example shipped with the product, which may run without a container."""
+    real = path.resolve()
+    return real.parent == bundled("matrices").resolve() and real.name in {f"{name}.yaml" for name in EXAMPLES}
+
+
+def load_matrix(
+    path: Path,
+    *,
+    only: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    repeat: int | None = None,
+    files_root: Path | None = None,
+) -> Matrix:
+    """Read a matrix file. `only` and `overrides` are the arguments of --only and --set."""
+    root = parse_document(read_text(path, MAX_BYTES), source_name(path))
+    fields = _read_fields(root)
+    grid = read_grid(fields, overrides, only)
+    if repeat is not None:
+        fields["repeat"] = Node(str(repeat), "--repeat")
+    return Matrix(
+        name=fields.parse("name", _parse_name) or re.sub(r"^\W+", "", path.stem) or "matrix",
+        run=_read_script("run", fields["run"]),
+        axes=grid.axes,
+        path=path,
+        extras=grid.extras,
+        exclude=grid.exclude,
+        include=grid.include,
+        only=grid.only,
+        expect=fields.parse("expect", _parse_expect),
+        metric=_read_metric(fields["metric"]) if "metric" in fields else None,
+        files=read_files(fields.items_of("files"), path.parent, files_root),
+        packages=fields.parse_each("packages", parse_requirement),
+        apt=fields.parse_each("apt", _parse_system_package),
+        setup=_read_script("setup", fields["setup"]) if "setup" in fields else None,
+        env=_read_env(fields["env"]) if "env" in fields else {},
+        flavor=fields.parse("flavor", parse_flavor),
+        gpus=fields.parse("gpus", partial(parse_count, least=0)),
+        memory=fields.parse("memory", _parse_memory),
+        shm=fields.parse("shm", parse_size),
+        offline=bool(fields.parse("network", _parse_network)),
+        repeat=fields.parse("repeat", parse_count) or Matrix.repeat,
+        timeout=fields.parse("timeout", parse_duration) or Matrix.timeout,
+    )
+
+
+def _read_fields(root: Node) -> Fields:
+    if not isinstance(root.value, dict):
+        raise root.error(
+            "this is not a matrix, which has the keys run and axes; `repromatrix init` drafts one"
+        )
+    fields = root.fields("the matrix", KEYS, _HINTS)
+    for key, example in (("run", "run: python repro.py"), ("axes", "axes: {python: [3.11, 3.12]}")):
+        if key not in fields:
+            raise root.error(f"{key} is missing or empty; add a line such as `{example}`")
+    for key in ("flavor", "gpus", "shm"):
+        if key in fields and isinstance(fields[key].value, list):
+            raise fields[key].error(f"{key} takes one value here; to vary it, put it under axes")
+    return fields
+
+
+def _parse_name(text: str) -> str:
+    """The name becomes a folder's, under `results`."""
+    name = text.strip()
+    if not name.isprintable() or not re.fullmatch(r"\w[^/\\]{0,99}", name):
+        advice = "use up to 100 characters, with a letter or digit first and no slash"
+        raise InputError(f"{quote(text)} cannot name a folder; {advice}")
+    return name
+
+
+def _parse_expect(text: str) -> str:
+    return parse_pattern(text.rstrip("\n"))  # a YAML block ends with a line break that nobody means
+
+
+def _parse_memory(text: str) -> int:
+    size = parse_size(text)
+    if size < _SMALLEST_MEMORY:
+        raise InputError(f"{quote(text)} is too little to start a program; write it like 512m or 8g")
+    return size
+
+
+def _parse_network(text: str) -> bool:
+    if text.strip().lower() != "none":
+        raise InputError(f'a matrix can only ask for "none", not {quote(text)}; the hosts file sets networks')
+    return True
+
+
+def _read_script(key: str, node: Node) -> Script:
+    if not isinstance(node.value, dict):
+        text = _read_commands(key, node)
+        return Script(linux=text, windows=text)
+    if any(" " in name for name in node.value):
+        node.text(key)  # a command with ": " in it, which YAML took for a mapping
+    platforms = node.fields(key, ("linux", "windows"))
+    if not platforms:
+        raise node.error(f"{key} has no command; write one, or {{linux: ..., windows: ...}}")
+    return Script(**{platform: _read_commands(key, script) for platform, script in platforms.items()})
+
+
+def _read_commands(key: str, node: Node) -> str:
+    if isinstance(node.value, list):
+        raise node.error(f"{key} is a script, not a list; write `{key}: |` and then one command on each line")
+    if not node.text(key).strip():
+        raise node.error(f"{key} is empty; write a command, such as python repro.py")
+    return node.text(key)
+
+
+def _read_metric(node: Node) -> Metric:
+    if isinstance(node.value, str):
+        return Metric(node.parse("metric", _parse_expect))
+    fields = node.fields("metric", ("pattern", "max", "min"))
+    pattern = fields.parse("pattern", _parse_expect)
+    if pattern is None:
+        raise node.error(r"metric needs a pattern, such as pattern: 'error: (\S+)'")
+    low, high = fields.parse("min", parse_number), fields.parse("max", parse_number)
+    if low is not None and high is not None and low > high:
+        raise fields["min"].error(f"min ({low:g}) is above max ({high:g}), so nothing could pass; swap them")
+    return Metric(pattern, min=low, max=high)
+
+
+def _read_env(node: Node) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    keys: dict[str, Node] = {}
+    for key, value in node.entries("env", "{OMP_NUM_THREADS: 1}"):
+        name = key.parse("env", parse_variable_name)
+        if (first := keys.setdefault(name, key)) is not key:
+            raise duplicate("key", key, first)
+        if isinstance(value.value, list):
+            raise value.error(f"{name} takes one value here; to vary it, put env.{name} under axes")
+        variables[name] = value.text(name)
+    return variables
