@@ -1,0 +1,170 @@
+"""Give one run, one failed build or one reported error its outcome."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from runner.analysis import faults
+from runner.analysis.outcomes_build import judge_build
+from runner.analysis.signatures import exits
+from runner.analysis.signatures.expected import expected_failure
+from runner.analysis.signatures.failure import (
+    TIMEOUT,
+    Failure,
+    find_failure,
+    line_failure,
+    stated_failure,
+    tail_excerpt,
+)
+from runner.analysis.signatures.lines import Line, Role, read_lines, said
+from runner.analysis.signatures.summaries import nothing_tested
+from runner.model import Completion, Metric, Outcome, Output, Verdict
+
+__all__ = ["judge", "judge_build", "judge_reported"]
+
+SKIP_CODE = 125
+_PYTEST_NO_TESTS = 5
+_TIMEOUT_COMMAND = 124
+_NOT_FOUND_CODES = (126, 127, 9009)  # the last is cmd.exe's
+
+_PASSED = Verdict(Outcome.PASS)
+_NOT_FOUND = re.compile(
+    r"is not recognized as (?:the|a) name of a cmdlet|CommandNotFoundException"
+    r"|^\S*python[\w.]*: can't open file |^ERROR: (?:file or directory )?not found: "
+)
+# The dynamic loader also exits with 127, for a program that was found and does not fit its libraries.
+_LOADER_ERRORS = ("symbol lookup error", "error while loading shared libraries")
+_DOWNLOADING = re.compile(r"\s*Downloading\b.*(?:https?://|\d ?[kMG]i?B)|.*\d+%\|.*[kMG]i?B/s\]")
+_REPORTED_HANG = re.compile(r"(?i)(?:it )?(?:hangs?|hung|hanging|time[ds]?[ -]?out)\.?")
+
+
+def judge(
+    completion: Completion, output: Output, *, expect: str | None, metric: Metric | None, on_gpu: bool
+) -> Verdict:
+    """The first outcome that applies to a command that ran."""
+    code = None if completion.timed_out else completion.exit_code
+    if code == SKIP_CODE:
+        return _skipped(output.text)
+    if code in (0, _PYTEST_NO_TESTS) and (reason := nothing_tested(output.text)):
+        return Verdict(Outcome.SKIP, reason=reason)
+    if code != 0:
+        return _judge_failure(completion, output, expect, on_gpu)
+    if on_gpu and (verdict := _ran_on_cpu(read_lines(output.text))):
+        return verdict
+    return _judge_metric(metric, output) if metric else _PASSED
+
+
+def judge_reported(error: str) -> Verdict:
+    """An error as somebody quoted or described it."""
+    lines = read_lines(error.strip())
+    first = next((number for number, line in enumerate(lines) if line.text), None)
+    if first is None:
+        return Verdict(Outcome.FAIL)
+    failure = stated_failure(lines)
+    if sighting := faults.find_fault(failure.words if failure else said(lines)):
+        return Verdict(Outcome.ERROR, reason=sighting.reason, host_fault=sighting.fault.retry)
+    if failure:
+        signature = failure.signature
+    elif crash := exits.mentioned_crash(said(lines)):
+        signature = crash.signature
+    else:
+        signature = (
+            TIMEOUT if _REPORTED_HANG.fullmatch(lines[first].text) else line_failure(lines, first).signature
+        )
+    return Verdict(Outcome.FAIL, signature, excerpt=failure.excerpt if failure else tail_excerpt(lines))
+
+
+def _skipped(text: str) -> Verdict:
+    reason = f"the command skipped this cell (exit {SKIP_CODE})"
+    last = said(read_lines(text))[-1:]
+    return Verdict(Outcome.SKIP, reason=f"{reason}: {faults.quote(last[0])}" if last else reason)
+
+
+def _ran_on_cpu(lines: Sequence[Line]) -> Verdict | None:
+    """Frameworks give this news as a warning, so here a warning counts."""
+    texts = [line.text for line in lines if line.role is not Role.QUOTED]
+    sighting = faults.find_fault(texts, [faults.CPU_FALLBACK])
+    return Verdict(Outcome.ERROR, reason=sighting.reason) if sighting else None
+
+
+def _judge_metric(metric: Metric, output: Output) -> Verdict:
+    value = output.metric
+    if value is None:
+        reason = f"the metric was not printed: no number matches {metric.pattern}"
+        return Verdict(Outcome.OTHER, "metric not printed", reason, tail_excerpt(read_lines(output.text)))
+    if metric.max is not None and value > metric.max:
+        signature = f"metric above {metric.max:g}"
+    elif metric.min is not None and value < metric.min:
+        signature = f"metric below {metric.min:g}"
+    elif math.isnan(value) and (metric.min, metric.max) != (None, None):
+        signature = "metric is NaN"
+    else:
+        return _PASSED
+    return Verdict(Outcome.FAIL, signature, excerpt=tail_excerpt(read_lines(output.text)))
+
+
+def _judge_failure(completion: Completion, output: Output, expect: str | None, on_gpu: bool) -> Verdict:
+    lines = read_lines(output.text)
+    timed_out = completion.timed_out or completion.exit_code == _TIMEOUT_COMMAND
+    failure = find_failure(lines, completion.exit_code, timed_out=timed_out)
+    if completion.out_of_memory:
+        failure = Failure(faults.MEMORY.name, failure.excerpt, failure.words)
+    sighting = faults.find_fault(said(lines), [faults.HARDWARE]) or faults.find_fault(failure.words)
+    if expect is not None:
+        closing = _closing_lines(completion, failure, sighting)
+        if bug := expected_failure(expect, lines, failure, closing, output.expected):
+            return Verdict(Outcome.FAIL, bug.signature, excerpt=bug.excerpt)
+    if completion.out_of_memory:
+        return Verdict(Outcome.ERROR, reason="out of memory: the command was killed", excerpt=failure.excerpt)
+    if sighting:
+        retry = sighting.fault.retry and (on_gpu or sighting.fault is not faults.NO_GPU)
+        return Verdict(Outcome.ERROR, reason=sighting.reason, excerpt=failure.excerpt, host_fault=retry)
+    if verdict := _never_tested(completion, lines, failure) or (on_gpu and _ran_on_cpu(lines)):
+        return verdict
+    if expect is not None:
+        reason = f"failed, but not as expected: {failure.signature}"
+        return Verdict(Outcome.OTHER, failure.signature, reason, failure.excerpt)
+    return Verdict(Outcome.FAIL, failure.signature, excerpt=failure.excerpt)
+
+
+def _closing_lines(completion: Completion, failure: Failure, sighting: faults.Sighting | None) -> list[str]:
+    """How the command ended, in words that `expect` can match."""
+    closing = []
+    if completion.out_of_memory or (sighting and sighting.fault in (faults.MEMORY, faults.GPU_MEMORY)):
+        closing.append(faults.MEMORY.name)
+    if failure.signature == TIMEOUT:
+        return [*closing, TIMEOUT]  # the signal that ended it was ours
+    if crash := exits.crash_of(completion.exit_code) or exits.mentioned_crash([failure.signature]):
+        closing += [crash.name, crash.description]
+        if completion.exit_code > 0xFFFF:
+            closing += [f"0x{completion.exit_code:08X}", f"0x{completion.exit_code:08x}"]
+    return closing
+
+
+def _never_tested(completion: Completion, lines: Sequence[Line], failure: Failure) -> Verdict | None:
+    """Failures that show the reproducer did not get to try the bug."""
+    last = said(lines)[-1:]
+    reason = None
+    if failure.signature == TIMEOUT:
+        if last and _DOWNLOADING.match(last[0]):
+            reason = f"timed out during a download: {faults.quote(last[0])}"
+    elif failure.signature == exits.KILL.signature:
+        reason = "killed from outside (SIGKILL), most often for running out of memory"
+    elif failure.signature == exits.NO_MEMORY.signature:
+        reason = f"out of memory ({exits.NO_MEMORY.name})"
+    elif completion.exit_code in _NOT_FOUND_CODES and not failure.signature.startswith(_LOADER_ERRORS):
+        detail = faults.quote(last[0]) if last else f"exit code {completion.exit_code}"
+        reason = f"command not found or not executable: {detail}"
+    elif not failure.raised and (missing := next(filter(_NOT_FOUND.search, failure.words), None)):
+        reason = f"command not found: {faults.quote(missing)}"
+    elif "no kernel image" in failure.signature and (warning := _unsupported_gpu(lines)):
+        return Verdict(Outcome.UNSUPPORTED, reason=faults.quote(warning), excerpt=failure.excerpt)
+    return Verdict(Outcome.ERROR, reason=reason, excerpt=failure.excerpt) if reason else None
+
+
+def _unsupported_gpu(lines: Sequence[Line]) -> str | None:
+    """A missing kernel is a bug only in a build that claims to support the card."""
+    texts = (line.text for line in lines if line.role is not Role.QUOTED)
+    return next((text for text in texts if "not compatible with the current PyTorch" in text), None)

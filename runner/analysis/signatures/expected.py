@@ -1,0 +1,53 @@
+"""Decide whether a failed run shows the failure that the matrix expects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from runner.analysis.signatures.failure import Failure, all_exceptions, line_failure
+from runner.analysis.signatures.lines import Line, Role, read_lines
+
+
+def expected_failure(
+    expect: str, lines: Sequence[Line], failure: Failure, closing: Sequence[str], scanned: str | None
+) -> Failure | None:
+    """The failure that matches `expect`: the run's own `failure` where that does, else what else matched.
+
+    `scanned` is the first match in the whole output, of which `lines` may lack the middle.
+    """
+    pattern = re.compile(expect, re.MULTILINE)
+    # Source code never counts. A warning does only when no exception tells what really went wrong.
+    ignored = (Role.QUOTED, Role.WARNING) if failure.raised else (Role.QUOTED,)
+    number = _matching_line(pattern, lines, ignored)
+    if any(map(pattern.search, closing)):
+        return failure
+    if number is not None:
+        if _shows(pattern, failure) or lines[number].text.lstrip().startswith('File "'):
+            return failure
+        raised = (other for other in all_exceptions(lines) if _shows(pattern, other))
+        return next(raised, None) or line_failure(lines, number)
+    if failure.signature.startswith("AssertionError: assert") and pattern.search(failure.signature):
+        return failure  # a bare `assert` has no words but its source
+    if scanned is None:
+        return None
+    alone = read_lines(scanned)
+    seen = {line.shown.strip() for line in lines if line.role in ignored}
+    return None if alone[0].shown.strip() in seen else line_failure(alone, 0)
+
+
+def _shows(pattern: re.Pattern[str], failure: Failure) -> bool:
+    own_words = "\n".join(failure.words) if failure.raised else ""
+    return bool(pattern.search(failure.signature) or pattern.search(own_words))
+
+
+def _matching_line(pattern: re.Pattern[str], lines: Sequence[Line], ignored: Sequence[Role]) -> int | None:
+    """Where the first match starts, with or without the lines' prefixes. It may span several lines."""
+    for rows in (
+        ["" if line.role in ignored else line.shown for line in lines],
+        ["" if line.role in ignored else line.text for line in lines],
+    ):
+        text = "\n".join(rows)
+        if match := pattern.search(text):
+            return text.count("\n", 0, match.start())
+    return None
