@@ -23,6 +23,7 @@ class Sources:
     torch_index_url: str | None = None  # the mirror's `/whl` folder
     ca_bundle: Path | None = None
     proxies: Mapping[str, str] = field(default_factory=dict, repr=False)  # HTTPS_PROXY and its kin
+    tuning: Mapping[str, str] = field(default_factory=dict, repr=False)  # UV_HTTP_TIMEOUT and its kin
     netrc: str = field(default="", repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)  # texts to strike from every log
 

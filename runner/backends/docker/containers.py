@@ -1,0 +1,188 @@
+"""One command in one fresh container."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+from typing import Any
+
+import docker
+from docker.types import DeviceRequest, LogConfig, Ulimit
+
+from runner.backends.base import Job, Write
+from runner.backends.docker.engine import Engine, explanation
+from runner.errors import Cancelled, HostFault, InputError
+from runner.model import Completion, Gpu, Site
+
+RUN_LABEL = "org.repromatrix.run"
+OWNER_LABEL = "org.repromatrix.owner"
+
+_DEFAULT_SHM = 8 << 30  # only a ceiling; Docker's 64 MiB kills DataLoader workers
+_GRACE_SECONDS = 2
+_GPU_REQUEST_REFUSED = re.compile(r"could not select device driver|CDI|GPU vendor")
+
+
+class Containers:
+    def __init__(self, engine: Engine, site: Site, *, podman: bool) -> None:
+        self._engine, self._site = engine, site
+        # Podman silently drops any request that is not CDI.
+        self._gpu_styles = ["cdi", "cdi-index"] if podman else ["gpus", "cdi", "cdi-index"]
+
+    def run(self, job: Job, command: Sequence[str], output: Write, cancel: threading.Event) -> Completion:
+        """Tries each way of asking for the job's cards, and keeps to the first that the engine takes."""
+        refusals = []
+        for style in list(self._gpu_styles):
+            with self._engine.faults(), self._created(job, command, style) as container:
+                try:
+                    completion = self._watch(container, job.timeout, output, cancel)
+                except docker.errors.APIError as error:
+                    refusal = explanation(error)
+                    if "executable file not found" in refusal or f'exec: "{command[0]}"' in refusal:
+                        output(f"{command[0]}: command not found\n".encode())
+                        return Completion(127)
+                    if not (job.gpus and _GPU_REQUEST_REFUSED.search(refusal)):
+                        raise
+                    refusals.append(refusal)
+                    continue
+            if job.gpus:
+                self._gpu_styles = [style]
+            return completion
+        raise HostFault(refusals[0])
+
+    def shell(self, job: Job) -> int:
+        if not shutil.which("docker"):
+            raise InputError("`shell` needs the docker command on this machine; install Docker's CLI")
+        if job.gpus:
+            self.run(job, ["true"], lambda _: None, threading.Event())  # learns how to ask for the cards
+        with (
+            self._engine.faults(),
+            self._created(job, ["bash"], self._gpu_styles[0], shell=True) as container,
+        ):
+            return subprocess.call([*self._engine.command_line(), "start", "-ai", container])
+
+    def remove(self, container: str) -> None:
+        with contextlib.suppress(docker.errors.NotFound):
+            self._engine.api.remove_container(container, force=True, v=True)
+
+    @contextlib.contextmanager
+    def _created(self, job: Job, command: Sequence[str], style: str, *, shell: bool = False) -> Iterator[str]:
+        api = self._engine.api
+        container = api.create_container(
+            job.environment.handle,
+            command=list(command),
+            entrypoint=[""],
+            environment=_variables(job, style),
+            labels={RUN_LABEL: job.run_id, OWNER_LABEL: f"{socket.gethostname()}:{os.getpid()}"},
+            host_config=api.create_host_config(**self._limits(job, style, shell)),
+            healthcheck={"test": ["NONE"]},
+            stdin_open=shell,
+            tty=shell and sys.stdin.isatty(),
+            use_config_proxy=False,
+        )["Id"]
+        try:
+            yield container
+        finally:
+            # A result must not be lost to a failed removal; `recover` and `clean` find what stays.
+            with contextlib.suppress(HostFault), self._engine.faults():
+                self.remove(container)
+
+    def _limits(self, job: Job, style: str, shell: bool) -> dict[str, Any]:
+        return {
+            "init": True,
+            "shm_size": job.shm or _DEFAULT_SHM,
+            "mem_limit": job.memory,
+            "memswap_limit": job.memory,
+            "network_mode": "none" if job.offline else self._site.network,
+            "security_opt": ["no-new-privileges"],
+            "cap_add": ["SYS_PTRACE"] if shell else None,  # for gdb
+            "ulimits": [Ulimit(name="core", soft=0, hard=0)],
+            "log_config": LogConfig(type="none"),  # output is streamed; a copy could fill the host's disk
+            "device_requests": [_device_request(job.gpus, style)] if job.gpus else None,
+            "mounts": [
+                docker.types.Mount(mount.target, mount.source, type="bind", read_only=mount.read_only)
+                for mount in self._site.mounts
+            ],
+        }
+
+    def _watch(self, container: str, timeout: float, output: Write, cancel: threading.Event) -> Completion:
+        api = self._engine.api
+        stream = api.attach(container, stream=True)
+        ended = threading.Event()
+
+        def relay() -> None:
+            try:
+                for chunk in stream:
+                    output(chunk)
+            finally:
+                ended.set()
+
+        try:
+            api.start(container)
+            started = time.monotonic()
+            threading.Thread(target=relay, daemon=True).start()
+            while not ended.wait(0.1) and time.monotonic() - started < timeout:
+                if cancel.is_set():
+                    raise Cancelled
+            seconds, timed_out = time.monotonic() - started, not ended.is_set()
+            if timed_out:
+                self._stop(container, ended)
+            exit_code = api.wait(container, timeout=30)["StatusCode"]
+        finally:
+            with contextlib.suppress(AttributeError, OSError, docker.errors.DockerException):
+                stream.close()
+        state = api.inspect_container(container)["State"]
+        # The flag is also set when the command outlived the killing of one of its children.
+        out_of_memory = bool(exit_code and state.get("OOMKilled"))
+        if exit_code >= 128 and not timed_out and not out_of_memory:
+            self._check_not_stopped_by_engine(container, state)
+        return Completion(exit_code, seconds, timed_out, out_of_memory)
+
+    def _stop(self, container: str, ended: threading.Event) -> None:
+        for signal, patience in (("SIGTERM", _GRACE_SECONDS), ("SIGKILL", 30)):
+            with contextlib.suppress(docker.errors.APIError):  # it may just have ended
+                self._engine.api.kill(container, signal)
+            if ended.wait(patience):
+                return
+
+    def _check_not_stopped_by_engine(self, container: str, state: dict[str, Any]) -> None:
+        """An engine that shuts down signals its containers, which must not look like the bug."""
+        since, until = (_epoch(state[moment]) for moment in ("StartedAt", "FinishedAt"))
+        # A new connection: an engine on its way down still answers on old ones.
+        with self._engine.new_client() as api:
+            kills = api.events(since, until, filters={"container": container, "event": "kill"})
+            if any(kills):
+                raise HostFault("the container was stopped from outside")
+
+
+def _epoch(timestamp: str) -> Any:
+    """The engine's own clock, to the nanosecond, in the form that its event filter takes."""
+    whole, _, fraction = timestamp.rstrip("Z").partition(".")
+    moment = datetime.fromisoformat(whole[:19]).replace(tzinfo=timezone.utc)
+    return f"{int(moment.timestamp())}.{fraction:0<9}" if timestamp.endswith("Z") else timestamp
+
+
+def _variables(job: Job, style: str) -> list[str]:
+    variables = {**job.variables, **job.secrets}
+    # CUDA images bake in `all`, which exposes every card where nvidia is the default runtime.
+    by_hook = job.gpus and style == "gpus"
+    variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in job.gpus) if by_hook else "void"
+    if job.gpus:
+        # The image's own driver check is stricter than the wheel's; the GPU check decides instead.
+        variables.setdefault("NVIDIA_DISABLE_REQUIRE", "true")
+    return [name if value is None else f"{name}={value}" for name, value in variables.items()]
+
+
+def _device_request(gpus: Sequence[Gpu], style: str) -> DeviceRequest:
+    if style == "gpus":
+        return DeviceRequest(device_ids=[gpu.id for gpu in gpus], capabilities=[["gpu"]])
+    names = [gpu.index if style == "cdi-index" and gpu.index is not None else gpu.id for gpu in gpus]
+    return DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={name}" for name in names])

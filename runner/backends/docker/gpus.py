@@ -1,0 +1,91 @@
+"""Finding the cards of an engine's host."""
+
+from __future__ import annotations
+
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from runner.backends import nvidia
+from runner.backends.base import Job
+from runner.backends.docker.containers import Containers
+from runner.backends.docker.engine import Engine
+from runner.backends.ssh import ssh_command
+from runner.errors import HostFault
+from runner.model import Environment, Gpu, Problem, Recipe
+
+_SECONDS = 60
+_NOT_FOUND = 127
+_EVERY_CARD = Gpu("all", "every card")
+
+
+class GpuFinder:
+    """Runs nvidia-smi beside the engine where there is a way to, and otherwise in a container."""
+
+    def __init__(self, engine: Engine, containers: Containers, info: Mapping[str, Any]) -> None:
+        self._engine, self._containers = engine, containers
+        self._has_toolkit = "nvidia" in (info.get("Runtimes") or {}) or "nvidia.com/gpu" in str(
+            info.get("DiscoveredDevices")
+        )
+
+    def find(self) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
+        for query in nvidia.GPU_QUERIES:
+            status, text = self._ask(query)
+            if gpus := nvidia.parse_gpus(text):
+                return gpus, self._toolkit_problems(gpus[0])
+            if status == _NOT_FOUND or "No devices were found" in text:
+                return (), ()
+        return (), (nvidia.diagnose(text),)
+
+    def busy(self) -> frozenset[str]:
+        return nvidia.parse_busy(self._ask(nvidia.BUSY_QUERY)[1])
+
+    def _toolkit_problems(self, gpu: Gpu) -> tuple[Problem, ...]:
+        """`--gpus` can work on an engine that advertises nothing, so only trying tells."""
+        try:
+            if not self._has_toolkit and (image := self._any_image()):
+                self._in_container(image, gpu, ["true"])
+        except HostFault as fault:
+            return (nvidia.diagnose(str(fault)),)
+        return ()
+
+    def _ask(self, command: Sequence[str]) -> tuple[int, str]:
+        url = self._engine.url
+        if url.startswith(("unix://", "npipe://", "ssh://")):
+            status, text = _call([*(ssh_command(url) if url.startswith("ssh://") else ()), *command])
+            if status != _NOT_FOUND or not self._has_toolkit:
+                return status, text
+        if not (image := self._any_image()):
+            hint = "the engine has no image to run nvidia-smi in: pull any Debian or Ubuntu image there"
+            return (1, hint) if self._has_toolkit else (_NOT_FOUND, "")
+        try:
+            return self._in_container(image, _EVERY_CARD, command)
+        except HostFault as fault:
+            return (1 if self._has_toolkit else _NOT_FOUND), str(fault)
+
+    def _any_image(self) -> str | None:
+        """The toolkit brings nvidia-smi into any image with glibc, and large images have it."""
+        with self._engine.faults():
+            images = self._engine.api.images()
+        return max(images, key=lambda image: image["Size"])["Id"] if images else None
+
+    def _in_container(self, image: str, gpu: Gpu, command: Sequence[str]) -> tuple[int, str]:
+        job = Job(
+            "discovery", "discovery", Recipe(), Environment("", image), "", gpus=(gpu,), timeout=_SECONDS
+        )
+        output = bytearray()
+        completion = self._containers.run(job, command, output.extend, threading.Event())
+        return completion.exit_code, output.decode(errors="replace")
+
+
+def _call(command: Sequence[str]) -> tuple[int, str]:
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, start_new_session=True
+        )
+    except FileNotFoundError:
+        return _NOT_FOUND, ""
+    except subprocess.TimeoutExpired:
+        return 1, f"nvidia-smi gave no answer in {_SECONDS} s"
+    return done.returncode, (done.stdout + done.stderr).decode(errors="replace")

@@ -1,0 +1,231 @@
+"""Pulling base images and building environments on them."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import io
+import re
+import secrets
+import tarfile
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import docker
+
+from runner.backends.base import Write
+from runner.backends.docker.engine import Engine, explanation
+from runner.errors import BuildFailed, Cancelled, HostFault, Unsupported
+from runner.model import Recipe, Site, Sources
+from runner.plan.dockerfile import (
+    Context,
+    Instruction,
+    build_context,
+    file_mode,
+    instructions,
+    private_build_arguments,
+)
+
+REPOSITORY = "repromatrix/environment"
+
+_STEP = re.compile(r"step (\d+)/\d+ ?:", re.IGNORECASE)
+_STEP_CONTAINER = re.compile(r"---> Running in (\w+)")
+_NO_SUCH_IMAGE = re.compile(
+    r"manifest unknown|not found|repository does not exist|no matching manifest|name unknown|"
+    r"invalid reference format",
+    re.IGNORECASE,
+)
+_OUTPUT_KEPT = 64_000
+
+
+class Images:
+    def __init__(self, engine: Engine, site: Site, sources: Sources, arch: str) -> None:
+        self._engine, self._site, self._sources, self._arch = engine, site, sources, arch
+        self._claims = _Claims()
+        # One value for the whole invocation, so that rebuilt environments still share their layers.
+        self._rebuild_token = secrets.token_hex(4)
+
+    def find(self, recipe: Recipe) -> str | None:
+        """The id of the recipe's image, if it is there and stands on today's base image."""
+        base = self._id_of(recipe.base_image or "")
+        return base and self._id_of(_tag(build_context(recipe, self._sources, self._arch), base))
+
+    def build(self, recipe: Recipe, log: Write, cancel: threading.Event, *, rebuild: bool) -> str:
+        context = build_context(recipe, self._sources, self._arch)
+        tag = _tag(context, self._pull(recipe.base_image or "", log, cancel))
+        arguments = private_build_arguments(self._sources)
+        if rebuild:
+            arguments["REBUILD"] = self._rebuild_token
+        self._build(context, tag, arguments, log, cancel)
+        if image := self._id_of(tag):
+            return image
+        raise HostFault("the engine stopped in the middle of a build")
+
+    def _id_of(self, reference: str) -> str | None:
+        with self._engine.faults():
+            try:
+                return str(self._engine.api.inspect_image(reference)["Id"])
+            except docker.errors.APIError as error:
+                if error.is_client_error():
+                    return None
+                raise
+
+    def _pull(self, reference: str, log: Write, cancel: threading.Event) -> str:
+        if image := self._id_of(reference):
+            return image
+        log(f"pulling {reference}\n".encode())
+        with self._engine.streaming(cancel) as api:
+            try:
+                failure = first_error(api.pull(reference, stream=True, decode=True))
+            except docker.errors.APIError as error:
+                failure = explanation(error)
+        if image := self._id_of(reference):
+            return image
+        log(f"{failure}\n".encode())
+        if _NO_SUCH_IMAGE.search(failure or ""):
+            raise Unsupported(f"there is no image {reference}, or it needs `docker login`")
+        raise BuildFailed("base", f"could not pull {reference}: {failure}")
+
+    def _build(
+        self, context: Context, tag: str, arguments: dict[str, str], log: Write, cancel: threading.Event
+    ) -> None:
+        dockerfile = context["Dockerfile"]
+        assert isinstance(dockerfile, bytes)
+        steps = instructions(dockerfile.decode())
+        progress = _Progress(log)
+        layers = _layer_keys(steps, context)
+        try:
+            with (
+                self._claims.hold(layers, cancel) as held,
+                _archive(context) as archive,
+                self._engine.streaming(cancel) as api,
+            ):
+                for message in api.build(
+                    fileobj=archive, custom_context=True, tag=tag, rm=True, forcerm=True, decode=True,
+                    buildargs=arguments, network_mode=self._site.build_network, shmsize=1 << 30,
+                ):  # fmt: skip
+                    progress.read(message)
+                    self._claims.release(held, made=layers[: progress.index])
+        except Cancelled:
+            # The engine removes it too, but only after this process may have gone.
+            with contextlib.suppress(HostFault), self._engine.faults():
+                self._engine.api.remove_container(progress.container or "none", force=True)
+            raise
+        if progress.failed:
+            raise BuildFailed(steps[progress.index].step, progress.output)
+
+
+def first_error(messages: Iterable[Mapping[str, Any]]) -> str | None:
+    """Pulls, pushes and builds answer HTTP 200, and tell of failure inside the stream."""
+    errors = (message.get("errorDetail", {}).get("message") or message.get("error") for message in messages)
+    return next(filter(None, errors), None)
+
+
+class _Progress:
+    """Follows a build's stream: which instruction it is at, and what that one has printed."""
+
+    def __init__(self, log: Write) -> None:
+        self._log = log
+        self.index = 0
+        self.output = ""
+        self.container: str | None = None
+        self.failed = False
+
+    def read(self, message: Mapping[str, Any]) -> None:
+        text = message.get("stream", "")
+        if error := first_error([message]):
+            self.failed, text = True, f"{error}\n"
+        self._log(text.encode(errors="replace"))
+        if (step := _STEP.match(text)) and int(step[1]) == self.index + 2:
+            self.index, self.output = self.index + 1, ""
+        elif container := _STEP_CONTAINER.search(text):
+            self.container = container[1]
+        else:
+            self.output = (self.output + text)[-_OUTPUT_KEPT:]
+
+
+class _Claims:
+    """Makes a build wait while another is making a layer that both need.
+
+    The engine would make such a layer twice, and the images would then not share it.
+    """
+
+    def __init__(self) -> None:
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._made: set[str] = set()
+
+    @contextlib.contextmanager
+    def hold(self, layers: list[str], cancel: threading.Event) -> Iterator[set[str]]:
+        held: set[str] = set()
+        try:
+            for layer in layers:  # every build goes from its base outward, so none can deadlock
+                while layer not in self._made and layer not in held:
+                    if self._locks[layer].acquire(timeout=0.05):
+                        held.add(layer)
+                    elif cancel.is_set():
+                        raise Cancelled
+                self.release(held, made=self._made & held)
+            yield held
+        finally:
+            for layer in held:
+                self._locks[layer].release()
+
+    def release(self, held: set[str], made: Iterable[str]) -> None:
+        for layer in held.intersection(made):
+            self._made.add(layer)
+            held.remove(layer)
+            self._locks[layer].release()
+
+
+def _layer_keys(steps: list[Instruction], context: Context) -> list[str]:
+    keys, digest = [], hashlib.sha256()
+    for step in steps:
+        digest.update(step.text.encode())
+        if step.text.startswith("COPY "):
+            digest.update(_fingerprint(context, folder=step.text.split()[1]))
+        keys.append(digest.hexdigest())
+    return keys
+
+
+def _tag(context: Context, base_id: str) -> str:
+    return f"{REPOSITORY}:{hashlib.sha256(base_id.encode() + _fingerprint(context)).hexdigest()[:16]}"
+
+
+def _fingerprint(context: Context, folder: str = "") -> bytes:
+    digest = hashlib.sha256()
+    for name in sorted(name for name in context if name.startswith(folder)):
+        content = context[name]
+        digest.update(f"{name}\0{file_mode(name, content)}\0".encode())
+        if isinstance(content, Path):
+            content = _file_digest(content, content.stat().st_mtime_ns)
+        digest.update(content)
+    return digest.digest()
+
+
+@cache
+def _file_digest(path: Path, _modified: int) -> bytes:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.digest()
+
+
+@contextlib.contextmanager
+def _archive(context: Context) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        with tarfile.open(fileobj=file, mode="w") as archive:
+            for name, content in context.items():
+                entry = tarfile.TarInfo(name)
+                entry.mode = file_mode(name, content)
+                entry.size = len(content) if isinstance(content, bytes) else content.stat().st_size
+                entry.mtime = 1_000_000_000  # zip, and so wheel building, refuses dates before 1980
+                with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as data:
+                    archive.addfile(entry, data)
+        file.seek(0)
+        yield file

@@ -1,0 +1,174 @@
+"""Where installs get their packages: the hosts file first, then the user's own pip and uv settings."""
+
+from __future__ import annotations
+
+import base64
+import configparser
+import netrc
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import platformdirs
+
+from runner.model import Site, Sources
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_TUNING = (
+    "UV_HTTP_TIMEOUT", "UV_HTTP_RETRIES", "UV_OFFLINE", "UV_PYTHON_DOWNLOADS", "UV_PYTHON_INSTALL_MIRROR",
+)  # fmt: skip
+# Each pip option, with the variables that set it, the strongest first.
+_VARIABLES = {
+    "index-url": ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"),
+    "extra-index-url": ("UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"),
+    "find-links": ("PIP_FIND_LINKS",),
+    "trusted-host": ("UV_INSECURE_HOST", "PIP_TRUSTED_HOST"),
+    "cert": ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE"),
+    "proxy": ("PIP_PROXY",),
+}
+
+
+def site_sources(site: Site) -> Sources:
+    settings = _user_settings()
+    credentials = _Credentials()
+    index_url = site.index_url or _without_name(settings.get("index-url", ""))
+    extra_urls = map(_without_name, settings.get("extra-index-url", "").split())
+    proxies = _proxies(settings.get("proxy"))
+    tuning = {name: os.environ[name] for name in _TUNING if os.environ.get(name)}
+    for url in (*proxies.values(), *tuning.values()):
+        credentials.hide(url)
+    user_bundle = Path(settings.get("cert", "")).expanduser()
+    return Sources(
+        index_url=credentials.take(index_url) or None,
+        extra_index_urls=tuple(map(credentials.take, _existing(extra_urls))),
+        find_links=tuple(map(credentials.take, _existing(settings.get("find-links", "").split()))),
+        trusted_hosts=tuple(settings.get("trusted-host", "").split()),
+        torch_index_url=credentials.take(site.torch_index_url or "") or None,
+        ca_bundle=site.ca_bundle or (user_bundle if user_bundle.is_file() else None),
+        proxies=proxies,
+        tuning=tuning,
+        netrc="".join(credentials.entries.values()),
+        secrets=tuple(credentials.secrets),
+    )
+
+
+class _Credentials:
+    """Moves logins out of URLs into netrc entries, so that the URLs can be shown and stored."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, str] = {}
+        self.secrets: list[str] = []
+
+    def take(self, url: str) -> str:
+        parts = urlsplit(url)
+        if not parts.hostname:
+            return url
+        if parts.username:
+            self.hide(url)
+            self._add(parts.hostname, unquote(parts.username), unquote(parts.password or ""))
+        elif saved := _saved_login(parts.hostname):
+            self._add(parts.hostname, *saved)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+    def hide(self, url: str) -> None:
+        parts = urlsplit(url)
+        if secret := parts.password or parts.username:
+            self.secrets += [secret, unquote(secret)]
+
+    def _add(self, host: str, login: str, password: str) -> None:
+        self.secrets += [password or login, base64.b64encode(f"{login}:{password}".encode()).decode()]
+        self.entries.setdefault(host, f"machine {host} login {_token(login)} password {_token(password)}\n")
+
+
+def _token(text: str) -> str:
+    # Pythons before 3.11 do not read quotes in a netrc file, so quote only where it is needed.
+    if text and not any(character.isspace() or character in '"\\' for character in text):
+        return text
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _saved_login(host: str) -> tuple[str, str] | None:
+    try:
+        entry = netrc.netrc(os.environ.get("NETRC")).hosts.get(host)
+    except (OSError, netrc.NetrcParseError):
+        return None
+    return (entry[0], entry[2] or "") if entry else None
+
+
+def _without_name(index: str) -> str:
+    """uv allows `name=URL`."""
+    name, _, url = index.partition("=")
+    return url if url and "/" not in name else index
+
+
+def _existing(locations: Iterable[str]) -> list[str]:
+    """pip only warns of a local index that is not there; uv would fail every install."""
+    return [
+        location
+        for location in locations
+        if location.startswith(("http://", "https://"))
+        or Path(unquote(location.removeprefix("file://"))).exists()
+    ]
+
+
+def _proxies(pip_proxy: str | None) -> dict[str, str]:
+    defaults = {"HTTP_PROXY": pip_proxy, "HTTPS_PROXY": pip_proxy}
+    found = {}
+    for name in _PROXIES:
+        if value := os.environ.get(name.lower()) or os.environ.get(name) or defaults.get(name):
+            found[name] = found[name.lower()] = value
+    return found
+
+
+def _user_settings() -> dict[str, str]:
+    settings = _pip_files() | _uv_file()
+    for option, names in _VARIABLES.items():
+        if value := next(filter(None, map(os.environ.get, names)), None):
+            settings[option] = value
+    return settings
+
+
+def _pip_files() -> dict[str, str]:
+    chosen = os.environ.get("PIP_CONFIG_FILE")
+    if chosen == os.devnull:
+        return {}
+    name = "pip.ini" if os.name == "nt" else "pip.conf"
+    folders = [
+        platformdirs.site_config_path("pip", appauthor=False),
+        Path("/etc"),
+        Path.home() / ".pip",
+        platformdirs.user_config_path("pip", appauthor=False, roaming=True),
+    ]
+    settings = {}
+    for path in [folder / name for folder in folders] + ([Path(chosen)] if chosen else []):
+        parser = configparser.RawConfigParser()
+        try:
+            parser.read(path, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeError):
+            continue  # pip itself reports its broken file
+        for section in filter(parser.has_section, ("global", "install")):
+            settings |= {option.replace("_", "-"): value for option, value in parser.items(section)}
+    return settings
+
+
+def _uv_file() -> dict[str, str]:
+    folder = platformdirs.user_config_path("uv", appauthor=False, roaming=True)
+    path = Path(os.environ.get("UV_CONFIG_FILE") or folder / "uv.toml")
+    if not path.is_file():
+        return {}
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError:
+        return {}
+    config |= config.get("pip", {})
+    indexes = [index for index in config.get("index", []) if "url" in index and not index.get("explicit")]
+    default = next((index["url"] for index in indexes if index.get("default")), config.get("index-url"))
+    extras = [index["url"] for index in indexes if not index.get("default")]
+    settings = {"index-url": default, "extra-index-url": " ".join(extras + config.get("extra-index-url", []))}
+    return {option: value for option, value in settings.items() if value}
