@@ -1,0 +1,100 @@
+"""What to do next, with the command for it where there is a matrix to run."""
+
+from __future__ import annotations
+
+from runner.model import Finding, Outcome
+from runner.report import commands
+from runner.report.blocks import Block, Line, Listing, Room, bullets, code, say, strong
+from runner.report.subject import Subject, leading_explanations, shown
+from runner.report.text import distinct
+
+_NEXT_CELLS = 3
+_PURPOSE = {"ambiguous": "to tell the explanations apart", "tentative": "to confirm it"}
+_ADD_HOST: Line = (
+    "For the no-host cells, add a machine that has what they need to a hosts file, such as ",
+    code('hosts: {gpu-box: {docker: "ssh://me@gpu-box"}}'),
+    ", and pass the file with ",
+    code("--hosts"),
+    ". ",
+    code("repromatrix hosts"),
+    " checks it.",
+)
+_WITHOUT_EVIDENCE: dict[Outcome, Line] = {
+    Outcome.UNSUPPORTED: ("Replace the n/a values in the matrix, or try others with ", code("--set"), "."),
+    Outcome.UNBUILDABLE: ("Read the build output, then correct the packages or ", code("setup"), "."),
+    Outcome.ERROR: ("Correct what caused the errors. ", code("repromatrix hosts"), " checks the hosts."),
+    Outcome.OTHER: ("If the other failure is the bug, change ", code("expect"), " or ", code("metric"), "."),
+    Outcome.SKIP: ("Find out why the reproducer skipped: the logs are in the run's folder.",),
+}
+
+
+def advice(subject: Subject, room: Room) -> list[Block]:
+    blocks: list[Block] = []
+    for letter, finding in list(zip(subject.letters, subject.findings, strict=True))[: room.findings]:
+        blocks += _next_cells(subject, letter, finding)
+    blocks += _bisections(subject, room)
+    steps = _steps(subject)
+    if len(steps) == 1:
+        return [*blocks, say(strong("Next:"), " ", *steps[0])]
+    return [*blocks, *([say(strong("Next:"))] if steps else []), *bullets(steps, len(steps))]
+
+
+def _next_cells(subject: Subject, letter: str, finding: Finding) -> list[Block]:
+    cells = finding.next[:_NEXT_CELLS]
+    if not cells:
+        return []
+    lead = strong(f"Next for {letter}:" if letter else "Next:")
+    purpose = _PURPOSE.get(finding.status, "to learn the most")
+    often = f" {finding.next_repeat} times" if (finding.next_repeat or 1) > 1 else ""
+    if subject.evidence.matrix is None:
+        if len(cells) == 1:
+            return [say(lead, f" {purpose}, try {subject.name(cells[0])}{often}.")]
+        items = [[subject.name(cell)] for cell in cells]
+        return [
+            say(lead, f" {purpose}, try these{often and ',' + often + ' each'}:"),
+            *bullets(items, len(items)),
+        ]
+    lines = [commands.rerun(subject.evidence, cell, finding.next_repeat) for cell in cells]
+    return [say(lead, f" {purpose}, run"), Listing("\n".join(lines), "sh")]
+
+
+def _bisections(subject: Subject, room: Room) -> list[Block]:
+    if subject.evidence.matrix is None or subject.evidence.command == "bisect":
+        return []
+    gaps = {}
+    for finding in subject.findings[: room.findings]:
+        for explanation in leading_explanations(finding) if finding.status != "ambiguous" else ():
+            for gap in explanation.gaps:
+                if command := commands.closing_bisect(subject.evidence, gap):
+                    gaps[command] = f"{subject.label(gap.axis)} {shown(gap.good)} and {shown(gap.bad)}"
+    if not gaps:
+        return []
+    kept = list(gaps)[: room.items]
+    between = ", and between ".join(distinct(gaps[command] for command in kept))
+    return [say(f"To find the exact boundary between {between}:"), Listing("\n".join(kept), "sh")]
+
+
+def _steps(subject: Subject) -> list[Line]:
+    evidence, outcomes = subject.evidence, subject.outcomes
+    if evidence.command == "explain":
+        return [] if subject.has_evidence else [["Add a row that passed and one that failed."]]
+    steps = [_ADD_HOST] if outcomes[Outcome.NO_HOST] else []
+    if not subject.has_evidence and not (subject.is_plan and outcomes[Outcome.NOT_RUN]):
+        # Holes are normal in a grid: they are the obstacle only when there is no other.
+        obstacles = [outcome for outcome in _WITHOUT_EVIDENCE if outcomes[outcome]]
+        if set(outcomes) - {Outcome.UNSUPPORTED}:
+            obstacles = [outcome for outcome in obstacles if outcome is not Outcome.UNSUPPORTED]
+        steps += [_WITHOUT_EVIDENCE[outcome] for outcome in obstacles]
+    if evidence.interrupted:
+        steps.append(["To carry on, repeat the command with ", code("--resume"), "."])
+    elif evidence.search and evidence.search.stopped == "budget":
+        steps.append(
+            [
+                "To go further, repeat the command with ",
+                code("--resume"),
+                " and a larger ",
+                code("--budget"),
+                ".",
+            ]
+        )
+    return steps

@@ -1,0 +1,91 @@
+"""Under the grid: each error, why cells gave no evidence, who disagrees, and the run's notes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from runner.model import CellResult, Outcome
+from runner.report.blocks import Block, Line, Room, Span, bullets, code
+from runner.report.marks import DISPUTED, mark
+from runner.report.subject import Subject
+from runner.report.text import count, distinct, one_line
+
+
+def legend(subject: Subject, room: Room) -> list[Block]:
+    lines = [*_errors(subject, room), *_disputes(subject, room)]
+    for outcome in Outcome:
+        if not outcome.is_evidence and subject.outcomes[outcome]:
+            lines += _reasons(subject, outcome, room)
+    lines += _notes(subject, room)
+    return bullets(lines, len(lines))
+
+
+def _errors(subject: Subject, room: Room) -> Iterator[Line]:
+    for letter, finding in list(zip(subject.letters, subject.findings, strict=True))[: room.findings]:
+        signatures = distinct([finding.signature, *finding.other_signatures])
+        if not signatures:
+            continue
+        line: list[Span | str] = [mark(subject, Outcome.FAIL), f" {letter}: " if letter else ": "]
+        for index, signature in enumerate(signatures[:3]):
+            line += [", also worded " if index else "", code(one_line(signature, room.width))]
+        yield [*line, f", and in {count(len(signatures) - 3, 'more way')}" if signatures[3:] else ""]
+
+
+def _disputes(subject: Subject, room: Room) -> Iterator[Line]:
+    disputed = [result for result in subject.cells if result.disputed]
+    for result in disputed[: room.items]:
+        yield [DISPUTED, f": {subject.name(result.cell)}: {one_line(_sides(result), room.width)}"]
+    if len(disputed) > room.items:
+        yield [DISPUTED, f": {count(len(disputed) - room.items, 'more cell')}"]
+
+
+def _sides(result: CellResult) -> str:
+    sides = defaultdict(list)
+    for seen in result.observations:
+        if seen.runs:
+            sides[" on ".join(distinct([seen.source, seen.host]))].append(seen)
+    return "; ".join(
+        f"{sum(seen.failures for seen in side)} of {count(sum(seen.runs for seen in side), 'run')} failed"
+        + (f" in {source}" if source else "")
+        for source, side in sides.items()
+    )
+
+
+def _reasons(subject: Subject, outcome: Outcome, room: Room) -> Iterator[Line]:
+    groups = defaultdict(list)
+    for result in subject.cells:
+        if result.outcome is outcome and (result.reason or result.signature):
+            groups[result.reason, result.signature].append(result)
+    largest = sorted(groups, key=lambda key: -len(groups[key]))
+    for reason, signature in largest[: room.items]:
+        line: list[Span | str] = [
+            mark(subject, outcome),
+            ": ",
+            one_line(reason or "", room.width).rstrip("."),
+        ]
+        if signature and signature not in (reason or ""):
+            line += [": " if reason else "", code(one_line(signature, room.width))]
+        yield [*line, f" ({_where(subject, groups[reason, signature], reason or '')})"]
+    if rest := largest[room.items :]:
+        cells = sum(len(groups[key]) for key in rest)
+        yield [mark(subject, outcome), f": {count(cells, 'more cell')}, with their reasons in results.json"]
+
+
+def _where(subject: Subject, results: list[CellResult], reason: str) -> str:
+    common = subject.common(results)
+    cells = count(len(results), "cell")
+    if all(value in reason for value in common.values()):
+        return cells
+    return subject.describe(common) if len(results) == 1 else f"{cells} with {subject.describe(common)}"
+
+
+def _notes(subject: Subject, room: Room) -> Iterator[Line]:
+    notes = list(subject.evidence.notes)
+    if subject.evidence.command != "explain":
+        notes += [seen.note for result in subject.cells for seen in result.observations if seen.note]
+    notes = distinct(notes)
+    for note in notes[: room.items]:
+        yield [one_line(note, 2 * room.width)]
+    if len(notes) > room.items:
+        yield [f"{count(len(notes) - room.items, 'more note')}, in results.json"]

@@ -1,0 +1,44 @@
+"""CSV: a row for each cell, safe to open in a spreadsheet."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+
+from runner.model import CellResult, Report
+from runner.report.text import one_line
+
+# The names that `explain` reads, so that the file can be added to by hand and read back.
+_COLUMNS = ("outcome", "runs", "failures", "error", "metric", "note", "source")
+# Where the list separator is a semicolon, a spreadsheet starts a new cell there too.
+_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
+
+
+def to_csv(report: Report) -> str:
+    axes = list(dict.fromkeys([*report.evidence.axes, *(axis for row in report.cells for axis in row.cell)]))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*map(_text, axes), *_COLUMNS])
+    for result in report.cells:
+        writer.writerow([*(_text(result.cell.get(axis)) for axis in axes), *_facts(result)])
+    return text.getvalue()
+
+
+def _facts(result: CellResult) -> list[str | int | float | None]:
+    metric = result.metric if result.metric is not None and math.isfinite(result.metric) else None
+    counts = [result.runs, result.failures]
+    return [
+        result.outcome.value,
+        *counts,
+        _text(result.signature),
+        metric,
+        _text(result.reason),
+        _text(result.host),
+    ]
+
+
+def _text(value: str | None) -> str:
+    """An apostrophe makes a spreadsheet take what follows as text."""
+    return _FORMULA.sub(r"\1'", one_line(value)) if value else ""

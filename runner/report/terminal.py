@@ -1,0 +1,122 @@
+"""The report on a terminal. Everything reaches rich as `Text`, so nothing in it is read as markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich import box
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.padding import Padding
+from rich.segment import Segment
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from runner.model import Report
+from runner.report.blocks import Block, Bullets, Line, Listing, Paragraph, Room, Table, spans
+from runner.report.details import HOSTS
+from runner.report.subject import Subject
+from runner.report.view import build_view
+
+_COLOURS = {"pass": "green", "fail": "red", "mixed": "yellow", "trouble": "magenta", "quiet": "dim"}
+_SYMBOLS = {"pass": "✓ ", "fail": "✗ ", "mixed": "~ ", "trouble": "! "}
+_STYLES = {"plain": "", "strong": "bold", "code": "cyan"}
+_COLUMN_WIDTH = 14
+
+
+def renderable(report: Report) -> RenderableType:
+    return _Screen(Subject(report))
+
+
+@dataclass(frozen=True)
+class _Screen:
+    subject: Subject
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        width = options.max_width
+        # Less detail than in Markdown, where it folds: here it would push the finding off the screen.
+        room = Room(rows=40, columns=min(8, width // _COLUMN_WIDTH - 1), items=8, log_lines=10, headlines=20)
+        view = build_view(self.subject, room)
+        yield from _blocks([*view.summary, *view.grid, *view.legend], width)
+        for section in view.sections:
+            if section.title != HOSTS or not section.folded or not self.subject.has_evidence:
+                yield Text(section.title, "bold")
+                yield from _blocks(section.blocks, width)
+        yield from _blocks(view.advice, width)
+        yield _text(view.footer, "dim")
+
+
+def _blocks(blocks: Sequence[Block], width: int) -> Iterator[RenderableType | Segment]:
+    for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+        yield _block(block, width)
+        if not (isinstance(block, Paragraph) and isinstance(following, Listing)):
+            yield Text()
+
+
+def _block(block: Block, width: int) -> RenderableType:
+    match block:
+        case Paragraph(line):
+            return _text(line)
+        case Bullets(items):
+            return _bullets(items)
+        case Listing(text, "sh"):
+            return Text("\n".join(_continued(command, width) for command in text.split("\n")), "cyan")
+        case Listing(text, _):
+            return Padding(Text(text, overflow="fold"), (0, 0, 0, 2), expand=False)
+        case Table():
+            return _table(block, width)
+
+
+def _continued(command: str, width: int) -> str:
+    """Breaks a command before its options with backslashes, so that it can still be pasted."""
+    first, *options = command.split(" --")
+    lines = [f"  {first}"]
+    for option in options:
+        is_quoted = (" --".join(lines).count("'") - " --".join(lines).count('"\'"')) % 2
+        if is_quoted or len(lines[-1]) + len(option) + len(" -- \\") <= width:
+            lines[-1] += f" --{option}"
+        else:
+            lines.append(f"    --{option}")
+    return " \\\n".join(lines)
+
+
+def _bullets(items: Sequence[Line]) -> RichTable:
+    hanging = RichTable.grid(padding=(0, 1))
+    hanging.add_column(no_wrap=True)
+    hanging.add_column(overflow="fold")
+    for item in items:
+        hanging.add_row(Text("•", "dim"), _text(item))
+    return hanging
+
+
+def _table(block: Table, width: int) -> RenderableType:
+    header = [_text(line) for line in block.header]
+    rows = [[_text(line) for line in row] for row in block.rows]
+    longest_words = [
+        max((len(word) for text in column for word in text.plain.split()), default=0)
+        for column in zip(header, *rows, strict=True)
+    ]
+    if sum(longest_words) + 3 * len(header) + 1 > width:
+        return _bullets([_record(block.header, row) for row in block.rows])
+    drawn = RichTable(box=box.ROUNDED, border_style="dim", header_style="")
+    for heading, longest in zip(header, longest_words, strict=True):
+        drawn.add_column(heading, overflow="fold", min_width=longest)
+    for row in rows:
+        drawn.add_row(*row)
+    return drawn
+
+
+def _record(header: Sequence[Line], row: Sequence[Line]) -> Line:
+    """A row as a sentence, for a table that the terminal is too narrow for."""
+    fields = [[*name, ": ", *value] for name, value in zip(header, row, strict=True) if any(value)]
+    return [part for field in fields for part in ("; ", *field)][1:]
+
+
+def _text(line: Line, style: str = "") -> Text:
+    text = Text(style=style)
+    for span in spans(line):
+        tone = span.tone or ""
+        text.append(
+            _SYMBOLS.get(tone, "") + span.text, f"{_STYLES[span.style]} {_COLOURS.get(tone, '')}".strip()
+        )
+    return text
