@@ -34,7 +34,8 @@ parse_image = matching(
     "an image reference such as python:3.12-slim or nvcr.io/nvidia/pytorch:24.01-py3",
 )
 _parse_cuda = matching(
-    r"cpu|cu[0-9]{2,3}|v?[0-9]{1,2}\.[0-9]{1,2}(\.[0-9]{1,4})?", "a CUDA version such as 11.8, cu118 or cpu"
+    r"cpu|none|cu[0-9]{2,3}|v?[0-9]{1,2}\.[0-9]{1,2}(\.[0-9]{1,4})?",
+    "a CUDA version such as 11.8, cu118 or cpu",
 )
 
 
