@@ -1,0 +1,23 @@
+"""From evidence to a report. Pure: the same evidence always gives the same report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from runner.analysis.cells import cell_results, dispute_warnings
+from runner.analysis.difference import environment_warnings
+from runner.analysis.merge import respelled
+from runner.model import Cell, Evidence, Report
+
+
+def analyse(evidence: Evidence, runnable: Callable[[Cell], bool] | None = None) -> Report:
+    """`runnable` says whether an untried cell may be proposed as the next to run."""
+    evidence = respelled(evidence)
+    results = cell_results(evidence)
+    warnings = (*dispute_warnings(results), *environment_warnings(results))
+    if not any(result.failures for result in results):
+        return Report(evidence, results, (), warnings)
+    # Imported here because it brings numpy, which a run without failures can do without.
+    from runner.analysis.findings import findings
+
+    return Report(evidence, results, findings(evidence, results, runnable), warnings)

@@ -1,0 +1,138 @@
+"""Say a candidate in the user's own values, claiming no more than the rows it covers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from runner.analysis.reading import Candidate
+from runner.analysis.table import UNKNOWN, Bools, Ints, Table
+from runner.analysis.terms import Choice
+from runner.analysis.wording import axis_name, listing
+from runner.model import Axes, Cell, Explanation, Gap, Term
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One term of a cause, with the rows that meet the cause and those that only this term keeps out."""
+
+    column: int
+    choice: Choice
+    inside: Bools
+    outside: Bools
+
+
+def contrasts(table: Table, candidate: Candidate, cause: Sequence[int]) -> Iterator[Contrast]:
+    inside = np.logical_and.reduce(table.surely[list(cause)])
+    for term in cause:
+        rest = np.logical_and.reduce(table.possibly[[other for other in cause if other != term]])
+        yield Contrast(int(table.column_of[term]), table.choice(term), inside, rest & ~candidate.possibly)
+
+
+def explanation(table: Table, candidate: Candidate, axes: Axes, masked: Ints) -> Explanation:
+    """`masked` are the cells that failed in another way: a bound is not left open over them."""
+    when: list[tuple[Term, ...]] = []
+    texts = []
+    gaps: list[Gap] = []
+    masked_terms = table.holds(masked)
+    for cause in sorted(candidate.causes, key=lambda cause: (len(cause), cause)):
+        hidden = masked[np.logical_and.reduce(masked_terms[list(cause)])]
+        parts = []
+        for contrast in contrasts(table, candidate, cause):
+            parts.append(_terms(table, contrast, axes, hidden))
+            gaps.extend(_gaps(table, contrast))
+        when.extend(product(*parts))
+        texts.append(" and ".join(_either(terms, len(parts) > 1) for terms in parts))
+    if len(texts) > 1:
+        texts = [f"({text})" if " and " in text else text for text in texts]
+    return Explanation(" or ".join(texts), round(candidate.probability, 3), tuple(when), tuple(gaps))
+
+
+def term_text(term: Term) -> str:
+    name = axis_name(term.axis)
+    if term.values is not None:
+        return (
+            f"{name} = {term.values[0]}"
+            if len(term.values) == 1
+            else f"{name} is {listing(term.values, 'or', 12)}"
+        )
+    if term.min is not None and term.max is not None:
+        return f"{name} = {term.min}" if term.min == term.max else f"{term.min} ≤ {name} ≤ {term.max}"
+    return f"{name} ≥ {term.min}" if term.max is None else f"{name} ≤ {term.max}"
+
+
+def positions_in(codes: Ints) -> list[int]:
+    return [position for position in np.unique(codes).tolist() if position != UNKNOWN]
+
+
+def _either(terms: Sequence[Term], among_others: bool) -> str:
+    text = " or ".join(map(term_text, terms))
+    return f"({text})" if among_others and len(terms) > 1 else text
+
+
+def _terms(table: Table, contrast: Contrast, axes: Axes, hidden: Ints) -> list[Term]:
+    """One term, or a range and the values outside the order that fail with it."""
+    one, choice = table.dimensions[contrast.column], contrast.choice
+    form = choice.form
+    order = {value: place for place, value in enumerate(axes.get(one.axis, ()))}
+    seen = positions_in(table.codes[contrast.inside, contrast.column])
+    seen.sort(key=lambda position: order.get(one.values[position], len(order)))
+    if not choice.is_range:
+        return [Term(form.axis, tuple(dict.fromkeys(str(form.labels[position]) for position in seen)))]
+    ranked = sorted((rank, str(form.labels[at])) for at in seen if (rank := form.ranks[at]) is not None)
+    loose = tuple(one.values[position] for position in seen if form.ranks[position] is None)
+    terms = [Term(one.axis, loose)] if loose else []
+    if not ranked:
+        return terms
+    beyond = [rank for at in positions_in(hidden[:, contrast.column]) if (rank := form.ranks[at]) is not None]
+    (lowest, low), (highest, high) = ranked[0], ranked[-1]
+    has_min = choice.has_min or any(rank < lowest for rank in beyond)
+    has_max = choice.has_max or any(rank > highest for rank in beyond)
+    return [Term(form.axis, None, low if has_min else None, high if has_max else None), *terms]
+
+
+def _gaps(table: Table, contrast: Contrast) -> Iterator[Gap]:
+    choice, column = contrast.choice, contrast.column
+    form = choice.form
+    codes = table.codes[:, column]
+    ranks = np.array([np.nan if rank is None else rank for rank in (*form.ranks, None)])[codes]
+    for sign, is_bounded in ((-1, choice.has_min), (1, choice.has_max)):
+        outward = sign * ranks
+        bad = contrast.inside & (table.failures > 0) & ~np.isnan(ranks)
+        if not is_bounded or not bad.any():
+            continue
+        bad &= outward == outward[bad].max()
+        good = contrast.outside & (table.failures == 0) & (outward > outward[bad].max())
+        if good.any():
+            good &= outward == outward[good].min()
+            passing, failing = nearest_pair(table, good, bad)
+            held = {axis: value for axis, value in table.rows[failing].values.items()}
+            del held[table.dimensions[column].axis]
+            yield Gap(
+                form.axis, str(form.labels[codes[passing]]), str(form.labels[codes[failing]]), Cell(held)
+            )
+
+
+def nearest_pair(table: Table, passing: Bools, failing: Bools) -> tuple[int, int]:
+    """The rows that differ on the fewest axes, then by the fewest steps along the ordered ones."""
+    passes = _in_order(table, passing)
+    fails = _in_order(table, failing)[: max(1, 500_000 // len(passes))]
+    distance = np.zeros((len(passes), len(fails)))
+    for column, one in enumerate(table.dimensions):
+        left, right = table.codes[passes, column], table.codes[fails, column]
+        ordered = max(one.forms, key=lambda form: form.levels)
+        ranks = np.array([-1 if rank is None else rank for rank in (*ordered.ranks, None)])
+        steps = np.abs(ranks[left][:, None] - ranks[right]) / (ordered.levels + 1)
+        distance += (left[:, None] != right) + steps / (len(table.dimensions) + 1)
+    row, column = divmod(int(distance.argmin()), len(fails))
+    return int(passes[row]), int(fails[column])
+
+
+def _in_order(table: Table, which: Bools) -> Ints:
+    """Steady rows first, then by value, so that the order of the input decides nothing."""
+    rows = np.flatnonzero(which)
+    mixed = (table.failures[rows] > 0) & (table.passes[rows] > 0)
+    return rows[np.lexsort([*table.codes[rows].T[::-1], mixed])]

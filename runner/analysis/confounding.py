@@ -1,0 +1,100 @@
+"""What moved together with the tracked axes, and what was varied to no effect."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.analysis.conditions import contrasts, positions_in
+from runner.analysis.reading import Reading
+from runner.analysis.table import Bools, Table
+from runner.model import Observation
+
+_FACTS = ("host", "driver", "gpu", "os", "python", "cuda", "torch")
+_UNLIKELY_TO_MATTER = 0.25
+
+
+@dataclass(frozen=True)
+class Confounder:
+    """A fact that is no axis, and separates the failing runs from the passing ones as well as `axis` does."""
+
+    fact: str
+    axis: str | None  # None where no axis separates them
+    failing: tuple[str, ...]
+    passing: tuple[str, ...]
+
+
+def confounders(reading: Reading) -> list[Confounder]:
+    table = reading.table
+    if not reading.candidates:
+        seen = _observations(table, np.ones(len(table.rows), dtype=bool))
+        failed, passed = [one for one in seen if one.failures], [one for one in seen if not one.failures]
+        return list(_separating(table, None, failed, passed))
+    best = reading.candidates[0]
+    found: dict[str, Confounder] = {}
+    for cause in best.causes:
+        for contrast in contrasts(table, best, cause):
+            failed = [one for one in _observations(table, contrast.inside) if one.failures]
+            passed = [one for one in _observations(table, contrast.outside) if not one.failures]
+            for confounder in _separating(table, table.dimensions[contrast.column].axis, failed, passed):
+                found.setdefault(confounder.fact, confounder)
+    return list(found.values())
+
+
+def irrelevant(reading: Reading) -> dict[str, list[str]]:
+    """The axes that no explanation needs, with the values at which the failure was seen."""
+    if reading.status == "unexplained":
+        return {}
+    table = reading.table
+    failing = table.failures > 0
+    if reading.candidates:
+        failing &= reading.candidates[0].possibly
+    named = {column for candidate in reading.candidates for column in candidate.columns}
+    found = {}
+    for column, one in enumerate(table.dimensions):
+        seen = positions_in(table.codes[failing, column])
+        if column in named or len(seen) < 2:
+            continue
+        if not reading.candidates or reading.posterior.involving(frozenset([column])) < _UNLIKELY_TO_MATTER:
+            found[one.axis] = [one.values[position] for position in seen]
+    return found
+
+
+def moved_together(table: Table, columns: Sequence[int]) -> list[list[str]]:
+    """Sets of axes of which one never changed without the other, wherever both are known."""
+    groups: list[list[int]] = []
+    for column in columns:
+        partner = next((group for group in groups if _is_tied(table, group[0], column)), None)
+        if partner is None:
+            groups.append([column])
+        else:
+            partner.append(column)
+    return [[table.dimensions[column].axis for column in group] for group in groups if len(group) > 1]
+
+
+def _is_tied(table: Table, first: int, second: int) -> bool:
+    both = table.codes[:, [first, second]]
+    pairs = np.unique(both[(both >= 0).all(axis=1)], axis=0)
+    distinct = [len(set(values)) for values in pairs.T.tolist()]
+    return min(distinct) > 1 and len(pairs) == max(distinct)
+
+
+def _observations(table: Table, rows: Bools) -> list[Observation]:
+    return [seen for index in np.flatnonzero(rows) for seen in table.rows[index].observations]
+
+
+def _separating(
+    table: Table, axis: str | None, failed: Sequence[Observation], passed: Sequence[Observation]
+) -> Iterator[Confounder]:
+    varied = {one.axis for one in table.dimensions}
+    for fact in _FACTS:
+        if fact in varied:
+            continue
+        failing, passing = (
+            {seen.host if fact == "host" else seen.resolved.get(fact) for seen in side}
+            for side in (failed, passed)
+        )
+        if failing and passing and not failing & passing and None not in failing | passing:
+            yield Confounder(fact, axis, tuple(sorted(map(str, failing))), tuple(sorted(map(str, passing))))

@@ -1,0 +1,135 @@
+"""One finding for each way in which cells failed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from runner.analysis.conditions import explanation, nearest_pair
+from runner.analysis.confounding import confounders, irrelevant
+from runner.analysis.difference import difference
+from runner.analysis.likelihood import STEADY, USUAL
+from runner.analysis.notes import Account, headline, notes
+from runner.analysis.posterior import fit
+from runner.analysis.reading import Reading, read
+from runner.analysis.rows import Group, Signatures, group_of, signature_groups
+from runner.analysis.suggestions import Proposals, suggest
+from runner.analysis.table import Table, dimensions_of, encode
+from runner.model import Cell, CellResult, Difference, Evidence, Finding
+
+
+@dataclass(frozen=True)
+class _Failure:
+    group: Group
+    reading: Reading
+
+
+def findings(
+    evidence: Evidence, results: Sequence[CellResult], runnable: Callable[[Cell], bool] | None
+) -> tuple[Finding, ...]:
+    def study(signatures: Signatures) -> _Failure:
+        group = group_of(results, signatures)
+        return _Failure(group, _reading(evidence, group))
+
+    failures: list[_Failure] = []
+    # A bisection follows pass and fail, whatever the wording, and its finding must say the same.
+    pooled = evidence.expect is not None or evidence.command == "bisect"
+    for failure in map(study, signature_groups(results, pooled)):
+        twin = next((index for index, other in enumerate(failures) if _are_alike(other, failure)), None)
+        if twin is None:
+            failures.append(failure)
+        else:
+            failures[twin] = study(failures[twin].group.signatures + failure.group.signatures)
+    proposals = Proposals(evidence, results, runnable)
+    by_cell = {result.cell: result for result in results}
+    return tuple(_finding(failure, proposals, by_cell) for failure in failures)
+
+
+def _reading(evidence: Evidence, group: Group) -> Reading:
+    dimensions = dimensions_of(evidence.axes, group.rows)
+    if boundary := evidence.search and evidence.search.boundary:
+        dimensions = [
+            replace(one, thresholds_only=True) for one in dimensions if one.axis == boundary.axis
+        ] or dimensions
+    return read(fit(Table(dimensions, group.rows), STEADY if evidence.steady else USUAL))
+
+
+def _are_alike(first: _Failure, second: _Failure) -> bool:
+    """Two wordings are one failure if they track the same axes, and those axes do not tell them apart."""
+    statuses = {first.reading.status, second.reading.status}
+    if statuses == {"everywhere"}:
+        return _failing_at(first, None) == _failing_at(second, None)
+    if not first.reading.candidates or not second.reading.candidates:
+        return False
+    axes, other_axes = (
+        sorted(
+            failure.reading.table.dimensions[column].axis for column in failure.reading.candidates[0].columns
+        )
+        for failure in (first, second)
+    )
+    if axes != other_axes:
+        return False
+    here, there = _failing_at(first, axes), _failing_at(second, axes)
+    return 2 * len(here & there) >= min(len(here), len(there))
+
+
+def _failing_at(failure: _Failure, axes: Sequence[str] | None) -> set[Cell]:
+    return {
+        Cell(pair for pair in row.values.items() if axes is None or pair[0] in axes)
+        for row in failure.group.rows
+        if row.failed
+    }
+
+
+def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, CellResult]) -> Finding:
+    group, reading, evidence = failure.group, failure.reading, proposals.evidence
+    table = reading.table
+    masked = encode(table.dimensions, group.masked)
+    explanations = tuple(explanation(table, one, evidence.axes, masked) for one in reading.candidates)
+    account = Account(evidence, group, reading, explanations, irrelevant(reading), confounders(reading))
+    next_cells, repeat = suggest(reading, explanations[0].gaps if explanations else (), proposals)
+    passing, example = _example(reading)
+    shown = [seen for seen in table.rows[example].observations if seen.failures]
+    shown.sort(key=lambda seen: seen.signature != group.signatures[0])
+    failing = [shown[0].cell, *(row.observations[0].cell for row in table.rows if row.failed)]
+    changes = None
+    if passing is not None and explanations:
+        changes = _changes(results[table.rows[passing].observations[0].cell], results[failing[0]])
+    return Finding(
+        signature=group.signatures[0],
+        status=reading.status,
+        headline=headline(account),
+        explanations=explanations,
+        irrelevant=tuple(account.irrelevant),
+        confounded_with=tuple(one.fact for one in account.confounders),
+        next=next_cells,
+        next_repeat=repeat,
+        notes=notes(account),
+        other_signatures=tuple(filter(None, group.signatures[1:])),
+        failing=tuple(dict.fromkeys(failing)),
+        excerpt=next((seen.excerpt for seen in shown if seen.excerpt), None),
+        difference=changes,
+    )
+
+
+def _example(reading: Reading) -> tuple[int | None, int]:
+    """The nearest passing row, if any, and the failing row that shows the failure best."""
+    table = reading.table
+    failing, passing = table.failures > 0, table.failures == 0
+    if reading.candidates:
+        best = reading.candidates[0]
+        failing, passing = failing & best.surely, passing & ~best.possibly
+    if passing.any():
+        return nearest_pair(table, passing, failing)
+    return None, int(np.argmax(table.failures / (table.failures + table.passes)))
+
+
+def _changes(passing: CellResult, failing: CellResult) -> Difference | None:
+    """Rows gathered by hand say nothing beyond their own columns."""
+    is_recorded = all(
+        any(seen.environment or seen.resolved for seen in result.observations)
+        for result in (passing, failing)
+    )
+    return difference(passing, failing) if is_recorded else None

@@ -1,0 +1,284 @@
+"""A finding in sentences: what was seen, how much it is worth, and what is still open."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from runner.analysis import rates
+from runner.analysis.conditions import contrasts, positions_in
+from runner.analysis.confounding import Confounder, moved_together
+from runner.analysis.reading import Reading, exact_test
+from runner.analysis.rows import Group, Row
+from runner.analysis.suggestions import capabilities_between
+from runner.analysis.table import Bools, encode
+from runner.analysis.wording import axis_name, axis_names, counted, listing
+from runner.catalog.spellings import order_key
+from runner.model import Evidence, Explanation, Gap
+
+
+@dataclass(frozen=True)
+class Account:
+    """Everything that the sentences about one failure draw on."""
+
+    evidence: Evidence
+    group: Group
+    reading: Reading
+    explanations: Sequence[Explanation]
+    irrelevant: Mapping[str, Sequence[str]]
+    confounders: Sequence[Confounder]
+
+    @property
+    def unit(self) -> str:
+        return "row" if self.evidence.command == "explain" else "cell"
+
+    def rows(self, which: Bools) -> list[Row]:
+        return [self.group.rows[index] for index in np.flatnonzero(which)]
+
+
+def headline(account: Account) -> str:
+    reading, texts = account.reading, [one.text for one in account.explanations]
+    if reading.status == "everywhere":
+        if account.group.masked:
+            count = len(account.group.rows)
+            total = counted(count + len(account.group.masked), account.unit)
+            return f"Nothing passed: {count:,} of {total} failed this way."
+        return f"Fails in every {account.unit} that gave evidence: nothing passed."
+    if reading.status == "unexplained":
+        return "No axis explains this failure better than chance."
+    if reading.status == "ambiguous":
+        others = f"; {len(texts) - 3} more fit too" if len(texts) > 3 else ""
+        return f"The evidence cannot tell these apart: fails when {', or when '.join(texts[:3])}{others}."
+    best = reading.candidates[0]
+    if reading.status == "tentative":
+        return f"May fail {'' if best.is_exact else 'more often '}when {texts[0]}, but that could be chance."
+    if not best.is_complete:
+        return f"Fails mostly when {texts[0]}."
+    return f"Fails {'sometimes ' if _is_intermittent(account) else ''}when {texts[0]}."
+
+
+def notes(account: Account) -> tuple[str, ...]:
+    status = account.reading.status
+    if status == "everywhere":
+        found = [*_variety(account)]
+    elif status == "unexplained":
+        found = [*_chance(account)]
+    else:
+        found = [*_support(account), *_doubt(account), *_no_difference(account), *_limits(account)]
+    return (*found, *_confounding(account), *_unjudged(account))
+
+
+def _is_intermittent(account: Account) -> bool:
+    """Whether passes inside the condition are common, rather than one flaky cell among steady ones."""
+    inside = account.rows(account.reading.candidates[0].surely)
+    return any(not row.failed for row in inside) or 2 * sum(row.passed for row in inside) > len(inside)
+
+
+def _runs(rows: Sequence[Row]) -> str:
+    counts = sorted({row.runs for row in rows})
+    if counts == [0]:
+        return "reported without run counts"
+    if any(row.reports for row in rows):
+        return "some reported without run counts"
+    return (
+        f"{counted(counts[0], 'run')} each"
+        if len(counts) == 1
+        else f"{sum(r.runs for r in rows):,} runs in all"
+    )
+
+
+def _tally(rows: Sequence[Row]) -> tuple[int, int]:
+    return sum(row.failures for row in rows), sum(row.runs for row in rows)
+
+
+def _variety(account: Account) -> Iterator[str]:
+    rows, table = account.group.rows, account.reading.table
+    yield f"{counted(len(rows), account.unit)}, {_runs(rows)}."
+    varied = [f"{axis_name(axis)} ({listing(values)})" for axis, values in account.irrelevant.items()]
+    yield (
+        f"Varied: {listing(varied, most=10)}."
+        if varied
+        else "Nothing was varied, so no axis is ruled in or out."
+    )
+    fixed = {
+        axis: values.pop()
+        for axis in account.evidence.axes
+        if len(values := {row.values[axis] for row in table.rows if axis in row.values}) == 1
+    }
+    if fixed:
+        yield f"Only ever seen with {listing(f'{axis_name(axis)} {value}' for axis, value in fixed.items())}."
+    yield "The failure may track something that was not varied."
+
+
+def _chance(account: Account) -> Iterator[str]:
+    rows = account.group.rows
+    failing = [row for row in rows if row.failed]
+    yield f"It showed in {len(failing):,} of {counted(len(rows), account.unit)}, {_runs(rows)}."
+    failures, runs = _tally(rows)
+    if not failures:
+        return
+    if all(not row.passed and row.runs > 1 for row in failing):
+        yield "Those cells failed on every run, so it may track something that is no axis, or a longer condition."
+        return
+    yield f"Overall it failed in {rates.describe(failures, runs)}."
+    yield from _worth_of_a_pass(failures / runs, [row for row in rows if not row.failed])
+
+
+def _support(account: Account) -> Iterator[str]:
+    best, unit = account.reading.candidates[0], account.unit
+    rows, inside, outside = account.group.rows, account.rows(best.surely), account.rows(~best.possibly)
+    is_tie = len(account.explanations) > 1
+    unplaced = int((best.possibly & ~best.surely).sum())
+    if best.is_exact and unplaced:
+        yield f"None of the {counted(len(rows), unit)} contradicts {'them' if is_tie else 'it'} ({_runs(rows)})."
+    elif best.is_exact:
+        verb = "Each fits" if is_tie else "Fits"
+        others = " and did not fail in another way" if account.group.masked else ""
+        yield f"{verb} all {counted(len(rows), unit)} that gave evidence{others}, {_runs(rows)}."
+    else:
+        where = f"When {account.explanations[0].text}" if is_tie else "Where that holds"
+        failures, runs = _tally(inside)
+        seen = f"{sum(row.failed for row in inside):,} of {counted(len(inside), unit)}"
+        yield f"{where}, it showed in {seen}" + (
+            f" and in {rates.describe(failures, runs)}." if runs else "."
+        )
+        strays = [row for row in outside if row.failed]
+        if strays:
+            examples = listing((row.observations[0].cell.describe() for row in strays), most=3)
+            yield f"Failures in {counted(len(strays), unit)} outside it remain unexplained: {examples}."
+        elif clean := _tally(outside)[1]:
+            yield f"Elsewhere it never showed, in {counted(clean, 'run')}."
+        if 0 < failures < runs:
+            yield from _worth_of_a_pass(failures / runs, [row for row in outside if not row.failed])
+    if unplaced:
+        subject = f"“{account.explanations[0].text}”" if is_tie else "it"
+        yield f"A missing value leaves {counted(unplaced, unit)} neither for nor against {subject}."
+
+
+def _worth_of_a_pass(rate: float, passing: Sequence[Row]) -> Iterator[str]:
+    needed = f"a cell needs about {counted(rates.runs_to_show(rate), 'clean run')} before its pass means much"
+    fewest = min((row.runs for row in passing if row.runs), default=0)
+    if fewest and (luck := (1 - rate) ** fewest) > 0.05:
+        yield f"At that rate {counted(fewest, 'run')} would miss it {rates.percent(luck)} of the time: {needed}."
+    else:
+        yield f"At that rate {needed}."
+
+
+def _doubt(account: Account) -> Iterator[str]:
+    reading = account.reading
+    best = reading.candidates[0]
+    failing = [row for row in account.rows(best.surely) if row.failed]
+    failures, reports = _tally(failing)[0], sum(row.failed_reports for row in failing)
+    if failures + reports == 1:
+        yield f"It rests on one failing {'report' if reports else 'run'}, which may be a flake."
+    elif not reports and (reading.status == "tentative" or not best.is_exact):
+        luck = rates.percent(exact_test(reading.table, best))
+        yield f"Chance alone would split the runs this way {luck} of the time (one-sided exact test)."
+    if reading.status == "ambiguous":
+        columns = sorted({column for one in reading.candidates for column in one.columns})
+        shared = frozenset.intersection(*(one.columns for one in reading.candidates))
+        together = moved_together(reading.table, columns)
+        for axes in together:
+            yield f"These changed together: {axis_names(axes)}."
+        if not together:
+            axes = [reading.table.dimensions[column].axis for column in columns if column not in shared]
+            yield f"No {account.unit} so far separates the part played by {axis_names(axes)}."
+
+
+def _no_difference(account: Account) -> Iterator[str]:
+    axes = account.evidence.axes
+    whole = [axis for axis, seen in account.irrelevant.items() if len(seen) >= len(axes[axis])]
+    if whole:
+        yield f"Made no difference: {axis_names(whole)}."
+    partial = [
+        f"{axis_name(axis)} {listing(sorted(seen, key=_placer(axes[axis])), most=4)}"
+        for axis, seen in account.irrelevant.items()
+        if axis not in whole
+    ]
+    if partial:
+        yield f"Fails alike with {'; '.join(partial)}."
+
+
+def _placer(values: Sequence[str]) -> Callable[[str], int]:
+    places = {value: place for place, value in enumerate(values)}
+    return lambda value: places.get(value, len(places))
+
+
+def _limits(account: Account) -> Iterator[str]:
+    reading, table = account.reading, account.reading.table
+    best = reading.candidates[0]
+    if reading.status != "ambiguous" and account.evidence.command != "bisect":
+        untested = [*filter(None, map(_between, account.explanations[0].gaps)), *_open_ends(account)]
+        if untested:
+            yield f"Untested: {'; '.join(dict.fromkeys(untested))}."
+    if account.group.masked:
+        holds = table.holds(encode(table.dimensions, account.group.masked))
+        hidden = np.logical_or.reduce([np.logical_and.reduce(holds[list(cause)]) for cause in best.causes])
+        if hidden.any():
+            yield f"Another failure may hide this one in {counted(int(hidden.sum()), account.unit)}."
+
+
+def _between(gap: Gap) -> str | None:
+    low, high = sorted((gap.good, gap.bad), key=lambda value: order_key(gap.axis, value) or ())
+    if gap.axis == "gpu.sm":
+        inner = sorted(capabilities_between(gap), key=float)
+        return f"{axis_name(gap.axis)} {listing(inner)}" if inner else None
+    return None if _are_neighbours(low, high) else f"{axis_name(gap.axis)} between {low} and {high}"
+
+
+def _are_neighbours(low: str, high: str) -> bool:
+    try:
+        return (date.fromisoformat(high) - date.fromisoformat(low)).days == 1
+    except ValueError:
+        (series, _, patch), (next_series, _, next_patch) = low.rpartition("."), high.rpartition(".")
+        is_countable = series.count(".") != 0 or not series
+        return (
+            series == next_series and is_countable and patch.isdecimal() and next_patch == str(int(patch) + 1)
+        )
+
+
+def _open_ends(account: Account) -> Iterator[str]:
+    """A threshold on the GPU generation invites a claim about cards that nobody tried."""
+    table, best = account.reading.table, account.reading.candidates[0]
+    for cause in best.causes:
+        for contrast in contrasts(table, best, cause):
+            choice = contrast.choice
+            if choice.form.axis != "gpu.sm" or choice.has_min == choice.has_max:
+                continue
+            labels = (
+                choice.form.labels[at] for at in positions_in(table.codes[contrast.inside, contrast.column])
+            )
+            if seen := sorted(filter(None, labels), key=float):
+                yield f"{axis_name('gpu.sm')} " + (
+                    f"above {seen[-1]}" if choice.has_min else f"below {seen[0]}"
+                )
+
+
+def _confounding(account: Account) -> Iterator[str]:
+    for one in account.confounders:
+        sides = f"{one.fact} {listing(one.failing)} failed, {listing(one.passing)} passed"
+        if one.axis is None:
+            yield f"The {one.fact} is no axis here, but separates the runs: {sides}."
+        else:
+            yield f"The {one.fact} changed along with {axis_name(one.axis)}, so it fits as well: {sides}."
+
+
+def _unjudged(account: Account) -> Iterator[str]:
+    """Axes about which the evidence is silent, though a reader may think that they were tried."""
+    if account.reading.status == "everywhere":
+        return
+    rows = account.group.rows
+    failing = [row for row in rows if row.failed]
+    unknown, lone = [], []
+    for axis, values in account.evidence.axes.items():
+        if not any(axis in row.values for row in failing):
+            unknown.append(axis)
+        elif len(values) > 1 and len(seen := {row.values[axis] for row in rows if axis in row.values}) == 1:
+            lone.append(f"{axis_name(axis)} (only {seen.pop()} gave evidence)")
+    if unknown:
+        yield f"No failing {account.unit} gives {axis_names(unknown, 'or')}, which may matter too."
+    if lone:
+        yield f"Unresolved: {listing(lone)}."

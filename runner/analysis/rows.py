@@ -1,0 +1,96 @@
+"""The evidence on one failure, in the form that the model reads."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from runner.model import CellResult, Observation
+
+Signatures = tuple[str | None, ...]
+
+_MOST_GROUPS = 12
+
+
+@dataclass
+class Row:
+    """One cell's tallies. Reports are somebody's word, without counts."""
+
+    values: Mapping[str, str]
+    runs: int = 0
+    failures: int = 0
+    reports: int = 0
+    failed_reports: int = 0
+    observations: list[Observation] = field(default_factory=list)
+
+    def add(self, observation: Observation) -> None:
+        self.observations.append(observation)
+        if observation.reported:
+            self.reports += observation.runs
+            self.failed_reports += observation.failures
+        else:
+            self.runs += observation.runs
+            self.failures += observation.failures
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.failures or self.failed_reports)
+
+    @property
+    def passed(self) -> bool:
+        """Whether it passed at least once."""
+        return self.failures < self.runs or self.failed_reports < self.reports
+
+
+@dataclass(frozen=True)
+class Group:
+    """One failure's evidence.
+
+    A run that failed in another way may never have reached this failure, so it is neither a pass nor a
+    fail here. `masked` holds the cells that had only such runs.
+    """
+
+    signatures: Signatures
+    rows: Sequence[Row]
+    masked: Sequence[Mapping[str, str]] = ()
+
+
+def signature_groups(results: Sequence[CellResult], pooled: bool) -> list[Signatures]:
+    """The failures to explain one by one, the commonest first."""
+    cells: Counter[str | None] = Counter()
+    for result in results:
+        if result.failures:
+            cells.update({seen.signature for seen in result.observations if seen.failures})
+    ranked = sorted(cells, key=lambda signature: (signature is None, -cells[signature], signature))
+    # A failing row that quotes no error is about the thread's one error, if there is only one.
+    if pooled or len(cells.keys() - {None}) <= 1:
+        return [tuple(ranked)] if ranked else []
+    groups: list[Signatures] = [(signature,) for signature in ranked[:_MOST_GROUPS]]
+    return [*groups, tuple(ranked[_MOST_GROUPS:])] if len(ranked) > _MOST_GROUPS else groups
+
+
+def group_of(results: Sequence[CellResult], signatures: Signatures) -> Group:
+    wanted = frozenset(signatures)
+    rows: list[Row] = []
+    masked: list[Mapping[str, str]] = []
+    for result in results:
+        own = _rows(result, wanted)
+        rows.extend(own)
+        if result.runs and not own:
+            masked.append(result.cell)
+    return Group(signatures, rows, masked)
+
+
+def _rows(result: CellResult, wanted: Collection[str | None]) -> list[Row]:
+    """One row, or one for each model of card where the cell asked for any."""
+    by_card: dict[str | None, Row] = {}
+    any_card = result.cell.get("gpu", "").lower() == "any"
+    for seen in result.observations:
+        if not seen.runs or (seen.failures and seen.signature not in wanted):
+            continue
+        card = seen.resolved.get("gpu") if any_card else None
+        if card not in by_card:
+            by_card[card] = Row({**result.cell, "gpu": card} if card else result.cell)
+        by_card[card].add(seen)
+    return list(by_card.values())

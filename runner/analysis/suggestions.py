@@ -1,0 +1,172 @@
+"""What to run next to settle a finding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import combinations, islice, product
+
+import numpy as np
+
+from runner.analysis.conditions import nearest_pair
+from runner.analysis.information import Forecast
+from runner.analysis.obstacles import Obstacles
+from runner.analysis.rates import runs_to_show
+from runner.analysis.reading import Reading
+from runner.analysis.table import Bools, Table, encode
+from runner.catalog.spellings import canonical, derived, representative_gpu
+from runner.model import Cell, CellResult, Evidence, Gap, Outcome
+from runner.plan.space import matches
+
+_MOST = 3
+_SEEDS, _VARIANTS, _CHECKS = 16, 3000, 200
+_WORTHWHILE = 0.04  # bits
+_PER_CHANGE = 0.8  # a cell that differs little from a tried one is easier to set up and to read
+_CONFIRMING_RUNS = 5
+
+
+class Proposals:
+    """Which cells may be proposed: none that is excluded, or is known or likely to give no evidence."""
+
+    def __init__(
+        self, evidence: Evidence, results: Sequence[CellResult], runnable: Callable[[Cell], bool] | None
+    ) -> None:
+        self.evidence = evidence
+        self._results = results
+        self._runnable = runnable
+        self.tried = {result.cell for result in results if result.runs}
+        self.waiting = [result.cell for result in results if result.outcome is Outcome.NOT_RUN]
+
+    def allows(self, cell: Cell) -> bool:
+        if cell in self.tried:
+            return True
+        if self.evidence.command == "explain" and not self._is_new_and_possible(cell):
+            return False
+        if any(matches(entry, cell) for entry in self.evidence.exclude) or self._obstacles.is_blocked(cell):
+            return False
+        if self._runnable is not None:
+            return self._runnable(cell) and self._obstacles.strikes(cell) < 2
+        return not self._obstacles.strikes(cell)
+
+    def _is_new_and_possible(self, cell: Cell) -> bool:
+        """Hand-made columns can repeat each other, as a wheel's name does its CUDA, and rows can be partial."""
+        stated = {axis.lower(): canonical(axis, value) for axis, value in cell.items()}
+        implied = (fact for axis, value in cell.items() for fact in derived(axis, value).items())
+        if any(stated.get(axis, value) != value for axis, value in implied):
+            return False
+        return not any(cell.items() <= tried.items() for tried in self.tried)
+
+    @cached_property
+    def _obstacles(self) -> Obstacles:
+        obstacles = Obstacles()
+        blocked = [r for r in self._results if not r.runs and r.outcome is not Outcome.NOT_RUN]
+        for result in blocked:
+            obstacles.block(result.cell, result.outcome)
+        for cell in self.tried if blocked else ():
+            obstacles.clear(cell)
+        return obstacles
+
+
+def suggest(
+    reading: Reading, gaps: Sequence[Gap], proposals: Proposals
+) -> tuple[tuple[Cell, ...], int | None]:
+    """The cells, the most informative first, and how often to run each if once is not enough."""
+    table = reading.table
+    chosen: list[Cell] = []
+    if reading.status in ("tentative", "unexplained"):
+        chosen = _to_repeat(reading)
+    if proposals.evidence.command == "explain":
+        chosen += [cell for cell in _cards_in(gaps, table) if proposals.allows(cell)][:1]
+    if reading.status == "everywhere":
+        chosen += islice(filter(proposals.allows, proposals.waiting), _MOST)
+    elif reading.status != "unexplained":
+        chosen += _most_informative(reading, proposals, _MOST - len(chosen))
+    if not chosen:
+        return (), None
+    inside = reading.candidates[0].surely if reading.candidates else np.ones(len(table.rows), dtype=bool)
+    rows = [table.rows[index] for index in np.flatnonzero(inside)]
+    failures, runs = sum(row.failures for row in rows), sum(row.runs for row in rows)
+    repeat = runs_to_show(failures / runs) if failures else 1
+    if chosen[0] in proposals.tried:
+        repeat = max(repeat, _CONFIRMING_RUNS)
+    return tuple(chosen), repeat if repeat > 1 else None
+
+
+def capabilities_between(gap: Gap) -> list[str]:
+    """The compute capabilities of real cards that lie in a gap, those that open a generation first."""
+    low, high = sorted(round(10 * float(bound)) for bound in (gap.good, gap.bad))
+    tenths = sorted(range(low + 1, high), key=lambda tenth: tenth % 10 != 0)
+    return [text for tenth in tenths if representative_gpu(text := f"{tenth / 10:.1f}")]
+
+
+def _cards_in(gaps: Sequence[Gap], table: Table) -> Iterator[Cell]:
+    for gap in gaps:
+        if gap.axis == "gpu.sm":
+            axis = next(one.axis for one in table.dimensions if one.forms[-1].axis == gap.axis)
+            for capability in capabilities_between(gap):
+                yield Cell({axis: str(representative_gpu(capability)), **gap.held})
+
+
+def _to_repeat(reading: Reading) -> list[Cell]:
+    """A failing cell and its nearest passing one: repeats of the two tell a difference from luck."""
+    table = reading.table
+    failing, passing = table.failures > 0, table.failures == 0
+    if reading.candidates:
+        best = reading.candidates[0]
+        failing, passing = failing & best.surely, passing & ~best.possibly
+    if not passing.any():
+        return []
+    return [table.rows[index].observations[0].cell for index in nearest_pair(table, passing, failing)[::-1]]
+
+
+def _most_informative(reading: Reading, proposals: Proposals, count: int) -> list[Cell]:
+    table = reading.table
+    variants = islice(_variants(reading, proposals.evidence), _VARIANTS)
+    pool = dict.fromkeys([*variants, *proposals.waiting[:_VARIANTS]])
+    # A tie is worth breaking by repeats only if no untried cell would break it.
+    cells = [cell for cell in pool if cell not in proposals.tried]
+    chosen = _greedy(reading, cells, proposals, count) if cells else []
+    if not chosen and reading.status == "ambiguous" and not reading.candidates[0].is_exact:
+        return _greedy(
+            reading, [row.observations[0].cell for row in table.rows[:_VARIANTS]], proposals, count
+        )
+    return chosen
+
+
+def _greedy(reading: Reading, cells: Sequence[Cell], proposals: Proposals, count: int) -> list[Cell]:
+    codes = encode(reading.table.dimensions, cells)
+    forecast = Forecast(reading.posterior)
+    seeds = reading.table.codes[:: 1 + len(reading.table.codes) // 200]
+    ease = _PER_CHANGE ** (codes[:, None] != seeds).sum(axis=2).min(axis=1)
+    chosen: list[int] = []
+    while len(chosen) < count:
+        gains = forecast.gains(codes, codes[chosen])
+        ranked = np.argsort(-(gains * ease).round(2), kind="stable")[:_CHECKS].tolist()
+        worthwhile = (index for index in ranked if gains[index] >= _WORTHWHILE and index not in chosen)
+        pick = next((index for index in worthwhile if proposals.allows(cells[index])), None)
+        if pick is None:
+            break
+        chosen.append(pick)
+    return [cells[index] for index in chosen]
+
+
+def _variants(reading: Reading, evidence: Evidence) -> Iterator[Cell]:
+    """Cells one or two changes away from tried ones, the nearest first."""
+    table = reading.table
+    seeds = [*_spread(table, table.failures > 0), *_spread(table, table.failures == 0)]
+    options = {
+        one.axis: [value for value in evidence.axes[one.axis] if value in one.positions]
+        for one in table.dimensions
+    }
+    for size in (1, 2):
+        for seed, axes in product(seeds, combinations(options, size)):
+            for values in product(*(options[axis][:: 1 + len(options[axis]) // 32] for axis in axes)):
+                changed = {**seed, **dict(zip(axes, values, strict=True))}
+                yield Cell((axis, changed[axis]) for axis in evidence.axes if axis in changed)
+
+
+def _spread(table: Table, which: Bools) -> list[Mapping[str, str]]:
+    cells = sorted(
+        (table.rows[index].observations[0].cell for index in np.flatnonzero(which)), key=Cell.describe
+    )
+    return list(cells[:: 1 + len(cells) // _SEEDS])
