@@ -134,7 +134,7 @@ def _read_fields(root: Node) -> Fields:
 def _parse_name(text: str) -> str:
     """The name becomes a folder's, under `results`."""
     name = text.strip()
-    if not name.isprintable() or not re.fullmatch(r"\w[^/\\]{0,99}", name):
+    if not re.fullmatch(r"\w[^/\\\x00-\x1f\x7f-\x9f\u2028\u2029]{0,99}", name):
         advice = "use up to 100 characters, with a letter or digit first and no slash"
         raise InputError(f"{quote(text)} cannot name a folder; {advice}")
     return name

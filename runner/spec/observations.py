@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -22,6 +23,9 @@ from runner.spec.text import STANDARD_INPUT
 
 T = TypeVar("T")
 
+_LIKELY_REMARKS = frozenset(
+    {"comment", "remark", "detail", "description", "reason", "link", "url", "log", "id"}
+)
 _judge = lru_cache(maxsize=1024)(judge_reported)  # a big table repeats a few errors
 
 
@@ -38,7 +42,8 @@ def load_observations(paths: Sequence[Path], ignore: Sequence[str] = ()) -> Evid
         axes.update({axis: {} for axis in columns.axes if axis not in axes})
         for row in table.rows:
             observation, assumption = _RowReader(table, columns, row).read()
-            observations.append(observation)
+            if observation.cell or observation.outcome is not Outcome.NOT_RUN:  # else a row of units, say
+                observations.append(observation)
             notes.update({assumption: None} if assumption else {})
             for axis, value in observation.cell.items():
                 axes[axis][value] = None
@@ -47,8 +52,16 @@ def load_observations(paths: Sequence[Path], ignore: Sequence[str] = ()) -> Evid
         axes={axis: tuple(values) for axis, values in axes.items() if values},
         observations=tuple(observations),
         command="explain",
-        notes=tuple(notes),
+        notes=(*notes, *_doubts(axes)),
     )
+
+
+def _doubts(axes: Iterable[str]) -> list[str]:
+    return [
+        f'The column "{axis}" counts as an axis. If it is only a remark, add --ignore {shlex.quote(axis)}.'
+        for axis in axes
+        if fold(axis).removesuffix("s") in _LIKELY_REMARKS
+    ]
 
 
 def _name(paths: Sequence[Path], tables: list[Table]) -> str:

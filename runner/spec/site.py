@@ -23,7 +23,7 @@ MOUNT_KEYS = ("source", "target", "read_only")
 
 _MOUNT = re.compile(r"(?P<source>(?:[A-Za-z]:[\\/])?[^:]+)(?::(?P<target>/[^:]*))?(?::(?P<mode>ro|rw))?")
 
-_parse_network = matching(r"\w[\w.:-]*", "a Docker network, such as host, none or a network's name")
+_parse_network_name = matching(r"\w[\w.:-]*", "a Docker network, such as host, none or a network's name")
 _parse_registry = matching(
     r"[a-z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][\w.-]*)*/?",
     "a registry such as registry.example.com/team, without https://",
@@ -55,6 +55,11 @@ def local_path(folder: Path, text: str, kind: Literal["file", "folder"]) -> Path
     if not (os.path.isfile if kind == "file" else os.path.isdir)(path):
         raise InputError(f"found no {kind} {quote(text)}; a relative path starts at the hosts file's folder")
     return path
+
+
+def _parse_network(text: str) -> str:
+    name = _parse_network_name(text)
+    return name.lower() if name.lower() in ("host", "none", "bridge", "default") else name
 
 
 def _read_images(node: Node) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 import sys
 from pathlib import Path
 
@@ -43,8 +44,16 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InputError(f"cannot be read: {(error.strerror or str(error)).lower()}", source) from None
     if len(data) > max_bytes:
         raise InputError(f"is larger than the limit of {max_bytes // MIB} MiB; split or trim it", source)
-    text = _decode(data, source).lstrip("\ufeff")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = _decode(data, source).lstrip("\ufeff").rstrip("\x1a")
+    if "\0" in text:
+        raise InputError("holds a NUL byte, so it is no text file; save it as plain UTF-8", source)
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_paste(path: Path, max_bytes: int) -> str:
+    """As `read_text`, without the colour codes and odd spaces that terminals and web pages add."""
+    text = re.sub(r"\x1b\[[0-9;]*m|[\u200b\ufeff]", "", read_text(path, max_bytes))
+    return re.sub(r"[\u00a0\u2007\u2009\u202f]", " ", text)
 
 
 def _decode(data: bytes, source: str) -> str:
@@ -53,11 +62,9 @@ def _decode(data: bytes, source: str) -> str:
             raise InputError(f"is {advice}", source)
     for encoding in _likely_encodings(data):
         try:
-            text = data.decode(encoding)
+            return data.decode(encoding)
         except UnicodeDecodeError:
             continue
-        if "\0" not in text:
-            return text
     raise InputError("is not text in a known encoding; save it as UTF-8", source)
 
 

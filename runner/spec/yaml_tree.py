@@ -28,7 +28,8 @@ _SURROGATE_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2}
 # What to tell the user, by what the offending line looks like.
 _ADVICE = (
     (r"^ *\t", "indent with spaces, not tabs"),
-    (r"^\s*[\u00a0\u2000-\u200b\u3000]", "the line is indented with no-break spaces; use plain ones"),
+    (r"[\u00a0\u2000-\u200b\u3000]", "the line holds a no-break space; type a plain one in its place"),
+    (r"^```", "remove the code fence and the text around it"),
     (r"[:\[,-]\s*(>=|>\d|[*@%`])", 'quote a value that starts with > * @ % or `, as in ">=2"'),
     (r'"[^"]*\\[^"\\nt]', "inside double quotes a backslash is special; use single quotes"),
     (r"[“”‘’]", "replace curly quotes with straight ones"),
@@ -40,7 +41,8 @@ _ADVICE = (
 
 def parse_documents(text: str, source: str) -> list[Node]:
     """Every document in the text that holds something."""
-    if text.lstrip().startswith(("[", "{")):
+    text = _without_fence(text)
+    if re.match(r"(\s*//.*\n)*\s*[\[{]", text):
         text = _json_as_yaml(text)
     try:
         return _Builder(yaml.parse(text, Loader=_LOADER), source).documents()
@@ -59,23 +61,34 @@ def parse_document(text: str, source: str) -> Node:
     return documents[0] if documents else Node("", source, 1, bare=True)
 
 
+def _without_fence(text: str) -> str:
+    """A file copied from an issue together with its code fence. Line numbers stay as they were."""
+    first, _, rest = text.lstrip().partition("\n")
+    body, _, last = rest.rstrip().rpartition("\n")
+    if not (first.startswith(("```", "~~~")) and last.strip() in ("```", "~~~")):
+        return text
+    return "\n" * (text[: text.index(first)].count("\n") + 1) + body + "\n"
+
+
 def _json_as_yaml(text: str) -> str:
-    """Rewrite the two things that JSON has and YAML lacks: leading tabs, and escaped surrogate pairs."""
+    """Rewrite what JSON files have and YAML lacks: leading tabs, // lines and escaped surrogate pairs."""
 
     def join(pair: re.Match[str]) -> str:
         return bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be") if pair[1] else pair[0]
 
-    return re.sub(r"(?m)^\t+", " ", _SURROGATE_PAIR.sub(join, text))
+    return re.sub(r"(?m)^[ \t]*//.*|^\t+", " ", _SURROGATE_PAIR.sub(join, text))
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputError:
     lines = text.rstrip("\n").split("\n")
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark is not None]
     numbers = [min(mark.line, len(lines) - 1) for mark in marks] or [0]
+    # A key with a no-break space after its colon is read as text, and the parser trips on the next line.
+    earlier = [number for number in range(numbers[0]) if re.match(r"[ -]*[\w.-]+:\u00a0", lines[number])]
     advice, number = next(
         (advice, number)
         for pattern, advice in _ADVICE
-        for number in numbers
+        for number in earlier[:1] or numbers
         if re.search(pattern, lines[number][:500])
     )
     start = f" {error.context} from line {numbers[-1] + 1}" if numbers[-1] != number else ""

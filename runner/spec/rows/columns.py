@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date, timedelta
 from functools import cache
 
 from runner.errors import InputError
@@ -13,6 +14,8 @@ from runner.spec.messages import listing, near_miss, quote
 from runner.spec.rows.table import MAX_COLUMNS, ROLES, STAND_INS, UNKNOWN, Table, fold, names_outcome
 
 _DAY_COLUMNS = frozenset({"date", "day", "nightly", "torch", "pytorch"})
+_SPREADSHEET_EPOCH = date(1899, 12, 30)
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as an East Asian keyboard types ASCII
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,9 @@ def _value_reader(table: Table, column: str) -> Callable[[str], str]:
 
     @cache
     def read(text: str) -> str:
+        text = text.translate(_FULL_WIDTH)
+        if fold(column) == "date" and re.fullmatch(r"4\d{4}", text):
+            return (_SPREADSHEET_EPOCH + timedelta(days=int(text))).isoformat()
         if has_decimal_commas and re.fullmatch(r"\d+,\d+", text):
             return text.replace(",", ".")
         return (standard_day(text, order) if has_days else None) or " ".join(text.split())

@@ -11,7 +11,7 @@ from runner.spec.rows.markdown import read_markdown
 from runner.spec.rows.pivot import unpivot
 from runner.spec.rows.structured import read_structured
 from runner.spec.rows.table import Table, names_outcome, names_stand_in
-from runner.spec.text import MIB, read_text, source_name
+from runner.spec.text import MIB, read_paste, source_name
 
 MAX_BYTES = 16 * MIB
 
@@ -23,7 +23,7 @@ _FENCED = re.compile(r"(?ms)^```(?:ya?ml|json)\n(.*?)^```")
 
 def read_tables(path: Path) -> list[Table]:
     """The file's tables of results. There is at least one."""
-    text, source = read_text(path, MAX_BYTES), source_name(path)
+    text, source = read_paste(path, MAX_BYTES), source_name(path)
     if not text.strip():
         raise InputError("is empty; it needs rows with an outcome each", source)
     if path.suffix.lower() in _STRUCTURED_SUFFIXES:

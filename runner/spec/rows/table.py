@@ -67,9 +67,9 @@ def make_table(
     *,
     decimal_comma: bool = False,
 ) -> Table:
-    """A table from its lines' cells. Empty rows, repeated headers and row numbers are dropped."""
+    """A table from its lines' cells. Empty rows, totals, repeated headers and row numbers are dropped."""
     line, names = header
-    records = [(number, cells) for number, cells in records if any(cells) and cells != names]
+    records = [(number, cells) for number, cells in records if _is_row(cells) and cells != names]
     kept = {
         index: name or f"column {index + 1}"
         for index, name in enumerate(names)
@@ -85,6 +85,11 @@ def make_table(
             )
         rows.append(Row(number, {name: cells[index] for index, name in kept.items() if index < len(cells)}))
     return Table(source, line, tuple(kept.values()), tuple(rows), decimal_comma=decimal_comma)
+
+
+def _is_row(cells: list[str]) -> bool:
+    first = next((cell for cell in cells if cell), None)
+    return first is not None and first.lower().rstrip(":") not in ("total", "totals", "grand total", "sum")
 
 
 def _holds_data(texts: list[str]) -> bool:

@@ -17,7 +17,8 @@ _MARKS = {
     Outcome.FAIL: r"[❌✖✗✘×❎🔴🟥💥👎🐛]|:(x|heavy_multiplication_x|red_circle|boom|-1|bug):",
     Outcome.SKIP: r"[⏭⏩]",
 }
-_NOT = r"(?:no longer|not?|never|(?:does|did|do|can|could|would|is|was) ?n[o'’]?t|can['’]t|won['’]t|unable to)[ -]"
+_NEGATED_VERB = r"(?:does|did|do|can|could|would|is|was) ?n[o'’]?t|can['’]t|won['’]t|unable to"
+_NOT = rf"(?:no longer|not?|never|{_NEGATED_VERB})[ -]"
 _FAILS = r"fail(?:s|ed|ing|ures?)?"
 _SYMPTOM = r"crash(?:es|ed|ing)?|seg ?fault(?:s|ed)?|hang(?:s|ing)?|repro(?:s|duces?|duced|ducible)?"
 _WORKS = r"pass(?:es|ed|ing)?|work(?:s|ed|ing)?|ok(?:ay)?|fine|good|correct|succe(?:ss|ssful|eds?|eded)|fixed"
