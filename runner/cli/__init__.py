@@ -1,1 +1,90 @@
 """The command line: the only layer that prints or exits."""
+
+from __future__ import annotations
+
+import io
+import signal
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from runner import __version__
+from runner.errors import RepromatrixError
+
+# The summaries stand here so that --help imports no command.
+_COMMANDS = {
+    "run": "Run every cell and report what the failure tracks.",
+    "search": "Reach the finding in as few runs as possible.",
+    "bisect": "Find the release, nightly or day where it broke or was fixed.",
+    "plan": "List cells, environments and hosts, and build nothing.",
+    "render": "Write the Dockerfiles with their build contexts.",
+    "report": "Report on stored runs, merging several.",
+    "explain": "Analyse results that were gathered by hand.",
+    "init": "Print a draft matrix, from nothing or from a bug report.",
+    "shell": "Open a shell in one cell's environment.",
+    "hosts": "Show each host, its GPUs and what is wrong with it.",
+    "post": "Put a report in a GitHub issue comment.",
+    "clean": "Free the disk space that environments take.",
+    "schema": "Print the JSON Schema of the matrix or hosts file.",
+    "ci": "The steps of the GitHub workflow.",
+}
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"runner.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RepromatrixError as error:
+            click.echo(str(error), err=True)
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(
+    "repromatrix",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="""\b
+Examples:
+  repromatrix run flask_werkzeug     a bundled real bug; needs no Docker and no GPU
+  repromatrix init > bug.yaml        draft a matrix of your own
+  repromatrix search bug.yaml        find the answer without running every cell""",
+)
+@click.version_option(__version__, prog_name="repromatrix")
+def cli() -> None:
+    """Run a bug's reproducer across environments, and learn what the failure tracks."""
+
+
+def main() -> None:
+    # Reports hold ✅ and ≥, which a redirected Windows console or a C locale cannot encode.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    # A cancelled CI job or a closed terminal must clean up just as Ctrl-C does; nohup is respected.
+    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGTERM, _interrupt)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, _interrupt)
+    cli(prog_name="repromatrix")
+
+
+def _interrupt(_number: int, _frame: object) -> None:
+    """Once only: make and CI runners pass a signal on, and a second must not cut the clean-up short."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import base64
+import contextlib
+import io
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Mapping
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 import jinja2
 
@@ -94,6 +99,21 @@ def write_context(context: Context, folder: Path) -> None:
         else:
             shutil.copyfile(content, path)
         path.chmod(file_mode(name, content))
+
+
+@contextlib.contextmanager
+def context_archive(context: Context) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        with tarfile.open(fileobj=file, mode="w") as archive:
+            for name, content in context.items():
+                entry = tarfile.TarInfo(name)
+                entry.mode = file_mode(name, content)
+                entry.size = len(content) if isinstance(content, bytes) else content.stat().st_size
+                entry.mtime = 1_000_000_000  # zip, and so wheel building, refuses dates before 1980
+                with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as data:
+                    archive.addfile(entry, data)
+        file.seek(0)
+        yield file
 
 
 def private_build_arguments(sources: Sources) -> dict[str, str]:

@@ -141,7 +141,7 @@ def _pip_files() -> dict[str, str]:
         Path.home() / ".pip",
         platformdirs.user_config_path("pip", appauthor=False, roaming=True),
     ]
-    settings = {}
+    settings: dict[str, str] = {}
     for path in [folder / name for folder in folders] + ([Path(chosen)] if chosen else []):
         parser = configparser.RawConfigParser()
         try:

@@ -68,7 +68,9 @@ class DockerBackend:
         return parse_environment(recipe.key, image, self._probe(recipe, image, cancel))
 
     def run(self, job: Job, output: Write, cancel: Event) -> Completion:
-        return self._containers.run(job, ["bash", "-eo", "pipefail", "-c", job.script], output, cancel)
+        # The engine keeps the two streams apart, which would reorder their lines.
+        command = ["bash", "-eo", "pipefail", "-c", f"exec 2>&1; {job.script}"]
+        return self._containers.run(job, command, output, cancel)
 
     def shell(self, job: Job) -> int:
         return self._containers.shell(job)

@@ -147,7 +147,8 @@ class Containers:
         return Completion(exit_code, seconds, timed_out, out_of_memory)
 
     def _stop(self, container: str, ended: threading.Event) -> None:
-        for signal, patience in (("SIGTERM", _GRACE_SECONDS), ("SIGKILL", 30)):
+        # On SIGABRT, Python's fault handler shows where the hang is.
+        for signal, patience in (("SIGABRT", _GRACE_SECONDS), ("SIGKILL", 30)):
             with contextlib.suppress(docker.errors.APIError):  # it may just have ended
                 self._engine.api.kill(container, signal)
             if ended.wait(patience):
@@ -171,7 +172,7 @@ def _epoch(timestamp: str) -> Any:
 
 
 def _variables(job: Job, style: str) -> list[str]:
-    variables = {**job.variables, **job.secrets}
+    variables = {**job.variables, **job.secrets, "TINI_KILL_PROCESS_GROUP": "1"}
     # CUDA images bake in `all`, which exposes every card where nvidia is the default runtime.
     by_hook = job.gpus and style == "gpus"
     variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in job.gpus) if by_hook else "void"

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import io
 import re
 import secrets
-import tarfile
-import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import docker
 
@@ -26,6 +23,7 @@ from runner.plan.dockerfile import (
     Context,
     Instruction,
     build_context,
+    context_archive,
     file_mode,
     instructions,
     private_build_arguments,
@@ -69,7 +67,7 @@ class Images:
     def _id_of(self, reference: str) -> str | None:
         with self._engine.faults():
             try:
-                return str(self._engine.api.inspect_image(reference)["Id"])
+                return str(self._engine.api.inspect_image(reference)["Id"])  # type: ignore[no-untyped-call]
             except docker.errors.APIError as error:
                 if error.is_client_error():
                     return None
@@ -102,7 +100,7 @@ class Images:
         try:
             with (
                 self._claims.hold(layers, cancel) as held,
-                _archive(context) as archive,
+                context_archive(context) as archive,
                 self._engine.streaming(cancel) as api,
             ):
                 for message in api.build(
@@ -214,18 +212,3 @@ def _file_digest(path: Path, _modified: int) -> bytes:
         while chunk := file.read(1 << 20):
             digest.update(chunk)
     return digest.digest()
-
-
-@contextlib.contextmanager
-def _archive(context: Context) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryFile() as file:
-        with tarfile.open(fileobj=file, mode="w") as archive:
-            for name, content in context.items():
-                entry = tarfile.TarInfo(name)
-                entry.mode = file_mode(name, content)
-                entry.size = len(content) if isinstance(content, bytes) else content.stat().st_size
-                entry.mtime = 1_000_000_000  # zip, and so wheel building, refuses dates before 1980
-                with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as data:
-                    archive.addfile(entry, data)
-        file.seek(0)
-        yield file

@@ -1,0 +1,45 @@
+# make matrix [M=NAME.yaml] [HOSTS=hosts.yaml] [ARGS='--repeat 3']
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+UV := $(BIN)/python -m uv
+
+# With no matrix named, a bundled real bug that needs no Docker and no GPU.
+DEMO := flask_werkzeug.yaml --backend native
+
+.PHONY: matrix test test-backends lint check bench
+
+matrix: $(VENV)/.product
+	@$(BIN)/repromatrix run $(if $(M),'$(M)',$(DEMO)) $(if $(HOSTS),--hosts '$(HOSTS)') $(ARGS)
+
+test: $(VENV)/.tools
+	$(BIN)/pytest -m 'not backends' $(ARGS)
+
+test-backends: $(VENV)/.tools
+	$(BIN)/pytest -m backends $(ARGS)
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+check: lint test
+
+bench: $(VENV)/.tools
+	$(UV) pip install --quiet --group bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+$(BIN)/uv:
+	@echo 'Setting up $(VENV), once' >&2
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: make PYTHON=python3.12")'
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check uv >&2
+
+# uv is much faster, but only pip reads an index that is set in pip.conf.
+$(VENV)/.product: pyproject.toml | $(BIN)/uv
+	@$(UV) pip install --quiet --editable . || $(BIN)/python -m pip install --quiet --editable . >&2
+	@touch $@
+
+$(VENV)/.tools: $(VENV)/.product
+	@$(UV) pip install --quiet --group dev
+	@touch $@

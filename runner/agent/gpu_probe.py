@@ -1,0 +1,83 @@
+"""Prints which cards this environment can really use. Stands alone, and runs on Python 3.6 and later."""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import uuid
+
+
+def ask_driver() -> "list[dict[str, str]]":
+    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+    def call(function: str, *arguments: object) -> None:
+        status = getattr(driver, function)(*arguments)
+        if status:
+            text = ctypes.c_char_p()
+            driver.cuGetErrorString(status, ctypes.byref(text))
+            raise RuntimeError(f"{function}: {(text.value or b'error').decode()} ({status})")
+
+    call("cuInit", 0)
+    count = ctypes.c_int()
+    call("cuDeviceGetCount", ctypes.byref(count))
+    cards = []
+    for device in range(count.value):
+        name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+        call("cuDeviceGetName", name, len(name), device)
+        call("cuDeviceGetUuid", identity, device)
+        cards.append({"id": f"GPU-{uuid.UUID(bytes=identity.raw)}", "name": name.value.decode()})
+    return cards
+
+
+def ask_nvidia_smi() -> "list[dict[str, str]]":
+    """nvidia-smi ignores CUDA_VISIBLE_DEVICES, so that is applied here."""
+    query = ["nvidia-smi", "--query-gpu=index,uuid,name,driver_version", "--format=csv,noheader"]
+    rows = [line.split(", ") for line in subprocess.check_output(query).decode().splitlines()]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [
+        {"id": row[1], "name": row[2], "driver": row[3]}
+        for row in rows
+        if len(row) >= 4 and (visible is None or {row[0], row[1]} & set(visible.split(",")))
+    ]
+
+
+def ask_torch() -> "dict[str, object]":
+    try:
+        import torch
+
+        usable = torch.cuda.is_available()
+    except Exception:
+        return {}  # no torch, or one that cannot be imported, which may be the very bug
+    facts = {"torch_cuda": getattr(getattr(torch, "version", None), "cuda", None) or "cpu"}
+    if not usable:
+        try:
+            torch.cuda.init()
+        except Exception as error:
+            return dict(facts, problem=f"torch cannot use the GPU: {error}")
+        return dict(facts, problem="torch cannot use the GPU")
+    return dict(facts)
+
+
+def find_cards() -> "dict[str, object]":
+    try:
+        listed = ask_nvidia_smi()
+    except (OSError, subprocess.CalledProcessError):
+        listed = []
+    try:
+        cards = ask_driver()
+    except OSError:
+        return {"cards": listed}
+    except RuntimeError as error:
+        return {"cards": [], "problem": str(error)}
+    return {"cards": [dict(listed[0] if listed else {}, **card) for card in cards], "cuda_driver": True}
+
+
+def tell(facts: "dict[str, object]") -> None:
+    print(f"\nrepromatrix-fact gpu {json.dumps(facts)}", flush=True)
+
+
+if __name__ == "__main__":
+    # Told apart, so that the cards are known even when importing torch crashes.
+    tell(find_cards())
+    tell(ask_torch())

@@ -1,0 +1,103 @@
+"""The functions that `runner` offers, and that the commands share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from runner.errors import InputError
+from runner.model import Evidence, Matrix, Report
+
+PathLike = str | os.PathLike[str]
+
+
+def load(
+    matrix: PathLike,
+    *,
+    only: Sequence[str] = (),
+    set: Sequence[str] = (),
+    repeat: int | None = None,
+    files_root: PathLike | None = None,
+) -> Matrix:
+    """Read a matrix by path or name. `only` and `set` take what the flags of those names take."""
+    from runner.spec.matrix import find_matrix, load_matrix
+
+    argument, overrides = os.fspath(matrix), _listed(set)
+    loaded = load_matrix(
+        find_matrix(argument),
+        only=_listed(only),
+        overrides=overrides,
+        repeat=repeat,
+        files_root=_path(files_root),
+    )
+    flags = [word for override in overrides for word in ("--set", override)]
+    flags += ["--files-root", os.fspath(files_root)] if files_root else []
+    return replace(loaded, argument=argument, flags=tuple(flags))
+
+
+def run(
+    matrix: Matrix | PathLike,
+    *,
+    hosts: PathLike | None = None,
+    backend: str | None = None,
+    jobs: int | None = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    rebuild: bool = False,
+    env: Sequence[str] = (),
+) -> Report:
+    """Run every cell, as `repromatrix run` does. Ctrl-C stores the partial report, then propagates."""
+    from runner.execute.session import Options, Setting, run_grid
+
+    if backend not in (None, "docker", "native"):
+        raise InputError(f"backend is {backend!r}; it can be 'docker', 'native' or None")
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs is {jobs}; it must be at least 1")
+    options = Options(_path(hosts), backend, jobs, _path(out), resume, rebuild, _listed(env))
+    report = run_grid(Setting(matrix if isinstance(matrix, Matrix) else load(matrix), options.hosts), options)
+    if report.evidence.interrupted:
+        raise KeyboardInterrupt
+    return report
+
+
+def explain(paths: PathLike | Sequence[PathLike], *, ignore: Sequence[str] = ()) -> Report:
+    """Analyse rows gathered by hand, stored runs, or both together."""
+    from runner.execute.stored import is_stored_run, open_run
+    from runner.spec.observations import load_observations
+
+    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    stored = [path for path in given if is_stored_run(path)]
+    rows = [path for path in given if path not in stored]
+    return _analysed([*map(open_run, stored), *([load_observations(rows, _listed(ignore))] if rows else [])])
+
+
+def open_runs(paths: Sequence[PathLike]) -> Report:
+    from runner.execute.stored import open_run
+
+    return _analysed([open_run(Path(path)) for path in paths])
+
+
+def render(report: Report, format: str = "md") -> str:
+    """The report as `md`, `json`, `html`, `junit` or `csv`."""
+    from runner.report import formats
+
+    return formats.render(report, format)
+
+
+def _analysed(parts: Sequence[Evidence]) -> Report:
+    from runner.analysis.analyse import analyse
+    from runner.analysis.merge import merge
+
+    if not parts:
+        raise InputError("there is nothing to read; name at least one file or stored run")
+    return analyse(merge(parts))
+
+
+def _listed(texts: Sequence[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)

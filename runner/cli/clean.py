@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from runner.cli import options
+from runner.errors import HostFault
+
+if TYPE_CHECKING:
+    from runner.backends.base import Leftover
+    from runner.execute.stations import Station
+
+
+@click.command("clean", epilog="\b\nExample:\n  repromatrix clean --dry-run")
+@options.host_options
+@click.option("--dry-run", is_flag=True, help="Only show what would be removed.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first, even on a terminal.")
+def command(hosts: Path | None, backend: str | None, dry_run: bool, yes: bool) -> None:
+    """Remove the environments, images and downloads that repromatrix made. Results are kept."""
+    from rich.filesize import decimal
+
+    from runner.cli.progress import asker
+    from runner.execute import cleanup
+    from runner.execute.stations import every_station
+    from runner.spec.hosts import load_fleet
+
+    with every_station(load_fleet(hosts), backend) as stations:
+        found = [(station.name, each) for station in stations for each in _leftovers(station)]
+        found += [("local", each) for each in cleanup.cached_files()]
+        if not found:
+            click.echo("There is nothing to remove.")
+            return
+        for host, leftover in found:
+            click.echo(f"{decimal(leftover.size):>10}  {host}: {leftover.description}")
+        click.echo(f"{decimal(sum(leftover.size for _, leftover in found)):>10}  in all")
+        ask = None if yes else asker()
+        if dry_run or (ask and not ask("Remove these?")):
+            return
+        cleanup.check_not_in_use()
+        click.echo(f"Removed {sum(_remove(leftover) for _, leftover in found)} of {len(found)}.")
+
+
+def _leftovers(station: Station) -> list[Leftover]:
+    try:
+        if not station.info.usable:
+            raise HostFault(station.info.problems[0].what)
+        return station.backend.leftovers()
+    except HostFault as fault:
+        click.echo(f"left out host {station.name}: {fault}", err=True)
+        return []
+
+
+def _remove(leftover: Leftover) -> bool:
+    try:
+        leftover.remove()
+    except (HostFault, OSError) as error:
+        click.echo(f"kept {leftover.description}: {error}", err=True)
+        return False
+    return True

@@ -1,0 +1,28 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from runner.cli import options
+
+
+@click.command(
+    "explain",
+    epilog="""\b
+Examples:
+  repromatrix explain thread.md --ignore reporter
+  repromatrix explain rows.csv results/vit_h_14""",
+)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="A column that is no axis.")
+@options.format_option
+def command(files: tuple[Path, ...], ignore: tuple[str, ...], format: str | None) -> None:
+    """Analyse results that were gathered by hand, alone or together with stored runs.
+
+    A FILE holds rows as YAML, JSON, CSV or a Markdown table, each with an `outcome`. `-` is standard input.
+    """
+    from runner.api import explain
+    from runner.cli import output
+
+    output.finish(explain(files, ignore=ignore), format, live=False)

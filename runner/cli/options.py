@@ -1,0 +1,133 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from runner.execute.progress import Progress
+    from runner.execute.session import Options, Setting
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _complete_matrix(
+    _context: click.Context, _parameter: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    from click.shell_completion import CompletionItem
+
+    from runner.paths import bundled
+
+    names = {
+        path.stem for folder in (Path("matrices"), bundled("matrices")) for path in folder.glob("*.yaml")
+    }
+    known = [CompletionItem(name) for name in sorted(names) if typed and name.startswith(typed)]
+    return known or [CompletionItem(typed, type="file")]
+
+
+matrix_argument = click.argument("matrix", shell_complete=_complete_matrix)
+
+matrix_options = _together(
+    click.option("--only", multiple=True, metavar="AXIS=VALUE", help="Keep only cells with this value."),
+    click.option(
+        "--set", "overrides", multiple=True, metavar="'AXIS=[V1, V2]'", help="Replace or add an axis."
+    ),
+    click.option("--repeat", type=click.IntRange(1), metavar="N", help="Runs per cell."),
+    click.option(
+        "--files-root",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="Let `files` come from anywhere below this folder.",
+    ),
+)
+
+hosts_option = click.option(
+    "--hosts", type=click.Path(path_type=Path), metavar="FILE", help="The hosts file [$REPROMATRIX_HOSTS]."
+)
+
+host_options = _together(
+    hosts_option,
+    click.option(
+        "--backend",
+        type=click.Choice(["docker", "native"]),
+        help="Use only hosts of this kind. `native` runs the matrix as you, with no container.",
+    ),
+)
+
+build_options = _together(
+    click.option("--rebuild", is_flag=True, help="Build environments again instead of reusing them."),
+    click.option(
+        "--env", multiple=True, metavar="NAME", help="Pass one of your variables; logs hide its value."
+    ),
+)
+
+format_option = click.option(
+    "--format",
+    type=click.Choice(["md", "json", "html", "junit", "csv"]),
+    help="What goes to standard output [a table on a terminal, else md].",
+)
+
+check_option = click.option("--check", is_flag=True, help="Exit 1 unless every runnable cell passed.")
+
+run_options = _together(
+    host_options,
+    click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="At most this many runs at once."),
+    click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="[results/NAME/TIME]"),
+    click.option("--resume", is_flag=True, help="Continue the run in --out, or the latest one."),
+    build_options,
+    check_option,
+    format_option,
+)
+
+search_options = _together(
+    click.option(
+        "--from", "start", multiple=True, metavar="AXIS=VALUE", help="A cell that is known to fail."
+    ),
+    click.option("--budget", type=click.IntRange(1), metavar="RUNS", help="Stop after this many runs."),
+    click.option(
+        "--confidence",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        help="Stop when the answer is this likely.",
+    ),
+    click.option("--steady", is_flag=True, help="The failure is known not to be flaky."),
+)
+
+
+def setting_from(given: dict[str, Any]) -> Setting:
+    """From `matrix_argument`, `matrix_options` and `hosts_option`."""
+    from runner.api import load
+    from runner.execute.session import Setting
+
+    matrix = load(
+        given["matrix"],
+        only=given["only"],
+        set=given["overrides"],
+        repeat=given["repeat"],
+        files_root=given["files_root"],
+    )
+    return Setting(matrix, given["hosts"])
+
+
+def options_from(given: dict[str, Any], progress: Progress) -> Options:
+    """From whichever of `run_options` the command has."""
+    from runner.cli.progress import asker
+    from runner.execute.session import Options
+
+    names = ("hosts", "backend", "jobs", "out", "resume", "rebuild", "env")
+    return Options(
+        **{name: given[name] for name in names if name in given}, progress=progress, confirm=asker()
+    )

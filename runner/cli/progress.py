@@ -1,0 +1,60 @@
+"""Progress on standard error: live on a terminal, plain lines anywhere else."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+
+import click
+
+from runner.execute.progress import Progress
+from runner.model import Observation
+
+
+class Lines(Progress):
+    def __init__(self) -> None:
+        self.total: int | None = None
+        self.done = 0
+
+    def planned(self, runs: int | None) -> None:
+        self.total = runs
+
+    def began(self, task: object, description: str, *, building: bool) -> None:
+        if building:
+            self.notice(f"preparing {description}")
+
+    def result(self, observation: Observation) -> None:
+        self.done += 1
+        count = f"{self.done}/{self.total}" if self.total else self.done
+        why = observation.signature or observation.reason
+        line = f"[{count}] {observation.outcome.value}: {observation.cell.describe()}"
+        self.notice(f"{line} ({why})" if why else line)
+
+    def notice(self, text: str) -> None:
+        # After a closed terminal or pipe, the run must still be stored.
+        with contextlib.suppress(OSError):
+            sys.stderr.write(f"{one_line(text)}\n")
+
+
+@contextlib.contextmanager
+def shown() -> Iterator[Progress]:
+    if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
+        yield Lines()
+        return
+    from runner.cli.live import Live
+
+    with contextlib.closing(Live()) as live:
+        yield live
+
+
+def asker() -> Callable[[str], bool] | None:
+    if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        return lambda question: click.confirm(question, err=True)
+    return None
+
+
+def one_line(text: str) -> str:
+    """A value or an error may hold terminal escapes, or a new line that a CI runner reads as a command."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)

@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runner.cli import options
+from runner.errors import InputError
+
+
+@click.command("render", epilog="\b\nExample:\n  repromatrix render vit_h_14 --out contexts --only cuda=11.8")
+@options.matrix_argument
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
+@options.matrix_options
+@options.hosts_option
+def command(out: Path, **given: Any) -> None:
+    """Write a folder for each environment of MATRIX, which `docker build FOLDER` builds."""
+    from runner.cli.progress import one_line
+    from runner.execute.preview import write_contexts
+
+    setting = options.setting_from(given)
+    try:
+        rendered = write_contexts(setting, out)
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}; name another --out") from error
+    for folder, cells in rendered.contexts.items():
+        others = f" (and {len(cells) - 1} more in cells.txt)" if len(cells) > 1 else ""
+        click.echo(f"{folder / 'Dockerfile'}  {one_line(cells[0].describe())}{others}")
+    for blocked, count in Counter(rendered.blocked.values()).items():
+        click.echo(f"left out {count} {blocked.outcome.value}: {one_line(blocked.reason)}", err=True)
+    for sentence in rendered.unchecked:
+        click.echo(one_line(sentence), err=True)

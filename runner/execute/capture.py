@@ -1,0 +1,98 @@
+"""A command's output in bounded memory: its head and tail are kept, and all of it is scanned."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from runner.analysis.signatures.lines import plain
+from runner.model import Output
+
+_KEPT = 256 * 1024  # at each end
+_BLOCK = 1024 * 1024
+_OVERLAP = 16 * 1024  # the longest match that is sure to be seen across two blocks
+_SHORTEST_SECRET = 4  # striking out every "1" would ruin a log and hide nothing
+_FACT = re.compile(r"\n?repromatrix-fact (\w+) (.*)\n")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|\b(?:nan|inf)\b", re.IGNORECASE)
+_QUOTED_SOURCE = re.compile(r'File "[^\n]*", line \d+[^\n]*\n {4}[^\n]*\Z')
+
+
+class Capture:
+    def __init__(
+        self, secrets: Iterable[str] = (), expect: str | None = None, metric: str | None = None
+    ) -> None:
+        pieces = {piece for secret in secrets for piece in (secret, *secret.splitlines())}
+        self._secrets = sorted((piece for piece in pieces if len(piece) >= _SHORTEST_SECRET), key=len)[::-1]
+        self._expect = re.compile(expect, re.MULTILINE) if expect else None
+        self._metric = re.compile(metric, re.MULTILINE) if metric else None
+        self._head, self._tail, self._unscanned = bytearray(), bytearray(), bytearray()
+        self._size = 0
+        self._expected: str | None = None
+        self._value: float | None = None
+        self.facts: defaultdict[str, list[str]] = defaultdict(list)  # from the wrapper script, by kind
+
+    def write(self, data: bytes) -> None:
+        self._size += len(data)
+        room = _KEPT - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[:-_KEPT]
+        if self._expect or self._metric:
+            self._unscanned += data
+            if len(self._unscanned) >= _BLOCK:
+                self._scan_block()
+
+    def finish(self) -> Output:
+        self._scan(self._unscanned)
+        left_out = self._size - len(self._head) - len(self._tail)
+        if left_out:
+            # A secret cut in two would not be recognised, so the cut edges go too.
+            edge = len(self._secrets[0].encode()) if self._secrets else 0
+            notice = f"\n[repromatrix left out {left_out + 2 * edge:,} bytes here]\n".encode()
+            kept = self._head[: _KEPT - edge] + notice + self._tail[edge:]
+        else:
+            kept = self._head + self._tail
+        text = _decode(kept)
+        for kind, fact in _FACT.findall(text):
+            self.facts[kind].append(fact)
+        expected = None if self._expected is None else self.redact(self._expected)[:1000]
+        return Output(self.redact(_FACT.sub("", text)), expected, self._value)
+
+    def redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    def _scan_block(self) -> None:
+        """Scans whole lines where there are any, so that `^` and `$` keep their meaning."""
+        pending = self._unscanned
+        end = pending.rfind(b"\n", -_OVERLAP) + 1 or len(pending)
+        self._scan(pending[:end])
+        del pending[: pending.find(b"\n", end - 2 * _OVERLAP, end - _OVERLAP) + 1 or end - _OVERLAP]
+
+    def _scan(self, data: bytearray) -> None:
+        if not data or (self._expected is not None and not self._metric):
+            return
+        text = _decode(data)
+        if "repromatrix-fact " in text:
+            text = _FACT.sub("", text)
+        if self._expect and self._expected is None:
+            self._expected = _first_line_matching(self._expect, text)
+        for match in self._metric.finditer(text) if self._metric else ():
+            if number := _NUMBER.search(next(filter(None, match.groups()), match[0])):
+                self._value = float(number[0])
+
+
+def _decode(data: bytearray) -> str:
+    return plain(data.decode(errors="replace"))
+
+
+def _first_line_matching(pattern: re.Pattern[str], text: str) -> str | None:
+    for match in pattern.finditer(text):
+        start = match.start()
+        # A traceback quotes source, which may hold the text of an error that was never raised.
+        if not _QUOTED_SOURCE.search(text, max(start - 1000, 0), start + 1):
+            end = text.find("\n", max(match.end() - 1, start))
+            return text[max(text.rfind("\n", 0, start) + 1, start - 300) : end if end >= 0 else None]
+    return None

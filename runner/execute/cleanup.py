@@ -1,0 +1,58 @@
+"""What `clean` may remove, and when."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from functools import partial
+
+from filelock import FileLock, Timeout
+
+from runner.backends.base import Leftover
+from runner.errors import InputError
+from runner.paths import cache_folder
+
+
+@contextlib.contextmanager
+def in_use() -> Iterator[None]:
+    """Marks the cache as in use until the block ends, or the process does."""
+    path = cache_folder() / "live" / f"{os.getpid()}-{secrets.token_hex(4)}.lock"
+    lock = FileLock(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise InputError(
+            f"cannot write to the cache {cache_folder()}: {error.strerror}; $REPROMATRIX_CACHE moves it"
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+        path.unlink(missing_ok=True)
+
+
+def check_not_in_use() -> None:
+    for path in (cache_folder() / "live").glob("*.lock"):
+        try:
+            with FileLock(path, blocking=False):
+                pass
+        except Timeout:
+            process = path.name.partition("-")[0]
+            raise InputError(
+                f"repromatrix (process {process}) is using the cache; clean once it ends"
+            ) from None
+        path.unlink(missing_ok=True)
+
+
+def cached_files() -> list[Leftover]:
+    """The parts of the cache that belong to no back end."""
+    found = []
+    for name, description in (("probes", "notes on built images"), ("tools", "uv for other machines")):
+        if (folder := cache_folder() / name).is_dir():
+            size = sum(path.stat().st_size for path in folder.iterdir())
+            found.append(Leftover(description, size, partial(shutil.rmtree, folder)))
+    return found

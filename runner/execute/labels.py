@@ -1,0 +1,70 @@
+"""A label is true: what a cell promises, held against what its environment really has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from runner.catalog.spellings import canonical
+from runner.model import Cell, Environment, Labels
+
+
+def false_label(labels: Labels, environment: Environment) -> str | None:
+    return next(_false_labels(labels, environment), None)
+
+
+def resolved_values(cell: Cell, environment: Environment) -> dict[str, str]:
+    found = {
+        "python": environment.python,
+        "os": environment.os,
+        "glibc": environment.glibc,
+        "torch": environment.packages.get("torch"),
+        "cuda": environment.torch_cuda,
+        "toolkit": environment.toolkit,
+    }
+    for axis in cell:
+        if axis.startswith("pip."):
+            found[axis] = environment.packages.get(canonicalize_name(axis.removeprefix("pip.")))
+    return {axis: value for axis, value in found.items() if value}
+
+
+def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
+    for name, specifier in labels.packages.items():
+        installed = environment.packages.get(name)
+        if installed is None:
+            yield f"the label says {name}{specifier}, but it is not installed"
+        elif not _satisfies(installed, specifier):
+            yield f"the label says {name}{specifier}, but {installed} is installed"
+    for name in labels.absent:
+        if name in environment.packages:
+            yield f"the label says no {name}, but {environment.packages[name]} is installed"
+    for what, promised, found in (
+        ("Python", labels.python, environment.python),
+        ("torch with CUDA", labels.torch_cuda, environment.torch_cuda),
+        ("CUDA toolkit", labels.toolkit, environment.toolkit),
+    ):
+        if promised and not _same_release(promised, found):
+            yield f"the label says {what} {promised}, but the environment has {found or 'none'}"
+    if labels.os and environment.os and not _same_system(labels.os, environment.os):
+        yield f"the label says {labels.os}, but the environment is {environment.os}"
+
+
+def _satisfies(installed: str, specifier: str) -> bool:
+    try:
+        return not specifier or SpecifierSet(specifier).contains(Version(installed), prereleases=True)
+    except InvalidVersion:
+        return specifier.lstrip("=") == installed
+
+
+def _same_release(promised: str, found: str | None) -> bool:
+    """Equal in as many parts as both give: 3.10 and 3.10.13, but not 3.1 and 3.10."""
+    return bool(found) and all(
+        a == b for a, b in zip(promised.split("."), str(found).split("."), strict=False)
+    )
+
+
+def _same_system(promised: str, found: str) -> bool:
+    return _same_release(canonical("os", promised), canonical("os", found))

@@ -1,0 +1,74 @@
+"""`plan` and `render`: what a run would do, with nothing built."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from itertools import cycle
+from pathlib import Path
+
+from runner.analysis.analyse import analyse
+from runner.execute.session import Options, Setting
+from runner.execute.stations import Route, Router, Station, open_stations
+from runner.model import Blocked, Cell, Environment, Observation, Outcome, Placement, Recipe, Report
+from runner.plan.dockerfile import build_context, write_context
+from runner.plan.sources import site_sources
+
+
+@dataclass
+class Rendered:
+    contexts: dict[Path, list[Cell]] = field(default_factory=dict)
+    blocked: dict[Cell, Blocked] = field(default_factory=dict)
+    unchecked: dict[str, None] = field(default_factory=dict)
+
+
+def plan(setting: Setting, options: Options) -> Report:
+    cells, planner = setting.cells(), setting.planner()
+    with open_stations(setting.fleet, options.backend, allow_native=lambda: None) as stations:
+        router = Router(planner, stations)
+        turns: dict[Route, cycle[tuple[Station, Placement]]] = {}
+        observations = []
+        for cell in cells:
+            route = router.route(cell)
+            if route.blocked:
+                observations.append(Observation(cell, route.blocked.outcome, reason=route.blocked.reason))
+                continue
+            if route not in turns:
+                turns[route] = cycle(route.placements.items())
+            observations.append(_planned(cell, *next(turns[route])))
+        evidence = setting.evidence(stations, options)
+    return analyse(
+        replace(
+            evidence, command="plan", cells=cells, observations=tuple(observations), notes=planner.notes()
+        )
+    )
+
+
+def write_contexts(setting: Setting, folder: Path) -> Rendered:
+    """One build context for each distinct environment, whatever hosts there are."""
+    planner, sources = setting.planner(), site_sources(setting.fleet.site)
+    rendered = Rendered()
+    recipes: dict[Path, Recipe] = {}
+    for cell in setting.cells():
+        placed = planner.check(cell) or planner.portable(cell)
+        if isinstance(placed, Blocked):
+            rendered.blocked[cell] = placed
+            continue
+        context = folder / placed.recipe.key
+        recipes[context] = placed.recipe
+        rendered.contexts.setdefault(context, []).append(cell)
+        rendered.unchecked |= dict.fromkeys(placed.unchecked)
+    for context, recipe in recipes.items():
+        listing = "".join(f"{cell.describe()}\n" for cell in rendered.contexts[context])
+        write_context({**build_context(recipe, sources), "cells.txt": listing.encode()}, context)
+    return rendered
+
+
+def _planned(cell: Cell, station: Station, placement: Placement) -> Observation:
+    return Observation(
+        cell,
+        Outcome.NOT_RUN,
+        host=station.name,
+        resolved=placement.resolved,
+        environment=Environment(placement.recipe.key),
+        note=" ".join(placement.unchecked) or None,
+    )

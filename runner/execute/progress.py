@@ -1,0 +1,24 @@
+"""What the scheduler tells whoever is watching."""
+
+from __future__ import annotations
+
+from runner.model import Observation
+
+
+class Progress:
+    """Ignores everything. The command line has versions that print."""
+
+    def planned(self, runs: int | None) -> None:
+        """How many runs there will be, where that is known."""
+
+    def began(self, task: object, description: str, *, building: bool) -> None:
+        """A build or a run has started."""
+
+    def ended(self, task: object) -> None:
+        """That build or run is over."""
+
+    def result(self, observation: Observation) -> None:
+        """One of the planned runs has its final outcome."""
+
+    def notice(self, text: str) -> None:
+        """Something that the user should know now."""

@@ -1,0 +1,337 @@
+"""Keeps every host busy with the runs that a strategy asks for.
+
+All decisions are made on the calling thread. Builds and runs happen on others, and come back as events.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from runner.axes import is_run_time
+from runner.errors import Displaced, HostFault
+from runner.execute.cards import CardsBusy
+from runner.execute.labels import resolved_values
+from runner.execute.lanes import Lane, Ticket
+from runner.execute.load import Load
+from runner.execute.progress import Progress
+from runner.execute.records import Attempt
+from runner.execute.stations import Route, Router, Station
+from runner.execute.store import Store
+from runner.execute.worker import Assignment, Refusal, Result, Worker, observation_of
+from runner.model import Cell, Environment, Observation, Outcome, Recipe, Verdict
+from runner.search.strategy import Strategy
+
+T = TypeVar("T")
+
+_TRIES_PER_HOST = 2
+_MOST_DISPLACEMENTS = 5
+_RECONNECT_PAUSES = (0.5, 1, 2, 4, 4, 4, 4)  # long enough for an engine to restart
+_BUILD_COST = {"torch": 30.0, "other": 5.0}  # in runs
+
+
+class Scheduler:
+    def __init__(
+        self,
+        stations: Sequence[Station],
+        router: Router,
+        worker: Worker,
+        store: Store,
+        progress: Progress,
+        cancel: threading.Event,
+        jobs: int | None,
+    ) -> None:
+        self._router, self._worker, self._store = router, worker, store
+        self._progress, self._cancel = progress, cancel
+        self._loads = {station: Load.of(station, jobs) for station in stations if station.info.usable}
+        self._jobs = jobs or max(sum(load.slots for load in self._loads.values()), 1)
+        self._lanes: dict[tuple[Route, frozenset[Station]], Lane] = {}
+        self._pending: Counter[Cell] = Counter()
+        self._unanswered = 0
+        self._settled: set[Cell] = set()
+        self._build_faults: Counter[tuple[Station, str]] = Counter()
+        self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._told: set[str] = set()
+
+    def run(self, strategy: Strategy) -> None:
+        """However it ends, every build and run has stopped and cleaned up by then."""
+        self._strategy = strategy
+        with ThreadPoolExecutor(2 * self._jobs + len(self._loads)) as self._pool:
+            try:
+                while self._ask():
+                    self._dispatch()
+                    # The time limit is for cards that others are using: nothing tells when they are free.
+                    with contextlib.suppress(queue.Empty):
+                        self._events.get(timeout=0.5)()
+            finally:
+                self._cancel.set()
+
+    def cost(self, cell: Cell) -> float | None:
+        lane = Lane(self._router.route(cell), frozenset(), self._loads)
+        recipes = {load: lane.placement(load).recipe for load in lane.hosts()}
+        if not recipes:
+            return None
+        # Not `holds`: asking each engine about every candidate would cost more than it saves.
+        if any(each.key in load.environments or each.key in load.building for load, each in recipes.items()):
+            return 1.0
+        heavy = any(step.name == "torch" for recipe in recipes.values() for step in recipe.steps)
+        return _BUILD_COST["torch" if heavy else "other"]
+
+    def can_start(self, cell: Cell) -> bool:
+        lane = Lane(self._router.route(cell), frozenset(), self._loads)
+        wanted = _resources(lane.route)
+        rivals = sum(
+            runs for other, runs in self._pending.items() if wanted & _resources(self._router.route(other))
+        )
+        return rivals < sum(load.capacity(lane.placement(load)) for load in lane.hosts()) or not rivals
+
+    def _ask(self) -> bool:
+        """Takes proposals while there is room for them. False when the strategy is done."""
+        while self._unanswered < self._jobs:
+            cells = self._strategy.propose(self, list(self._pending.elements()))
+            if not cells:
+                break
+            self._pending.update(cells)
+            self._unanswered += len(cells)
+            for cell in cells:
+                self._enqueue(Ticket(cell))
+            self._close_dead_ends()
+            self._dispatch()
+        return self._unanswered > 0
+
+    def _enqueue(self, ticket: Ticket, *, first: bool = False) -> None:
+        route = self._router.route(ticket.cell)
+        if route.blocked:
+            self._settle(
+                observation_of(ticket.cell, Verdict(route.blocked.outcome, reason=route.blocked.reason))
+            )
+            return
+        key = (route, frozenset(ticket.faulted_on))
+        if key not in self._lanes:
+            self._lanes[key] = Lane(*key, self._loads)
+        tickets = self._lanes[key].tickets
+        (tickets.appendleft if first else tickets.append)(ticket)
+
+    def _close_dead_ends(self) -> None:
+        for key, lane in list(self._lanes.items()):
+            if not lane.hosts():
+                del self._lanes[key]
+                refusal, load = lane.dead_end()
+                environment = lane.environment(load)
+                for cell in (ticket.cell for ticket in lane.tickets):
+                    resolved = (
+                        resolved_values(cell, environment) if environment else lane.placement(load).resolved
+                    )
+                    observation = observation_of(cell, refusal.verdict, load.station.name)
+                    self._settle(
+                        replace(observation, log=refusal.log, environment=environment, resolved=resolved)
+                    )
+
+    def _settle(self, observation: Observation) -> None:
+        """An outcome without a run. One record tells it, however many repeats were asked for."""
+        if observation.cell not in self._settled:
+            self._settled.add(observation.cell)
+            self._store.record(Attempt(observation))
+        self._answer(observation)
+
+    def _answer(self, observation: Observation) -> None:
+        self._unanswered -= 1
+        self._pending[observation.cell] -= 1
+        if not self._pending[observation.cell]:
+            del self._pending[observation.cell]
+        self._progress.result(observation)
+        self._strategy.observe(observation)
+
+    def _dispatch(self) -> None:
+        emptied = []
+        for key, lane in self._lanes.items():
+            if not any(self._may_run(load, on_gpu=True) for load in self._loads.values()):
+                break
+            while lane.tickets and self._start_run(lane):
+                pass
+            if not lane.tickets:
+                emptied.append(key)
+            elif not any(map(self._may_build, self._loads.values())) and not self._has_cards():
+                break
+        for key in emptied:
+            del self._lanes[key]
+        for choose in (self._first_builder, self._idle_builder):
+            for lane in self._lanes.values():
+                if not any(map(self._may_build, self._loads.values())):
+                    return
+                if load := choose(lane):
+                    self._start_build(lane, load)
+
+    def _has_cards(self) -> bool:
+        return any(station.info.gpus for station in self._loads)
+
+    def _may_run(self, load: Load, *, on_gpu: bool) -> bool:
+        runs = sum(each.runs for each in self._loads.values())
+        return (
+            not load.lost and not load.is_full() and runs < self._jobs and (on_gpu or self._may_build(load))
+        )
+
+    def _may_build(self, load: Load) -> bool:
+        work = sum(each.cpu_work for each in self._loads.values())
+        return not load.lost and not load.reconnecting and load.cpu_work < load.slots and work < self._jobs
+
+    def _first_builder(self, lane: Lane) -> Load | None:
+        """A host that has the environment from an earlier run; if nobody has it, the least busy."""
+        hosts = lane.hosts()
+        holders = (
+            hosts if len(hosts) == 1 else [load for load in hosts if load.holds(lane.placement(load).recipe)]
+        )
+        able = (load for load in holders or hosts if self._may_build(load) and _lacks(load, lane))
+        return min(able, key=lambda load: (load.runs + load.cpu_work) / load.slots, default=None)
+
+    def _idle_builder(self, lane: Lane) -> Load | None:
+        """A host with nothing to do makes its own copy of an environment that has a queue."""
+        hosts = lane.hosts()
+        idle = [load for load in hosts if not load.runs and not load.building and _lacks(load, lane)]
+        able = next(filter(self._may_build, idle), None)
+        if able is None:
+            return None
+        holders = (load for load in hosts if load.holds(lane.placement(load).recipe))
+        room = sum(max(load.capacity(lane.placement(load)) - load.runs, 0) for load in holders)
+        stalled = not any(load.runs or load.building for load in hosts)
+        return able if len(lane.tickets) > room or stalled else None
+
+    def _start_build(self, lane: Lane, load: Load) -> None:
+        recipe = lane.placement(load).recipe
+        load.building.add(recipe.key)
+        values = Cell(item for item in lane.tickets[0].cell.items() if not is_run_time(item[0]))
+        future = self._submit(
+            partial(self._worker.build, load.station, recipe), partial(self._built, load, recipe)
+        )
+        self._progress.began(
+            future, f"{values.describe() or 'the environment'} on {load.station.name}", building=True
+        )
+
+    def _built(self, load: Load, recipe: Recipe, future: Future[Environment | Refusal]) -> None:
+        load.building.remove(recipe.key)
+        try:
+            built = future.result()
+        except HostFault as fault:
+            built = Refusal(_fault_verdict(load, fault))
+            self._reconnect(load, fault)
+        if isinstance(built, Refusal) and built.verdict.host_fault:
+            self._strike(load)
+            self._build_faults[load.station, recipe.key] += 1
+            if self._build_faults[load.station, recipe.key] < _TRIES_PER_HOST:
+                return
+        load.environments[recipe.key] = built
+        self._close_dead_ends()
+
+    def _start_run(self, lane: Lane) -> bool:
+        for load in sorted(lane.hosts(), key=lambda load: load.runs / load.slots):
+            placement, environment = lane.placement(load), lane.environment(load)
+            if environment is None or not self._may_run(load, on_gpu=bool(placement.gpu_count)):
+                continue
+            if (gpus := load.free_cards(placement)) is not None:
+                ticket = lane.tickets.popleft()
+                work = Assignment(ticket.cell, load.station, placement, environment, gpus)
+                load.take(gpus)
+                future = self._submit(partial(self._worker.run, work), partial(self._ran, ticket, work))
+                self._progress.began(
+                    future, f"{ticket.cell.describe()} on {load.station.name}", building=False
+                )
+                return True
+        return False
+
+    def _ran(self, ticket: Ticket, work: Assignment, future: Future[Result]) -> None:
+        load = self._loads[work.station]
+        load.give_back(work.gpus)
+        try:
+            result = future.result()
+        except CardsBusy as busy:
+            load.wait_for(busy.ids)
+            self._tell(f"waiting for a GPU on {work.station.name} that something else is using")
+            self._retry(ticket)
+            return
+        except HostFault as fault:
+            result = Result(observation_of(ticket.cell, _fault_verdict(load, fault), work.station.name), True)
+            self._store.record(Attempt(result.observation))
+            if isinstance(fault, Displaced) and ticket.displaced < _MOST_DISPLACEMENTS:
+                self._retry(replace(ticket, displaced=ticket.displaced + 1))
+                return
+            self._reconnect(load, fault)
+        if not result.host_fault:
+            load.strikes = 0
+            self._answer(result.observation)
+            return
+        self._strike(load)
+        faulted_on = (*ticket.faulted_on, work.station)
+        if faulted_on.count(work.station) < _TRIES_PER_HOST:
+            self._retry(replace(ticket, faulted_on=faulted_on))
+        else:
+            self._answer(result.observation)
+
+    def _retry(self, ticket: Ticket) -> None:
+        self._enqueue(ticket, first=True)
+        self._close_dead_ends()
+
+    def _strike(self, load: Load) -> None:
+        load.strikes += 1
+        if load.is_benched and len(self._loads) > 1:
+            self._tell(
+                f"host {load.station.name} keeps failing; it now gets only cells that no other can run"
+            )
+
+    def _reconnect(self, load: Load, fault: HostFault) -> None:
+        if not load.reconnecting and not load.lost:
+            load.reconnecting = True
+            self._submit(partial(self._answers, load.station), partial(self._reconnected, load, fault))
+
+    def _answers(self, station: Station) -> bool:
+        for pause in _RECONNECT_PAUSES:
+            if self._cancel.wait(pause):
+                break
+            with contextlib.suppress(HostFault):
+                station.backend.discover()
+                return True
+        return False
+
+    def _reconnected(self, load: Load, fault: HostFault, future: Future[bool]) -> None:
+        load.reconnecting = False
+        if not future.result():
+            load.lost = f"host {load.station.name} was lost: {fault}"
+            self._tell(load.lost)
+            self._close_dead_ends()
+
+    def _submit(self, task: Callable[[], T], then: Callable[[Future[T]], None]) -> Future[T]:
+        def handle(future: Future[Any]) -> None:
+            self._progress.ended(future)
+            then(future)
+
+        future = self._pool.submit(task)
+        future.add_done_callback(lambda done: self._events.put(partial(handle, done)))
+        return future
+
+    def _tell(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self._progress.notice(text)
+
+
+def _lacks(load: Load, lane: Lane) -> bool:
+    key = lane.placement(load).recipe.key
+    return key not in load.environments and key not in load.building
+
+
+def _resources(route: Route) -> set[tuple[Station, str]]:
+    return {
+        (station, card)
+        for station, placement in route.placements.items()
+        for card in [gpu.id for gpu in placement.gpus if placement.gpu_count] or ["cpu"]
+    }
+
+
+def _fault_verdict(load: Load, fault: HostFault) -> Verdict:
+    return Verdict(Outcome.ERROR, reason=f"host {load.station.name}: {fault}", host_fault=True)

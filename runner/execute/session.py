@@ -1,0 +1,245 @@
+"""One invocation of `run`, `search` or `bisect`, from reaching the hosts to the stored report."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import secrets
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from runner import __version__
+from runner.analysis.analyse import analyse
+from runner.errors import HostFault, InputError
+from runner.execute.cleanup import in_use
+from runner.execute.progress import Progress
+from runner.execute.records import End
+from runner.execute.scheduler import Scheduler
+from runner.execute.stations import Router, Station, open_stations
+from runner.execute.store import Store, latest_folder, new_folder
+from runner.execute.worker import Worker
+from runner.model import Cell, Evidence, Fleet, Matrix, Observation, Outcome, Placement, Report, Site
+from runner.plan.dockerfile import render_dockerfile
+from runner.plan.index import Indexes
+from runner.plan.planner import Planner
+from runner.plan.ranges import expand_ranges
+from runner.plan.sources import site_sources
+from runner.plan.space import Space
+from runner.report.formats import render
+from runner.search.full import FullGrid
+from runner.search.strategy import Strategy
+from runner.spec.hosts import load_fleet
+from runner.spec.matrix import is_bundled
+
+MOST_CELLS = 100_000
+
+_RAN = (Outcome.PASS, Outcome.FAIL, Outcome.SKIP, Outcome.OTHER)
+
+
+@dataclass(frozen=True)
+class Options:
+    hosts: Path | None = None
+    backend: str | None = None
+    jobs: int | None = None
+    out: Path | None = None
+    resume: bool = False
+    rebuild: bool = False
+    env: Sequence[str] = ()
+    progress: Progress = field(default_factory=Progress)
+    confirm: Callable[[str], bool] | None = None  # asks the user a question, where there is one to ask
+
+
+class Setting:
+    """A matrix at one site: its ranges expanded, and its look-ups shared."""
+
+    def __init__(self, matrix: Matrix, hosts: Path | None) -> None:
+        self.fleet: Fleet = load_fleet(hosts)
+        self._indexes: dict[tuple[object, ...], Indexes] = {}
+        self.matrix = expand_ranges(matrix, self.indexes(self.fleet.site))
+
+    def indexes(self, site: Site) -> Indexes:
+        key = (site.index_url, site.torch_index_url, site.ca_bundle)
+        if key not in self._indexes:
+            self._indexes[key] = Indexes(site_sources(site))
+        return self._indexes[key]
+
+    def planner(self) -> Planner:
+        return Planner(self.matrix, self.indexes, self.fleet.site, secrets.token_hex(4))
+
+    def cells(self) -> tuple[Cell, ...]:
+        space = Space(self.matrix)
+        if space.size > MOST_CELLS:
+            raise InputError(
+                f"the matrix has {space.size:,} cells, and at most {MOST_CELLS:,} can be listed; "
+                "narrow it with --only, or use `repromatrix search`, which needs few of them",
+                self.matrix.path,
+            )
+        if not space.size:
+            raise InputError(
+                "no cell is left after `exclude` and --only; loosen one of them", self.matrix.path
+            )
+        return tuple(space.cells())
+
+    def evidence(self, stations: Sequence[Station], options: Options) -> Evidence:
+        """All that is known before any cell has run."""
+        matrix = self.matrix
+        flags = [*matrix.flags, *(word for name in options.env for word in ("--env", name))]
+        flags += ["--hosts", str(options.hosts)] if options.hosts else []
+        flags += ["--backend", options.backend] if options.backend else []
+        return Evidence(
+            name=matrix.name,
+            axes=Space(matrix).axes,
+            exclude=matrix.exclude,
+            matrix=matrix.argument,
+            flags=tuple(flags),
+            expect=matrix.expect,
+            metric=matrix.metric,
+            repeat=matrix.repeat,
+            hosts=tuple(station.info for station in stations),
+            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            version=__version__,
+        )
+
+
+def run_grid(setting: Setting, options: Options) -> Report:
+    cells = setting.cells()
+    return execute(setting, options, FullGrid(cells, setting.matrix.repeat), "run", cells=cells)
+
+
+def execute(
+    setting: Setting,
+    options: Options,
+    strategy: Strategy,
+    command: Literal["run", "search", "bisect"],
+    *,
+    cells: tuple[Cell, ...] = (),
+    steady: bool = False,
+) -> Report:
+    """On Ctrl-C, stops everything and returns a report that is marked as interrupted."""
+    matrix, progress, cancel = setting.matrix, options.progress, threading.Event()
+    passed = passed_variables(options.env)
+    with (
+        working_stations(setting, options) as stations,
+        contextlib.closing(_open_store(matrix, options)) as store,
+    ):
+        evidence = replace(setting.evidence(stations, options), command=command, cells=cells, steady=steady)
+        store.start(evidence, _reproducer_digest(matrix))
+        planner = setting.planner()
+        router = Router(planner, stations)
+        worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
+        scheduler = Scheduler(stations, router, worker, store, progress, cancel, options.jobs)
+        interrupted = False
+        try:
+            _recover(stations, store.run_id)
+            for observation in _finished(store, Space(matrix), evidence, rebuild=options.rebuild):
+                strategy.observe(observation)
+            progress.planned(len(strategy.remaining()) if isinstance(strategy, FullGrid) else None)
+            scheduler.run(strategy)
+        except KeyboardInterrupt:
+            interrupted = True
+        store.end(End(interrupted, strategy.summary(), planner.notes()))
+        runnable = None if cells else cache(lambda cell: scheduler.cost(cell) is not None)
+        report = analyse(store.run.evidence(), runnable)
+        store.replace("results.json", render(report, "json"))
+        store.replace("report.md", render(report, "md"))
+        _keep_dockerfiles(store, planner, router)
+        progress.notice(f"the report, results and logs are in {store.folder}")
+        return report
+
+
+@contextlib.contextmanager
+def working_stations(setting: Setting, options: Options) -> Iterator[list[Station]]:
+    def allow_native() -> None:
+        path = setting.matrix.path
+        if path and is_bundled(path):
+            options.progress.notice(
+                "no Docker engine answered, so this example runs natively, in uv environments"
+            )
+            return
+        risk = f"No Docker engine answered, so {setting.matrix.name} would run directly on this machine"
+        if not (options.confirm and options.confirm(f"{risk}, as you. Go on?")):
+            raise InputError(f"{risk}. If you trust it, add `--backend native`; otherwise start Docker")
+
+    with in_use(), open_stations(setting.fleet, options.backend, allow_native) as stations:
+        for station in stations:
+            for problem in station.info.problems:
+                options.progress.notice(f"host {station.name}: {problem.what}; {problem.fix}")
+        yield stations
+
+
+def passed_variables(names: Sequence[str]) -> dict[str, str]:
+    for name in names:
+        if "=" in name:
+            name = name.partition("=")[0]
+            raise InputError(f"--env takes a name without a value: export {name}, then use --env {name}")
+        if name not in os.environ:
+            raise InputError(f"--env {name}: no such variable is set; export it first")
+    return {name: os.environ[name] for name in names}
+
+
+def _open_store(matrix: Matrix, options: Options) -> Store:
+    folder = options.out or (latest_folder(matrix.name) if options.resume else None)
+    store = Store(folder or new_folder(matrix.name), resume=options.resume)
+    if options.resume and store.earlier is None:
+        options.progress.notice("there is no run to resume, so this is a new one")
+    if store.earlier and store.earlier.start.reproducer != _reproducer_digest(matrix):
+        store.close()
+        raise InputError(
+            f"the run in {store.folder} had another command, files or packages, so its results do not hold "
+            "for this matrix; leave out --resume"
+        )
+    return store
+
+
+def _reproducer_digest(matrix: Matrix) -> str:
+    """What results depend on beyond their cell. Stored runs are compared by it: never change its form."""
+    scripts = [(script.linux, script.windows) for script in (matrix.run, matrix.setup) if script]
+    metric = matrix.metric and (matrix.metric.pattern, matrix.metric.min, matrix.metric.max)
+    files = [
+        (name, hashlib.sha256(path.read_bytes()).hexdigest()) for name, path in sorted(matrix.files.items())
+    ]
+    parts = (
+        scripts, matrix.expect, metric, files, matrix.packages, matrix.apt, sorted(matrix.env.items()),
+        sorted(matrix.axes), matrix.flavor, matrix.gpus, matrix.memory, matrix.shm, matrix.offline,
+    )  # fmt: skip
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _recover(stations: Sequence[Station], run_id: str) -> None:
+    for station in stations:
+        if station.info.usable:
+            with contextlib.suppress(HostFault):  # its first job will tell of it
+                station.backend.recover(run_id)
+
+
+def _finished(store: Store, space: Space, run: Evidence, *, rebuild: bool) -> Iterator[Observation]:
+    """What --resume does not do again. Errors and missing hosts may have been mended, so those are."""
+    for observation in (attempt.observation for attempt in store.run.attempts):
+        if observation.cell not in space:
+            continue
+        if observation.outcome in _RAN:
+            yield observation
+        elif observation.outcome is Outcome.UNBUILDABLE and not rebuild:
+            yield from [observation] * (run.repeat if run.command == "run" else 1)
+
+
+def _keep_dockerfiles(store: Store, planner: Planner, router: Router) -> None:
+    """For a cell that ran without a container, the Dockerfile that would make its like."""
+    seen = set()
+    for observation in (attempt.observation for attempt in store.run.attempts):
+        route = router.route(observation.cell)
+        station = next((each for each in route.placements if each.name == observation.host), None)
+        if station is None or (route, station) in seen:
+            continue
+        seen.add((route, station))
+        placed = route.placements[station]
+        portable = placed if placed.recipe.base_image else planner.portable(observation.cell)
+        if isinstance(portable, Placement):
+            dockerfile = render_dockerfile(portable.recipe, station.sources)
+            store.write(f"dockerfiles/{placed.recipe.key}/Dockerfile", dockerfile.encode())

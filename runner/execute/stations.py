@@ -1,0 +1,145 @@
+"""The hosts of one invocation: choosing them, reaching them, and fitting cells to them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from runner.axes import is_run_time
+from runner.backends import open_backend
+from runner.backends.base import Backend
+from runner.errors import HostFault, InputError
+from runner.model import Blocked, Cell, Fleet, Host, HostInfo, Outcome, Placement, Problem, Sources
+from runner.plan.planner import Planner
+from runner.plan.sources import site_sources
+
+_FIXES = {
+    "docker": "start the engine or mend its address in the hosts file; `--backend native` needs no engine",
+    "native": "check that ssh logs in there without asking anything, and that Python is installed",
+    "slurm": "check that `sinfo` works on the login node",
+    "kubernetes": "check that `kubectl get nodes` works with this context",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Station:
+    """A host with its back end open."""
+
+    host: Host
+    backend: Backend
+    info: HostInfo
+    sources: Sources
+
+    @property
+    def name(self) -> str:
+        return self.host.name
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """Where cells can run that differ only in run-time axes, or why they cannot."""
+
+    placements: Mapping[Station, Placement] = field(default_factory=dict)
+    blocked: Blocked | None = None
+
+
+@contextlib.contextmanager
+def open_stations(
+    fleet: Fleet, backend: str | None, allow_native: Callable[[], None]
+) -> Iterator[list[Station]]:
+    """`allow_native` is called before falling back to this machine without containers. It may raise."""
+    hosts = [host for host in fleet.hosts if backend in (None, host.kind)]
+    if hosts:
+        with ThreadPoolExecutor(len(hosts)) as pool:
+            stations = list(pool.map(_open, hosts))
+    else:
+        stations = [_this_machine(fleet, backend, allow_native)]
+    try:
+        yield stations
+    finally:
+        for station in stations:
+            station.backend.close()
+
+
+@contextlib.contextmanager
+def every_station(fleet: Fleet, backend: str | None) -> Iterator[list[Station]]:
+    """Wherever a run may have left something: `--backend native` uses this machine under any hosts file."""
+    with open_stations(fleet, backend, allow_native=lambda: None) as stations:
+        if backend or any((each.host.kind, each.host.address) == ("native", "local") for each in stations):
+            yield stations
+            return
+        with open_stations(Fleet(site=fleet.site), "native", allow_native=lambda: None) as here:
+            yield stations + here
+
+
+def _this_machine(fleet: Fleet, backend: str | None, allow_native: Callable[[], None]) -> Station:
+    if backend != "native":
+        station = _open(Host("local", "docker", "local", fleet.site))
+        if station.info.usable or backend == "docker":
+            return station
+        station.backend.close()
+        allow_native()
+    return _open(Host("local", "native", "local", fleet.site))
+
+
+def _open(host: Host) -> Station:
+    sources = site_sources(host.site)
+    if sources.ca_bundle and not sources.ca_bundle.is_file():
+        raise InputError(f"host {host.name}: ca_bundle {sources.ca_bundle} is not a file; name a PEM bundle")
+    backend = open_backend(host, sources)
+    try:
+        info = backend.discover()
+    except HostFault as fault:
+        problem = Problem(str(fault), _FIXES[host.kind])
+        info = HostInfo(host.name, host.kind, host.kind != "native", problems=(problem,), usable=False)
+    return Station(host, backend, info, sources)
+
+
+class Router:
+    def __init__(self, planner: Planner, stations: Sequence[Station]) -> None:
+        self._planner, self._stations = planner, stations
+        self._routes: dict[tuple[tuple[str, str], ...], Route] = {}
+
+    def route(self, cell: Cell) -> Route:
+        key = tuple(item for item in cell.items() if not is_run_time(item[0]))
+        if key not in self._routes:
+            self._routes[key] = self._find(cell)
+        return self._routes[key]
+
+    def _find(self, cell: Cell) -> Route:
+        if blocked := self._planner.check(cell):
+            return Route(blocked=blocked)
+        placements, refusals = {}, []
+        for station in self._stations:
+            if not station.info.usable:
+                refusals += _ailing(station, cell)
+                continue
+            placed = self._planner.place(cell, station.info, station.host.site)
+            if isinstance(placed, Placement):
+                placements[station] = placed
+                continue
+            # With a broken driver the host shows no cards, which is not the same as having none.
+            if _wants_gpu(cell) and not station.info.gpus:
+                refusals += _ailing(station, cell)
+            refusals.append(placed)
+        return Route(placements) if placements else Route(blocked=most_telling(refusals, cell))
+
+
+def most_telling(refusals: Sequence[Blocked], cell: Cell) -> Blocked:
+    """A host that fits but cannot do it says more than one that does not fit."""
+    nobody = Blocked(Outcome.NO_HOST, f"no host is named {cell.get('host')}")
+    order = (Outcome.UNSUPPORTED, Outcome.UNBUILDABLE, Outcome.ERROR, Outcome.NO_HOST)
+    return min(refusals, key=lambda blocked: order.index(blocked.outcome), default=nobody)
+
+
+def _ailing(station: Station, cell: Cell) -> list[Blocked]:
+    if cell.get("host", station.name) != station.name:
+        return []
+    return [Blocked(Outcome.ERROR, f"host {station.name}: {each.what}") for each in station.info.problems[:1]]
+
+
+def _wants_gpu(cell: Cell) -> bool:
+    default = "any" if cell.keys() & {"driver", "gpus"} or cell.get("cuda", "cpu") != "cpu" else "none"
+    return cell.get("gpu", default).lower() not in ("none", "cpu")

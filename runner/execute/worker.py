@@ -1,0 +1,217 @@
+"""The two things that happen on a host, building and running, each turned into a result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from threading import Event
+
+from runner.analysis.outcomes import judge, judge_build
+from runner.backends.base import Job
+from runner.errors import BuildFailed, Cancelled, NoHost, Unsupported
+from runner.execute import gpu_check
+from runner.execute.capture import Capture
+from runner.execute.cards import lease
+from runner.execute.gpu_check import GpuCheck
+from runner.execute.labels import resolved_values
+from runner.execute.records import Attempt
+from runner.execute.stations import Station
+from runner.execute.store import Store
+from runner.model import Cell, Environment, Gpu, Matrix, Observation, Outcome, Placement, Recipe, Verdict
+from runner.spec.values import parse_size
+
+_TAIL = 4000
+# Without these a segfault is silent, and a killed process loses what it printed.
+_DEFAULT_VARIABLES = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
+_SEEN_BY_CUDA = ("CUDA_", "NVIDIA_", "LD_", "PATH", "PYTHONPATH")
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a host has no environment for a recipe."""
+
+    verdict: Verdict
+    log: str | None = None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    cell: Cell
+    station: Station
+    placement: Placement
+    environment: Environment
+    gpus: tuple[Gpu, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    observation: Observation
+    host_fault: bool = False
+
+
+def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str, str]) -> Job:
+    variables: dict[str, str | None] = {**_DEFAULT_VARIABLES, **matrix.env}
+    for axis, value in work.cell.items():
+        if axis.startswith(("env.", "arg.")):
+            variables[axis[4:]] = None if axis.startswith("env.") and value == "unset" else value
+    return Job(
+        run_id=run_id,
+        name=f"rm-{run_id}-{work.cell.key}",
+        recipe=work.placement.recipe,
+        environment=work.environment,
+        script=matrix.run.on(work.station.info.platform) or "",
+        variables=variables,
+        # A cell's label wins over a variable passed with --env.
+        secrets={name: value for name, value in secrets.items() if f"env.{name}" not in work.cell},
+        gpus=work.gpus,
+        timeout=matrix.timeout,
+        memory=matrix.memory,
+        shm=parse_size(work.cell["shm"]) if "shm" in work.cell else matrix.shm,
+        offline=matrix.offline,
+    )
+
+
+class Worker:
+    """Called from many threads. `HostFault`, `CardsBusy` and `Cancelled` are left to the scheduler."""
+
+    def __init__(
+        self, matrix: Matrix, store: Store, secrets: Mapping[str, str], cancel: Event, *, rebuild: bool
+    ) -> None:
+        self._matrix, self._store, self._secrets, self._cancel = matrix, store, secrets, cancel
+        self._rebuild = rebuild
+        self._checked: dict[object, GpuCheck] = {}
+
+    def build(self, station: Station, recipe: Recipe) -> Environment | Refusal:
+        capture = Capture(station.sources.secrets)
+        try:
+            try:
+                return station.backend.build(recipe, capture.write, self._cancel, rebuild=self._rebuild)
+            finally:
+                text = capture.finish().text
+                name = f"logs/build-{recipe.key}-{_slug(station.name)}.log"
+                log = self._store.write(name, text.encode()) if text else None
+        except (BuildFailed, Unsupported, NoHost) as error:
+            return Refusal(_refused(error, capture), log)
+
+    def run(self, work: Assignment) -> Result:
+        """Runs the cell once and records it, before anyone else hears of it."""
+        station = work.station
+        with lease(() if station.info.queues else work.gpus, station.backend.busy_gpus):
+            number = self._store.next_number(work.cell)
+            job = job_for(self._matrix, work, self._store.run_id, self._secrets)
+            job = replace(job, name=f"{job.name}-{number}")
+            capture = self._capture(station)
+            log = f"logs/{_slug('-'.join(work.cell.values()))}-{work.cell.key[:8]}-{number}.log"
+            try:
+                attempt, verdict = self._attempt(work, job, capture, log)
+            except (BuildFailed, Unsupported, NoHost) as error:
+                verdict = _refused(error, capture)
+                attempt = Attempt(observation_of(work.cell, verdict, station.name))
+            except Cancelled:
+                self._store.write(log, capture.finish().text.encode())  # what a hang had printed
+                raise
+        self._store.record(replace(attempt, number=number))
+        return Result(attempt.observation, verdict.host_fault)
+
+    def _attempt(self, work: Assignment, job: Job, capture: Capture, log: str) -> tuple[Attempt, Verdict]:
+        info = work.station.info
+        check = self._check_gpu(work, job) if work.gpus and not info.queues else GpuCheck()
+        if check.problem:
+            verdict = Verdict(Outcome.ERROR, reason=check.problem, host_fault=check.host_fault)
+            return Attempt(observation_of(work.cell, verdict, work.station.name)), verdict
+        tracing = bool(work.gpus) and info.platform == "linux"
+        job = gpu_check.traced(job) if tracing else job
+        job = gpu_check.checked_first(job, info.platform) if work.gpus and info.queues else job
+
+        completion = work.station.backend.run(job, capture.write, self._cancel)
+        output = capture.finish()
+        self._store.write(log, output.text.encode())
+        if work.gpus and info.queues:
+            check = _read_check(capture, job, work)
+        libraries = tuple(capture.facts["library"])
+        judged = judge(
+            completion, output, expect=self._matrix.expect, metric=self._matrix.metric, on_gpu=bool(work.gpus)
+        )
+        verdict = _overruled(judged, check, libraries if tracing else None) or judged
+        observation = replace(
+            observation_of(work.cell, verdict, work.station.name),
+            metric=output.metric,
+            resolved={
+                **work.placement.resolved,
+                **resolved_values(work.cell, work.environment),
+                **check.resolved,
+                **({"node": completion.node} if completion.node else {}),
+            },
+            environment=work.environment,
+            libraries=libraries,
+            seconds=round(completion.seconds, 3),
+            log=log,
+            log_tail=output.text[-_TAIL:] or None,
+        )
+        raw = completion if verdict is judged else None
+        return Attempt(observation, completion=raw, expected=output.expected, on_gpu=bool(work.gpus)), verdict
+
+    def _check_gpu(self, work: Assignment, job: Job) -> GpuCheck:
+        """Importing torch takes seconds, so a check that passed stands for later runs just like it."""
+        variables = sorted(item for item in job.variables.items() if item[0].startswith(_SEEN_BY_CUDA))
+        key = (work.station, work.environment.key, work.placement.labels.torch_cuda, work.gpus, *variables)
+        if key in self._checked:
+            return self._checked[key]
+        capture = self._capture(work.station)
+        probe = gpu_check.check_job(job, work.station.info.platform)
+        work.station.backend.run(replace(probe, name=f"{job.name}-gpu"), capture.write, self._cancel)
+        capture.finish()
+        check = _read_check(capture, job, work)
+        if not check.problem:
+            self._checked[key] = check
+        return check
+
+    def _capture(self, station: Station) -> Capture:
+        metric = self._matrix.metric
+        secrets = (*station.sources.secrets, *self._secrets.values())
+        return Capture(secrets, self._matrix.expect, metric.pattern if metric else None)
+
+
+def observation_of(cell: Cell, verdict: Verdict, host: str | None = None) -> Observation:
+    return Observation(
+        cell,
+        verdict.outcome,
+        runs=int(verdict.outcome.is_evidence),
+        failures=int(verdict.outcome is Outcome.FAIL),
+        signature=verdict.signature,
+        reason=verdict.reason,
+        excerpt=verdict.excerpt,
+        host=host,
+    )
+
+
+def _read_check(capture: Capture, job: Job, work: Assignment) -> GpuCheck:
+    by_uuid = not work.station.info.queues
+    return gpu_check.read_check(
+        capture.facts, job, work.cell.get("gpu"), work.placement.labels, by_uuid=by_uuid
+    )
+
+
+def _overruled(verdict: Verdict, check: GpuCheck, libraries: Sequence[str] | None) -> Verdict | None:
+    if check.problem:
+        return Verdict(Outcome.ERROR, reason=check.problem, host_fault=check.host_fault)
+    watched = check.saw_cuda_driver and libraries is not None
+    if (
+        verdict.outcome is Outcome.PASS
+        and watched
+        and not any("/libcuda.so" in each for each in libraries or ())
+    ):
+        return Verdict(Outcome.ERROR, reason="exited 0 without loading the CUDA driver, so it ran on the CPU")
+    return None
+
+
+def _refused(error: Exception, capture: Capture) -> Verdict:
+    if isinstance(error, BuildFailed):
+        return judge_build(error.step, capture.redact(error.output))
+    outcome = Outcome.UNSUPPORTED if isinstance(error, Unsupported) else Outcome.NO_HOST
+    return Verdict(outcome, reason=capture.redact(str(error)))
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", text).strip(".-")[:60] or "cell"
