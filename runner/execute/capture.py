@@ -85,7 +85,7 @@ class Capture:
 
 
 def _decode(data: bytearray) -> str:
-    return plain(data.decode(errors="replace"))
+    return plain(data.decode(errors="replace").replace("\r\n", "\n"))
 
 
 def _first_line_matching(pattern: re.Pattern[str], text: str) -> str | None:

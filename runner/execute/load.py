@@ -50,8 +50,9 @@ class Load:
     def is_benched(self) -> bool:
         return self.strikes >= _STRIKES
 
-    def is_full(self) -> bool:
-        return self.reconnecting or self.runs >= self.slots
+    @property
+    def is_up(self) -> bool:
+        return not self.reconnecting and not self.lost
 
     def holds(self, recipe: Recipe) -> bool:
         """Whether the environment is here, or on its way."""
@@ -60,7 +61,7 @@ class Load:
             return not isinstance(self.environments.get(key), Refusal)
         if key not in self._cached:
             try:
-                self._cached[key] = not self.reconnecting and self.station.backend.has(recipe)
+                self._cached[key] = self.is_up and self.station.backend.has(recipe)
             except HostFault:
                 self._cached[key] = False  # the first real work sent there will tell of it
         return self._cached[key]
@@ -71,16 +72,25 @@ class Load:
             return self.slots
         return min(self.slots, len(placement.gpus) // placement.gpu_count)
 
+    def spare_capacity(self, placement: Placement) -> int:
+        slots = self.slots - self.runs if self.is_up else 0
+        if not placement.gpu_count or self.station.info.queues:
+            return slots
+        return min(slots, len(self._free(placement)) // placement.gpu_count)
+
     def free_cards(self, placement: Placement) -> tuple[Gpu, ...] | None:
         if self.station.info.queues:
             return placement.gpus[:1] * placement.gpu_count
+        free = self._free(placement)
+        return tuple(free[: placement.gpu_count]) if len(free) >= placement.gpu_count else None
+
+    def _free(self, placement: Placement) -> list[Gpu]:
         now = time.monotonic()
-        free = [
+        return [
             gpu
             for gpu in placement.gpus
             if gpu.id not in self._held and self._busy_until.get(gpu.id, 0) <= now
         ]
-        return tuple(free[: placement.gpu_count]) if len(free) >= placement.gpu_count else None
 
     def take(self, gpus: tuple[Gpu, ...]) -> None:
         self.gpu_runs += bool(gpus)

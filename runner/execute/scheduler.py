@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from runner.axes import is_run_time
 from runner.errors import Displaced, HostFault
 from runner.execute.cards import CardsBusy
+from runner.execute.dispatch import Dispatcher
 from runner.execute.labels import resolved_values
 from runner.execute.lanes import Lane, Ticket
 from runner.execute.load import Load
@@ -26,7 +27,7 @@ from runner.execute.records import Attempt
 from runner.execute.stations import Route, Router, Station
 from runner.execute.store import Store
 from runner.execute.worker import Assignment, Refusal, Result, Worker, observation_of
-from runner.model import Cell, Environment, Observation, Outcome, Recipe, Verdict
+from runner.model import Cell, Environment, Gpu, Observation, Outcome, Recipe, Verdict
 from runner.search.strategy import Strategy
 
 T = TypeVar("T")
@@ -50,8 +51,8 @@ class Scheduler:
     ) -> None:
         self._router, self._worker, self._store = router, worker, store
         self._progress, self._cancel = progress, cancel
-        self._loads = {station: Load.of(station, jobs) for station in stations if station.info.usable}
-        self._jobs = jobs or max(sum(load.slots for load in self._loads.values()), 1)
+        self._dispatcher = Dispatcher(stations, jobs)
+        self._loads, self._jobs = self._dispatcher.loads, self._dispatcher.jobs
         self._lanes: dict[tuple[Route, frozenset[Station]], Lane] = {}
         self._pending: Counter[Cell] = Counter()
         self._unanswered = 0
@@ -150,58 +151,15 @@ class Scheduler:
         self._strategy.observe(observation)
 
     def _dispatch(self) -> None:
-        emptied = []
-        for key, lane in self._lanes.items():
-            if not any(self._may_run(load, on_gpu=True) for load in self._loads.values()):
-                break
-            while lane.tickets and self._start_run(lane):
-                pass
+        used = set()
+        for lane, load, gpus in self._dispatcher.runs(self._lanes.values()):
+            self._start_run(lane, load, gpus)
+            used.add(lane)
+        for lane in used:
             if not lane.tickets:
-                emptied.append(key)
-            elif not any(map(self._may_build, self._loads.values())) and not self._has_cards():
-                break
-        for key in emptied:
-            del self._lanes[key]
-        for choose in (self._first_builder, self._idle_builder):
-            for lane in self._lanes.values():
-                if not any(map(self._may_build, self._loads.values())):
-                    return
-                if load := choose(lane):
-                    self._start_build(lane, load)
-
-    def _has_cards(self) -> bool:
-        return any(station.info.gpus for station in self._loads)
-
-    def _may_run(self, load: Load, *, on_gpu: bool) -> bool:
-        runs = sum(each.runs for each in self._loads.values())
-        return (
-            not load.lost and not load.is_full() and runs < self._jobs and (on_gpu or self._may_build(load))
-        )
-
-    def _may_build(self, load: Load) -> bool:
-        work = sum(each.cpu_work for each in self._loads.values())
-        return not load.lost and not load.reconnecting and load.cpu_work < load.slots and work < self._jobs
-
-    def _first_builder(self, lane: Lane) -> Load | None:
-        """A host that has the environment from an earlier run; if nobody has it, the least busy."""
-        hosts = lane.hosts()
-        holders = (
-            hosts if len(hosts) == 1 else [load for load in hosts if load.holds(lane.placement(load).recipe)]
-        )
-        able = (load for load in holders or hosts if self._may_build(load) and _lacks(load, lane))
-        return min(able, key=lambda load: (load.runs + load.cpu_work) / load.slots, default=None)
-
-    def _idle_builder(self, lane: Lane) -> Load | None:
-        """A host with nothing to do makes its own copy of an environment that has a queue."""
-        hosts = lane.hosts()
-        idle = [load for load in hosts if not load.runs and not load.building and _lacks(load, lane)]
-        able = next(filter(self._may_build, idle), None)
-        if able is None:
-            return None
-        holders = (load for load in hosts if load.holds(lane.placement(load).recipe))
-        room = sum(max(load.capacity(lane.placement(load)) - load.runs, 0) for load in holders)
-        stalled = not any(load.runs or load.building for load in hosts)
-        return able if len(lane.tickets) > room or stalled else None
+                del self._lanes[lane.route, lane.avoid]
+        for lane, load in self._dispatcher.builds(self._lanes.values()):
+            self._start_build(lane, load)
 
     def _start_build(self, lane: Lane, load: Load) -> None:
         recipe = lane.placement(load).recipe
@@ -229,21 +187,13 @@ class Scheduler:
         load.environments[recipe.key] = built
         self._close_dead_ends()
 
-    def _start_run(self, lane: Lane) -> bool:
-        for load in sorted(lane.hosts(), key=lambda load: load.runs / load.slots):
-            placement, environment = lane.placement(load), lane.environment(load)
-            if environment is None or not self._may_run(load, on_gpu=bool(placement.gpu_count)):
-                continue
-            if (gpus := load.free_cards(placement)) is not None:
-                ticket = lane.tickets.popleft()
-                work = Assignment(ticket.cell, load.station, placement, environment, gpus)
-                load.take(gpus)
-                future = self._submit(partial(self._worker.run, work), partial(self._ran, ticket, work))
-                self._progress.began(
-                    future, f"{ticket.cell.describe()} on {load.station.name}", building=False
-                )
-                return True
-        return False
+    def _start_run(self, lane: Lane, load: Load, gpus: tuple[Gpu, ...]) -> None:
+        ticket, environment = lane.tickets.popleft(), lane.environment(load)
+        assert environment is not None
+        work = Assignment(ticket.cell, load.station, lane.placement(load), environment, gpus)
+        load.take(gpus)
+        future = self._submit(partial(self._worker.run, work), partial(self._ran, ticket, work))
+        self._progress.began(future, f"{ticket.cell.describe()} on {load.station.name}", building=False)
 
     def _ran(self, ticket: Ticket, work: Assignment, future: Future[Result]) -> None:
         load = self._loads[work.station]
@@ -285,7 +235,7 @@ class Scheduler:
             )
 
     def _reconnect(self, load: Load, fault: HostFault) -> None:
-        if not load.reconnecting and not load.lost:
+        if load.is_up:
             load.reconnecting = True
             self._submit(partial(self._answers, load.station), partial(self._reconnected, load, fault))
 
@@ -318,11 +268,6 @@ class Scheduler:
         if text not in self._told:
             self._told.add(text)
             self._progress.notice(text)
-
-
-def _lacks(load: Load, lane: Lane) -> bool:
-    key = lane.placement(load).recipe.key
-    return key not in load.environments and key not in load.building
 
 
 def _resources(route: Route) -> set[tuple[Station, str]]:
