@@ -83,7 +83,8 @@ GPU_MEMORY = _fault(
     r"(?:CUDA|HIP)(?: error:| failure)?(?: \d+)? '?out of memory|cuda runtime error \(2\)",
     r"CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation|\[CUDA\]: out of memory",
     r"CU[A-Z]+_(?:STATUS_)?ALLOC_FAILED|CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
-    r"(?:torch|cuda)[\w.]{0,20}\.OutOfMemoryError|RESOURCE_EXHAUSTED: Out of memory|OOM when allocating tensor",
+    r"(?:torch|cuda)[\w.]{0,20}\.OutOfMemoryError",
+    r"RESOURCE_EXHAUSTED: Out of memory|OOM when allocating tensor",
     retry=False,
 )
 MEMORY = _fault(
@@ -102,14 +103,45 @@ NETWORK = _fault(
     r"nodename nor servname provided|Could not resolve (?:host|proxy)|NameResolutionError|\bdns error",
     r"Network is unreachable|No route to host",
     r"The (?:read|handshake) operation timed out",
-    r"ConnectionPool\(host='(?!localhost|127\.)[^']{1,100}', port=\d+\): (?:Read timed out|Max retries exceeded)",
+    r"ConnectionPool\(host='(?!localhost|127\.)[^']{1,100}', port=\d+\): Read timed out",
+    r"Connection to (?!localhost|127\.)\S{1,100} timed out",
 )
 CPU_FALLBACK = _fault(
     "ran without the GPU",
     r"(?:falling|fall(?:s)?|fell) ?back (?:to|on) (?:the )?cpu",
-    r"Failed to create (?:CUDA|Tensorrt)ExecutionProvider|'CUDAExecutionProvider' is not in available provider",
+    r"Failed to create (?:CUDA|Tensorrt)ExecutionProvider",
+    r"'CUDAExecutionProvider' is not in available provider",
     r"failed call to cuInit|Skipping registering GPU devices|GPU will not be used",
     r"No visible GPU is found, setting device to CPU",
+    retry=False,
+)
+
+# While a run may provoke these on purpose, a build never does.
+CERTIFICATE = _fault(
+    "certificate not trusted (set ca_bundle in the hosts file)",
+    r"invalid peer certificate|certificate verif(?:y|ication) failed|SSL certificate problem",
+    r"x509: certificate|certificate is NOT trusted",
+)
+INDEX_DOWN = _fault(
+    "network failure",
+    r"Connection (?:refused|reset|timed out|failed|aborted|closed before)|actively refused it",
+    r"operation timed out|network timeout|i/o timeout|Read timed out|handshake timeout|Timeout was reached",
+    r"(?:Could not|Couldn't|Unable to|Failed to) connect to|Cannot initiate the connection|tunnel error",
+    r"error sending request|error decoding response body|request or response body error|IncompleteRead",
+    r"HTTP status server error|too many 5\d\d error|5\d\d Server Error|(?:HTTP error|returned error:) 5\d\d",
+    r"\b(?:50[0234] +(?:Internal|Bad Gateway|Service|Gateway)|408 Request|429 +Too Many)|toomanyrequests",
+    r"Failed to download metadata for repo|Hash Sum mismatch|ProxyError|network was disabled",
+    r"Network connectivity is disabled|context deadline exceeded",
+)
+REFUSED = _fault(
+    "access refused",
+    r"\b(?:401 +Unauthorized|403 +Forbidden|407 +Proxy)|(?:40[13] Client|HTTP) Error(?:: [UF]| 40[13])",
+    r"returned error: 40[137]|Authentication failed for|could not read Username",
+    retry=False,
+)
+BUILD_KILLED = _fault(
+    "killed, most often for running out of memory",
+    r"(?:^|\d +)Killed(?:$|  )|signal: 9 \(SIGKILL\)",
     retry=False,
 )
 
@@ -126,6 +158,6 @@ def find_fault(texts: Sequence[str], faults: Iterable[Fault] = RUN_FAULTS) -> Si
     return None
 
 
-def quote(line: str) -> str:
+def quote(line: str, limit: int = _LONGEST_QUOTE) -> str:
     """A line of output, fit for a one-line reason."""
-    return shorten(scrub(" ".join(line.split())), _LONGEST_QUOTE)
+    return shorten(scrub(" ".join(line.split())), limit)

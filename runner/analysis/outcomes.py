@@ -9,15 +9,9 @@ from collections.abc import Sequence
 from runner.analysis import faults
 from runner.analysis.outcomes_build import judge_build
 from runner.analysis.signatures import exits
+from runner.analysis.signatures.excerpts import tail_excerpt
 from runner.analysis.signatures.expected import expected_failure
-from runner.analysis.signatures.failure import (
-    TIMEOUT,
-    Failure,
-    find_failure,
-    line_failure,
-    stated_failure,
-    tail_excerpt,
-)
+from runner.analysis.signatures.failure import TIMEOUT, Failure, find_failure, line_failure, stated_failure
 from runner.analysis.signatures.lines import Line, Role, read_lines, said
 from runner.analysis.signatures.summaries import nothing_tested
 from runner.model import Completion, Metric, Outcome, Output, Verdict
@@ -111,7 +105,7 @@ def _judge_failure(completion: Completion, output: Output, expect: str | None, o
     failure = find_failure(lines, completion.exit_code, timed_out=timed_out)
     if completion.out_of_memory:
         failure = Failure(faults.MEMORY.name, failure.excerpt, failure.words)
-    sighting = faults.find_fault(said(lines), [faults.HARDWARE]) or faults.find_fault(failure.words)
+    sighting = _fault_behind(failure, lines, on_gpu)
     if expect is not None:
         closing = _closing_lines(completion, failure, sighting)
         if bug := expected_failure(expect, lines, failure, closing, output.expected):
@@ -127,6 +121,13 @@ def _judge_failure(completion: Completion, output: Output, expect: str | None, o
         reason = f"failed, but not as expected: {failure.signature}"
         return Verdict(Outcome.OTHER, failure.signature, reason, failure.excerpt)
     return Verdict(Outcome.FAIL, failure.signature, excerpt=failure.excerpt)
+
+
+def _fault_behind(failure: Failure, lines: Sequence[Line], on_gpu: bool) -> faults.Sighting | None:
+    """Broken hardware spoils a run wherever it shows. Other trouble may have been handled."""
+    # TensorFlow logs that it found no GPU and carries on, which is in order where none was asked for.
+    words = [text for text in failure.words if on_gpu or not faults.CPU_FALLBACK.pattern.search(text)]
+    return faults.find_fault(said(lines), [faults.HARDWARE]) or faults.find_fault(words)
 
 
 def _closing_lines(completion: Completion, failure: Failure, sighting: faults.Sighting | None) -> list[str]:

@@ -72,8 +72,8 @@ _WINDOWS_FAULTS = {crash.description.lower(): crash for crash in _WINDOWS_STATUS
 
 _ANNOUNCED = re.compile(
     r"Fatal Python error: (?P<fault>[\w -]+)$|Windows fatal exception: (?P<windows>[\w ]+)$"
-    r"|(?:.*: line \d+: +\d+ )?(?P<shell>Segmentation fault|Illegal instruction|Bus error|Floating point exception"
-    r"|Aborted(?= +\(core| {2}))"
+    r"|(?:.*: line \d+: +\d+ )?(?P<shell>Segmentation fault|Illegal instruction|Bus error"
+    r"|Floating point exception|Aborted(?= +\(core| {2}))"
 )
 _MENTIONED = re.compile(
     r"\b(?P<name>SIG[A-Z]{3,4}[12]?|STATUS_[A-Z_]+)\b|(?i:\bsignal:? (?P<signal>\d{1,2})\b)"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from runner.analysis.signatures.failure import Failure, all_exceptions, line_failure
+from runner.analysis.signatures.failure import Failure, line_failure, raised_failures
 from runner.analysis.signatures.lines import Line, Role, read_lines
 
 
@@ -23,10 +23,9 @@ def expected_failure(
     if any(map(pattern.search, closing)):
         return failure
     if number is not None:
-        if _shows(pattern, failure) or lines[number].text.lstrip().startswith('File "'):
+        if _shows(pattern, failure) or lines[number].text.lstrip().startswith(('File "', "Traceback")):
             return failure
-        raised = (other for other in all_exceptions(lines) if _shows(pattern, other))
-        return next(raised, None) or line_failure(lines, number)
+        return next(raised_failures(lines, pattern), None) or line_failure(lines, number)
     if failure.signature.startswith("AssertionError: assert") and pattern.search(failure.signature):
         return failure  # a bare `assert` has no words but its source
     if scanned is None:

@@ -32,8 +32,9 @@ _SHORT_FRAME = re.compile(r"\S+:\d+: in \S+$")
 _PYTHON_WARNING = re.compile(r"\s*\S.{0,300}?:\d+: \w*Warning: ")
 _LOGGED_WARNING = re.compile(
     r"""\s*(?:\[?[\d:.,/ TZ-]{8,32}\]?[\s:|-]{0,4})?
-    (?: \[?(?:WARN(?:ING)?|INFO|DEBUG)\b | (?i:warn(?:ing)?|note|hint)\s?: | \[?[WI]\d{3,4}\ | [WI]\ \S+:\d+\]
-      | \[W[ :] | \S+:\d+(?::\d+)?:\ (?:warning|note): | \S+\ -\ (?:WARNING|INFO|DEBUG)\ -\ )""",
+    (?: \[?(?:WARN(?:ING)?|INFO|DEBUG)\b | (?i:warn(?:ing)?|note|hint|w)\s?: | \[?[WI]\d{3,4}\
+      | [WI]\ \S+:\d+\] | \[W[ :] | \S+:\d+(?::\d+)?:\ (?:warning|note):
+      | \S+\ -\ (?:WARNING|INFO|DEBUG)\ -\ )""",
     re.VERBOSE,
 )
 # A shell's trace, a compiler's or a notebook's numbered source, and rich's boxed tracebacks.

@@ -57,7 +57,8 @@ _RANDOM_NAME_LENGTH = 8
 # Numbers that name something, where every other number measures or counts.
 _CODE = (
     r"(?:Errno|WinError|errno[ =:]?|HTTP(?: Error)?|Error:?|[Ee]rror code:?|status(?: code)?:?|exit code"
-    r"|signal|base|Xid) ?-?\d{1,5}\b(?![.,]\d| ?[a-z])|(?:Errno|signal|status|HTTP) -?\d+|\b(?i:utf|sha|latin)-\d+"
+    r"|signal|base|Xid) ?-?\d{1,5}\b(?![.,]\d| ?[a-z])"
+    r"|(?:Errno|signal|status|HTTP) -?\d+|\b(?i:utf|sha|latin)-\d+"
     r"|\b[45]\d\d (?:Client|Server) Error|\b0x\w+"
 )
 _UNIT = r"(?: ?(?:[KMGTP]i?B|[kmg]b|bytes?|B)\b|(?:[mun]?s|[smhkKMGfjL]|st|nd|rd|th)\b)?"
