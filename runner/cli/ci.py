@@ -1,0 +1,169 @@
+"""The workflow's steps. Its inputs arrive in variables, so that no script ever holds them."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runner.cli import options
+from runner.errors import InputError
+from runner.github.actions import Inputs, add_summary, set_outputs
+
+_REPORTS = {"report.md": "md", "results.json": "json", "report.html": "html", "junit.xml": "junit"}
+
+
+def _input(name: str, **settings: Any) -> Callable[[options.F], options.F]:
+    return click.option(f"--{name}", envvar=f"INPUT_{name.upper()}", show_envvar=True, **settings)
+
+
+def _inputs(function: options.F) -> options.F:
+    for option in (
+        _input("options", default="", help="Further flags of that command, quoted as in a shell."),
+        _input("overrides", default="", help="'AXIS=[V1, V2]'; several go on separate lines or after `;`."),
+        _input("command", type=click.Choice(["run", "search", "bisect"]), default="run"),
+        _input("matrix", required=True, help="A path or a name."),
+    ):
+        function = option(function)
+    return function
+
+
+_folder = _input(
+    "folder", required=True, type=click.Path(file_okay=False, path_type=Path), help="For artifacts."
+)
+
+
+@click.group(
+    "ci",
+    epilog="""\b
+Example:
+  export INPUT_MATRIX=bug.yaml INPUT_FOLDER=out
+  repromatrix ci plan --runners '{"A100": "gpu-a100"}'
+  repromatrix ci shard --shard shard-1
+  repromatrix ci merge""",
+)
+def command() -> None:
+    """The steps of the GitHub workflow, which also run anywhere else."""
+
+
+@command.command("plan")
+@_inputs
+@_input("runners", default="", help="JSON: each GPU type, or `default`, with its runner's labels.")
+@_folder
+def plan_step(runners: str, folder: Path, **typed: Any) -> None:
+    """Check the inputs, and decide on one job for each GPU type."""
+    from runner.execute.progress import Progress
+    from runner.github.plan import make_plan, write_plan
+    from runner.github.runners import parse_runners
+    from runner.spec.selection import require_axis
+
+    inputs = Inputs(**typed)
+    given = _parsed(inputs)
+    # The hosts file may exist only on the runners that have the GPUs.
+    hosts = given["hosts"] if given["hosts"] and given["hosts"].exists() else None
+    setting = options.setting_from({**given, "hosts": hosts})
+    if "axis" in given:
+        require_axis(given["axis"], setting.matrix.axes)
+    how = options.options_from(given, Progress())
+    plan = make_plan(setting, how, typed["command"], parse_runners(runners), check=given["check"])
+    write_plan(plan, folder)
+    jobs = [{"id": shard.id, "name": shard.name, "labels": shard.labels} for shard in plan.shards]
+    click.echo(set_outputs({"shards": json.dumps(jobs), "prefix": inputs.artifact_prefix(runners)}), nl=False)
+
+
+@command.command("shard")
+@_inputs
+@_input("shard", required=True, help="The id of one of the plan's jobs.")
+@_folder
+def shard_step(shard: str, folder: Path, **typed: Any) -> None:
+    """Run one job's cells. Failing cells are results: the exit status is 0 once they are stored."""
+    from runner.cli import progress
+    from runner.execute.searches import Goal, bisect, search
+    from runner.execute.session import run_grid
+    from runner.github.plan import read_plan
+
+    given = _parsed(Inputs(**typed))
+    given["out"] = folder / shard
+    shards = {each.id: each for each in read_plan(folder).shards}
+    if shard not in shards:
+        raise InputError(f"the plan has no job {shard!r}; it has {', '.join(shards) or 'none'}")
+    setting = options.setting_from(given)
+    start = _start_on(shards[shard].gpus, given.get("start", ()), setting.matrix.axes.get("gpu", ()))
+    if gpus := shards[shard].gpus:
+        setting.matrix = replace(setting.matrix, only={**setting.matrix.only, "gpu": gpus})
+    with _commands_stopped(err=True), progress.shown() as shown:
+        how = options.options_from(given, shown)
+        if typed["command"] == "run":
+            report = run_grid(setting, how)
+        else:
+            goal = Goal(start, given["budget"], given["confidence"], given["steady"])
+            report = (
+                bisect(setting, how, goal, given["axis"]) if "axis" in given else search(setting, how, goal)
+            )
+    if report.evidence.interrupted:
+        raise KeyboardInterrupt
+
+
+@command.command("merge")
+@_folder
+def merge_step(folder: Path) -> None:
+    """Merge whatever the jobs sent into reports in the folder, and into the job's summary."""
+    from runner.cli.output import finish
+    from runner.github.merge import merge_shards
+    from runner.github.plan import read_plan
+    from runner.report.formats import render
+
+    plan = read_plan(folder)
+    report = merge_shards(plan, folder)
+    texts = {name: render(report, format) for name, format in _REPORTS.items()}
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8", errors="replace")
+    add_summary(texts["report.md"])
+    set_outputs({"reported": "true"})
+    with _commands_stopped(err=False):
+        finish(report, "md", check=plan.check, live=False)
+
+
+def _parsed(inputs: Inputs) -> dict[str, Any]:
+    """The inputs as the command itself reads them, so that every one of its flags works here."""
+    chosen: click.Command = import_module(f"runner.cli.{inputs.command}").command
+    try:
+        given = chosen.make_context(inputs.command, inputs.arguments()).params
+    except click.UsageError as error:
+        raise InputError(error.format_message(), "options") from None
+    if flag := next((name for name in ("out", "resume", "format") if given[name]), None):
+        raise InputError(
+            f"the workflow decides where and how results are kept; leave out --{flag}", "options"
+        )
+    return given
+
+
+def _start_on(gpus: tuple[str, ...], start: tuple[str, ...], listed: tuple[str, ...]) -> tuple[str, ...]:
+    """A cell known to fail on another job's GPU is not known to fail here."""
+    from runner.spec.selection import parse_assignments
+
+    named = [argument for argument in start if argument.partition("=")[0].strip().lower() == "gpu"]
+    chosen = parse_assignments("--from", named, {"gpu": (*listed, *gpus)}).get("gpu", ())
+    return start if set(chosen) <= set(gpus) else ()
+
+
+@contextlib.contextmanager
+def _commands_stopped(*, err: bool) -> Iterator[None]:
+    """We quote the reproducer's output, in which the runner would obey workflow commands."""
+    if "GITHUB_ACTIONS" not in os.environ:
+        yield
+        return
+    word = secrets.token_hex(16)
+    click.echo(f"::stop-commands::{word}", err=err)
+    try:
+        yield
+    finally:
+        click.echo(f"::{word}::", err=err)

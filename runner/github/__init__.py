@@ -1,0 +1,1 @@
+"""Issue comments, and the steps of the workflow."""

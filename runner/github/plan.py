@@ -1,0 +1,76 @@
+"""What the workflow's first job decides, and hands to the others as a file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from runner.errors import InputError
+from runner.execute.session import Options, Setting
+from runner.github.runners import Labels, Shard, share_out
+from runner.model import Blocked, Cell, Evidence, Observation, Outcome
+from runner.plan.space import Space
+from runner.serial import from_plain, to_plain
+
+Command = Literal["run", "search", "bisect"]
+
+_FILE = "plan.json"
+
+
+@dataclass(frozen=True)
+class Plan:
+    evidence: Evidence  # the cells that must show in the grid, with an observation for those that cannot run
+    shards: tuple[Shard, ...] = ()
+    check: bool = False
+
+
+def make_plan(
+    setting: Setting, options: Options, command: Command, runners: Mapping[str, Labels], *, check: bool
+) -> Plan:
+    by_gpu = _cells_by_gpu(setting, command)
+    # A search learns from each run where to look next, so it gains from having all its cells in one job.
+    shards = share_out([gpu for gpu in by_gpu if gpu], runners, together=command != "run")
+    cells = setting.cells() if command == "run" else tuple(by_gpu.values())
+    planner = setting.planner()
+    observations = tuple(
+        Observation(cell, blocked.outcome, reason=blocked.reason)
+        for cell in cells
+        if (blocked := planner.check(cell) or _without_runner(cell, shards))
+    )
+    evidence = replace(setting.evidence((), options), command=command, cells=cells, observations=observations)
+    return Plan(evidence, shards, check)
+
+
+def write_plan(plan: Plan, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _FILE).write_text(json.dumps(to_plain(plan)), encoding="utf-8")
+
+
+def read_plan(folder: Path) -> Plan:
+    path = folder / _FILE
+    try:
+        return from_plain(Plan, json.loads(path.read_bytes()), path)
+    except (OSError, ValueError):
+        raise InputError("there is no plan here; `repromatrix ci plan` writes it", path) from None
+
+
+def _cells_by_gpu(setting: Setting, command: Command) -> dict[str | None, Cell]:
+    """One cell for each GPU type that has any. A search's grid may be too large to list."""
+    matrix = setting.matrix
+    found: dict[str | None, Cell] = {}
+    for gpu in Space(matrix).axes.get("gpu", [None]):
+        only = {**matrix.only, "gpu": (gpu,)} if gpu else matrix.only
+        if (cell := next(Space(replace(matrix, only=only)).cells(), None)) is not None:
+            found[gpu] = cell
+    if not found:
+        raise InputError(f"no cell is left to {command} after `exclude` and --only", matrix.path)
+    return found
+
+
+def _without_runner(cell: Cell, shards: tuple[Shard, ...]) -> Blocked | None:
+    if any(shard.holds(cell) for shard in shards):
+        return None
+    return Blocked(Outcome.NO_HOST, f"the workflow's `runners` input names no runner for {cell['gpu']}")
