@@ -109,7 +109,7 @@ def _gaps(table: Table, contrast: Contrast) -> Iterator[Gap]:
         if good.any():
             good &= outward == outward[good].min()
             passing, failing = nearest_pair(table, good, bad)
-            held = {axis: value for axis, value in table.rows[failing].values.items()}
+            held = dict(table.rows[failing].values)
             del held[table.dimensions[column].axis]
             yield Gap(
                 form.axis, str(form.labels[codes[passing]]), str(form.labels[codes[failing]]), Cell(held)

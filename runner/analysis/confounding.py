@@ -82,7 +82,7 @@ def _is_tied(table: Table, first: int, second: int) -> bool:
 
 
 def _observations(table: Table, rows: Bools) -> list[Observation]:
-    return [seen for index in np.flatnonzero(rows) for seen in table.rows[index].observations]
+    return [seen for row in table.rows_where(rows) for seen in row.observations]
 
 
 def _separating(

@@ -31,7 +31,8 @@ def findings(
 ) -> tuple[Finding, ...]:
     def study(signatures: Signatures) -> _Failure:
         group = group_of(results, signatures)
-        return _Failure(group, _reading(evidence, group))
+        table = Table(dimensions_of(evidence.axes, group.rows), group.rows)
+        return _Failure(group, read(fit(table, STEADY if evidence.steady else USUAL)))
 
     failures: list[_Failure] = []
     # A bisection follows pass and fail, whatever the wording, and its finding must say the same.
@@ -45,15 +46,6 @@ def findings(
     proposals = Proposals(evidence, results, runnable)
     by_cell = {result.cell: result for result in results}
     return tuple(_finding(failure, proposals, by_cell) for failure in failures)
-
-
-def _reading(evidence: Evidence, group: Group) -> Reading:
-    dimensions = dimensions_of(evidence.axes, group.rows)
-    if boundary := evidence.search and evidence.search.boundary:
-        dimensions = [
-            replace(one, thresholds_only=True) for one in dimensions if one.axis == boundary.axis
-        ] or dimensions
-    return read(fit(Table(dimensions, group.rows), STEADY if evidence.steady else USUAL))
 
 
 def _are_alike(first: _Failure, second: _Failure) -> bool:
@@ -93,10 +85,10 @@ def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, Cel
     passing, example = _example(reading)
     shown = [seen for seen in table.rows[example].observations if seen.failures]
     shown.sort(key=lambda seen: seen.signature != group.signatures[0])
-    failing = [shown[0].cell, *(row.observations[0].cell for row in table.rows if row.failed)]
+    failing = [shown[0].cell, *(row.cell for row in table.rows if row.failed)]
     changes = None
     if passing is not None and explanations:
-        changes = _changes(results[table.rows[passing].observations[0].cell], results[failing[0]])
+        changes = _changes(results[table.rows[passing].cell], results[failing[0]])
     return Finding(
         signature=group.signatures[0],
         status=reading.status,

@@ -25,6 +25,16 @@ class Forecast:
         anywhere = (failures + 1) / (failures + passes + 2)
         self._within, self._beyond = np.append(within, anywhere), np.append(beyond, anywhere)
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether one run is expected to show which side of the condition a cell is on."""
+        return bool(self._weights @ _entropy(self._within) < 0.5)
+
+    def least_gain(self, confidence: float) -> float:
+        """The gain below which runs would hardly bring the answer nearer to that confidence."""
+        rate = self._weights @ self._within
+        return (1 - confidence) * (0.5 if rate > 0.97 else 0.005)
+
     def gains(self, cells: Ints, pending: Ints) -> Floats:
         """Bits about the condition, beyond what the pending cells will tell."""
         inside, unplaced = self._membership(cells)

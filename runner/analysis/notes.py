@@ -36,7 +36,7 @@ class Account:
         return "row" if self.evidence.command == "explain" else "cell"
 
     def rows(self, which: Bools) -> list[Row]:
-        return [self.group.rows[index] for index in np.flatnonzero(which)]
+        return self.reading.table.rows_where(which)
 
 
 def headline(account: Account) -> str:
@@ -121,7 +121,7 @@ def _chance(account: Account) -> Iterator[str]:
     if not failures:
         return
     if all(not row.passed and row.runs > 1 for row in failing):
-        yield "Those cells failed on every run, so it may track something that is no axis, or a longer condition."
+        yield "Those cells failed on every run: it may track a longer condition, or something that is no axis."
         return
     yield f"Overall it failed in {rates.describe(failures, runs)}."
     yield from _worth_of_a_pass(failures / runs, [row for row in rows if not row.failed])
@@ -133,7 +133,8 @@ def _support(account: Account) -> Iterator[str]:
     is_tie = len(account.explanations) > 1
     unplaced = int((best.possibly & ~best.surely).sum())
     if best.is_exact and unplaced:
-        yield f"None of the {counted(len(rows), unit)} contradicts {'them' if is_tie else 'it'} ({_runs(rows)})."
+        subject = "them" if is_tie else "it"
+        yield f"None of the {counted(len(rows), unit)} contradicts {subject} ({_runs(rows)})."
     elif best.is_exact:
         verb = "Each fits" if is_tie else "Fits"
         others = " and did not fail in another way" if account.group.masked else ""
@@ -147,7 +148,7 @@ def _support(account: Account) -> Iterator[str]:
         )
         strays = [row for row in outside if row.failed]
         if strays:
-            examples = listing((row.observations[0].cell.describe() for row in strays), most=3)
+            examples = listing((row.cell.describe() for row in strays), most=3)
             yield f"Failures in {counted(len(strays), unit)} outside it remain unexplained: {examples}."
         elif clean := _tally(outside)[1]:
             yield f"Elsewhere it never showed, in {counted(clean, 'run')}."
@@ -162,7 +163,8 @@ def _worth_of_a_pass(rate: float, passing: Sequence[Row]) -> Iterator[str]:
     needed = f"a cell needs about {counted(rates.runs_to_show(rate), 'clean run')} before its pass means much"
     fewest = min((row.runs for row in passing if row.runs), default=0)
     if fewest and (luck := (1 - rate) ** fewest) > 0.05:
-        yield f"At that rate {counted(fewest, 'run')} would miss it {rates.percent(luck)} of the time: {needed}."
+        runs = counted(fewest, "run")
+        yield f"At that rate {runs} would miss it {rates.percent(luck)} of the time: {needed}."
     else:
         yield f"At that rate {needed}."
 

@@ -179,7 +179,7 @@ class _Fit:
         return not (fits and best.log_priors[0] > log(_TWO_CAUSES) + 2 * single.log_priors.max() + log(10))
 
     def _partial_causes(self, causes: _Scored) -> Ints:
-        """The causes that best explain some failures, and those that best explain what the first one leaves."""
+        """The causes that best explain some failures, and those that best explain what the first leaves."""
         count = self._beam // 3
         leaders = causes.terms[_top(self._promise(causes, self._weights), count)]
         left = self._weights * ~all_hold(self._table.surely, leaders[:1]).T

@@ -106,7 +106,7 @@ def _candidates(posterior: Posterior) -> list[Candidate]:
     conditions = posterior.conditions[:count]
     surely, possibly = covered(table.surely, conditions), covered(table.possibly, conditions)
     failing, passing = table.failures > 0, table.passes > 0
-    is_complete = ~(~possibly & failing).any(axis=1)
+    is_complete = (~possibly & failing).sum(axis=1) == 0
     is_exact = is_complete & ~(surely & passing).any(axis=1)
     # An explanation needs a failure that is known to meet it and a row that is known not to.
     has_contrast = (surely & failing).any(axis=1) & ~possibly.all(axis=1)
@@ -164,7 +164,7 @@ def _has_enough_runs(posterior: Posterior, best: Candidate) -> bool:
         return True
     for cause in best.causes:
         inside = np.logical_and.reduce(table.surely[list(cause)])
-        failing = [table.rows[index] for index in np.flatnonzero(inside & (table.failures > 0))]
+        failing = table.rows_where(inside & (table.failures > 0))
         reports = sum(row.failed_reports for row in failing)
         failures = sum(row.failures for row in failing)
         if reports + failures < 2 or failures + RUNS_PER_REPORT * reports < len(cause):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from runner.model import CellResult, Observation
+from runner.model import Cell, CellResult, Observation
 
 Signatures = tuple[str | None, ...]
 
@@ -32,6 +32,11 @@ class Row:
         else:
             self.runs += observation.runs
             self.failures += observation.failures
+
+    @property
+    def cell(self) -> Cell:
+        """As the matrix names it: `values` has the real card where this says `any`."""
+        return self.observations[0].cell
 
     @property
     def failed(self) -> bool:

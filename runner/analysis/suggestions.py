@@ -49,7 +49,7 @@ class Proposals:
         return not self._obstacles.strikes(cell)
 
     def _is_new_and_possible(self, cell: Cell) -> bool:
-        """Hand-made columns can repeat each other, as a wheel's name does its CUDA, and rows can be partial."""
+        """Hand-made rows can be partial, and one column can settle another, as a wheel does its CUDA."""
         stated = {axis.lower(): canonical(axis, value) for axis, value in cell.items()}
         implied = (fact for axis, value in cell.items() for fact in derived(axis, value).items())
         if any(stated.get(axis, value) != value for axis, value in implied):
@@ -84,7 +84,7 @@ def suggest(
     if not chosen:
         return (), None
     inside = reading.candidates[0].surely if reading.candidates else np.ones(len(table.rows), dtype=bool)
-    rows = [table.rows[index] for index in np.flatnonzero(inside)]
+    rows = table.rows_where(inside)
     failures, runs = sum(row.failures for row in rows), sum(row.runs for row in rows)
     repeat = runs_to_show(failures / runs) if failures else 1
     if chosen[0] in proposals.tried:
@@ -116,7 +116,7 @@ def _to_repeat(reading: Reading) -> list[Cell]:
         failing, passing = failing & best.surely, passing & ~best.possibly
     if not passing.any():
         return []
-    return [table.rows[index].observations[0].cell for index in nearest_pair(table, passing, failing)[::-1]]
+    return [table.rows[index].cell for index in nearest_pair(table, passing, failing)[::-1]]
 
 
 def _most_informative(reading: Reading, proposals: Proposals, count: int) -> list[Cell]:
@@ -127,9 +127,7 @@ def _most_informative(reading: Reading, proposals: Proposals, count: int) -> lis
     cells = [cell for cell in pool if cell not in proposals.tried]
     chosen = _greedy(reading, cells, proposals, count) if cells else []
     if not chosen and reading.status == "ambiguous" and not reading.candidates[0].is_exact:
-        return _greedy(
-            reading, [row.observations[0].cell for row in table.rows[:_VARIANTS]], proposals, count
-        )
+        return _greedy(reading, [row.cell for row in table.rows[:_VARIANTS]], proposals, count)
     return chosen
 
 
@@ -166,7 +164,5 @@ def _variants(reading: Reading, evidence: Evidence) -> Iterator[Cell]:
 
 
 def _spread(table: Table, which: Bools) -> list[Mapping[str, str]]:
-    cells = sorted(
-        (table.rows[index].observations[0].cell for index in np.flatnonzero(which)), key=Cell.describe
-    )
+    cells = sorted((row.cell for row in table.rows_where(which)), key=Cell.describe)
     return list(cells[:: 1 + len(cells) // _SEEDS])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,8 +47,10 @@ def encode(dimensions: Sequence[Dimension], cells: Iterable[Mapping[str, str]]) 
     listed = list(cells)
     codes = np.empty((len(listed), len(dimensions)), dtype=np.intp)
     for column, one in enumerate(dimensions):
-        positions: Mapping[str | None, int] = one.positions  # type: ignore[assignment]
-        codes[:, column] = [positions.get(cell.get(one.axis), UNKNOWN) for cell in listed]
+        axis, positions = one.axis, one.positions
+        codes[:, column] = [
+            positions.get(cell[axis], UNKNOWN) if axis in cell else UNKNOWN for cell in listed
+        ]
     return codes
 
 
@@ -69,6 +72,9 @@ class Table:
 
     def choice(self, term: int) -> Choice:
         return self._choices[term - 2]
+
+    def rows_where(self, which: Bools) -> list[Row]:
+        return list(compress(self.rows, which))
 
     def holds(self, codes: Ints, if_unknown: bool = False) -> Bools:
         """Term × cell."""

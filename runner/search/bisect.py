@@ -1,0 +1,250 @@
+"""`bisect`: the boundary between neighbouring values of one axis, though the failure may be flaky."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from runner.analysis.information import Forecast
+from runner.analysis.posterior import Posterior, fit
+from runner.analysis.reading import read
+from runner.analysis.rows import Row
+from runner.analysis.table import Table, covered, encode
+from runner.analysis.terms import dimension
+from runner.analysis.wording import axis_name, counted
+from runner.catalog.spellings import order_key
+from runner.errors import InputError
+from runner.model import Boundary, Cell, Observation, SearchSummary
+from runner.plan.space import Space
+from runner.search.progress import Progress, Stop
+from runner.search.strategy import Outlook
+
+_MOST_LINES = 16
+# A failure that fires half the time hides from ten runs once in a thousand.
+_END_RUNS, _END_RUNS_BEFORE_INTERIOR = 10, 4
+_ONE_BY_ONE = 3  # untestable values to step over singly, before the steps start to double
+
+Line = Sequence[Cell]  # the axis's values in order, with the other axes held
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    line: Line
+    posterior: Posterior
+    boundary: Boundary | None
+
+
+class Bisection:
+    def __init__(
+        self,
+        space: Space,
+        axis: str,
+        *,
+        start: Mapping[str, str] | None = None,
+        budget: int | None = None,
+        confidence: float | None = None,
+        steady: bool = False,
+        repeat: int = 1,
+    ) -> None:
+        self._progress = Progress(space, budget, confidence, steady, repeat)
+        # Bisecting presumes one boundary, so a pass among failures is the run's luck and not the version's.
+        self._priors = replace(self._progress.priors, per_cell=1e-3)
+        self._axis = axis
+        self._known_bad = (start or {}).get(axis)
+        self._lines = _lines(space, axis, start or {})
+
+    def observe(self, observation: Observation) -> None:
+        self._progress.observe(observation)
+
+    def propose(self, outlook: Outlook, pending: Sequence[Cell]) -> Sequence[Cell]:
+        estimate = self._estimate()
+        step = self._narrow(estimate, outlook, pending) if estimate else self._probe(outlook, pending)
+        if pending and isinstance(step, Cell) and not outlook.can_start(step):
+            return []
+        return self._progress.answer(step, pending)
+
+    def summary(self) -> SearchSummary:
+        estimate = self._estimate()
+        line = estimate.line if estimate else self._lines[0]
+        boundary = estimate.boundary if estimate else None
+        if boundary is None:
+            untestable = tuple(cell[self._axis] for cell in line if cell in self._progress.refused)
+            boundary = Boundary(self._axis, None, None, None, untestable, held=self._held(line))
+        return self._progress.summary(len(self._lines[0]), list(self._notes(estimate)), boundary)
+
+    def _probe(self, outlook: Outlook, pending: Sequence[Cell]) -> Cell | Stop:
+        """Look for two values that behave differently: the ends, then, if those agree, a few between."""
+        progress = self._progress
+        for cell, runs in self._probes(outlook, pending):
+            has_failed = cell in progress.rows and progress.rows[cell].failed
+            if progress.runs_of(cell) < runs and not has_failed:
+                if cell not in pending:
+                    return cell
+                if runs > 1:
+                    break
+        return "exhausted" if progress.has_failure else "no-failure"
+
+    def _probes(self, outlook: Outlook, pending: Sequence[Cell]) -> Iterator[tuple[Cell, int]]:
+        """Cells in the order in which to try them, each with the number of runs that it should reach."""
+        rounds = 1 if self._progress.steady else _END_RUNS
+        for runs in range(1, rounds + 1):
+            for line in self._lines:
+                yield from ((cell, runs) for cell in self._ends(line, outlook))
+            if pending:
+                return
+            for line in self._lines:
+                inner = [cell for cell in line if cell[self._axis] == self._known_bad]
+                if runs >= min(rounds, _END_RUNS_BEFORE_INTERIOR):
+                    inner += [line[len(line) * quarter // 4] for quarter in (2, 1, 3)]
+                for cell in inner:
+                    if self._progress.cost(cell, outlook) is not None:
+                        yield cell, runs if cell[self._axis] == self._known_bad else 1
+
+    def _ends(self, line: Line, outlook: Outlook) -> Iterator[Cell]:
+        for inward in (line[::-1], line):
+            position, skipped = 0, 0
+            while position < len(line):
+                if self._progress.cost(inward[position], outlook) is not None:
+                    yield inward[position]
+                    break
+                skipped += 1
+                room = (len(line) - position) // 4
+                position += max(1, min(room, 2 ** max(0, skipped - _ONE_BY_ONE)))
+
+    def _estimate(self) -> _Estimate | None:
+        """The fit along the first stretch whose two ends behave differently."""
+        rows = self._progress.rows
+        for whole in self._lines:
+            tried = [position for position, cell in enumerate(whole) if cell in rows]
+            differing = [
+                position for position in tried if _differ(rows[whole[tried[0]]], rows[whole[position]])
+            ]
+            if not differing:
+                continue
+            line = whole if differing[-1] == tried[-1] else whole[: differing[-1] + 1]
+            along = replace(dimension(self._axis, (cell[self._axis] for cell in line)), thresholds_only=True)
+            along = replace(along, forms=along.forms[:1])
+            posterior = fit(Table([along], [rows[cell] for cell in line if cell in rows]), self._priors)
+            return _Estimate(line, posterior, self._boundary(line, posterior))
+        return None
+
+    def _boundary(self, line: Line, posterior: Posterior) -> Boundary | None:
+        """Its confidence is that of all the thresholds between its two values."""
+        rows, table = self._progress.rows, posterior.table
+        if not len(posterior.conditions) or posterior.chance > 0.5:
+            return None
+        tried = [position for position, cell in enumerate(line) if cell in rows]
+        sides = covered(table.surely, posterior.conditions)
+        changes = np.flatnonzero(sides[0, :-1] != sides[0, 1:])
+        if not len(changes):
+            return None
+        low, high = tried[changes[0]], tried[changes[0] + 1]
+        broke = bool(sides[0, -1])
+        good, bad = (line[position][self._axis] for position in ((low, high) if broke else (high, low)))
+        return Boundary(
+            self._axis,
+            good,
+            bad,
+            "broke" if broke else "fixed",
+            tuple(cell[self._axis] for cell in line[low + 1 : high] if self._is_untestable(cell)),
+            round(float(posterior.probabilities[(sides == sides[0]).all(axis=1)].sum()), 4),
+            self._held(line),
+        )
+
+    def _narrow(self, estimate: _Estimate, outlook: Outlook, pending: Sequence[Cell]) -> Cell | Stop | None:
+        progress, posterior, line = self._progress, estimate.posterior, estimate.line
+        if posterior.chance >= progress.confidence:
+            return "exhausted"
+        boundary = estimate.boundary
+        is_sure = boundary is not None and (boundary.confidence or 0) >= progress.confidence
+        is_sure = is_sure and read(posterior).status == "tracks"
+        forecast = Forecast(posterior)
+        dimensions = posterior.table.dimensions
+        gains = forecast.gains(
+            encode(dimensions, line), encode(dimensions, pending if forecast.is_steady else ())
+        )
+        # Untestable versions come in stretches, so the neighbours of one are tried last.
+        blocked = np.array([position for position, cell in enumerate(line) if cell in progress.refused])
+        if len(blocked):
+            gains *= 1 - 0.5 / (1 + np.abs(np.arange(len(line))[:, None] - blocked).min(axis=1) / 4)
+        worthwhile = gains > forecast.least_gain(progress.confidence)
+        if boundary and is_sure:
+            low, high = sorted(
+                p for p, cell in enumerate(line) if cell[self._axis] in (boundary.good, boundary.bad)
+            )
+            worthwhile = np.array([low < p < high and cell not in pending for p, cell in enumerate(line)])
+        for position in np.argsort(-gains.round(6), kind="stable").tolist():
+            if worthwhile[position] and progress.cost(line[position], outlook) is not None:
+                return line[position]
+        return "confidence" if is_sure else "exhausted"
+
+    def _is_untestable(self, cell: Cell) -> bool:
+        progress = self._progress
+        return cell in progress.refused or cell not in progress.space or progress.obstacles.is_blocked(cell)
+
+    def _held(self, line: Line) -> Cell:
+        return Cell(pair for pair in line[0].items() if pair[0] != self._axis)
+
+    def _notes(self, estimate: _Estimate | None) -> Iterator[str]:
+        rows, name = self._progress.rows, axis_name(self._axis)
+        if estimate is not None:
+            if estimate.boundary is None:
+                yield f"The failure comes and goes along {name} with no boundary that stands out from chance."
+            elif len(estimate.line) < len(self._lines[0]):
+                yield f"Both ends behave alike, so there is a further boundary above {estimate.line[-1][self._axis]}."
+            return
+        values = sorted(
+            {cell[self._axis] for cell in rows}, key=lambda value: order_key(self._axis, value) or ()
+        )
+        if len(values) < 2:
+            yield f"Fewer than two values of {name} gave evidence, so there was nothing to bisect."
+            return
+        failing = sum(row.failed for row in rows.values())
+        outcome = "passed" if not failing else "failed" if failing == len(rows) else "behaved alike"
+        yield (
+            f"No boundary found: all {counted(len(values), 'value')} of {name} that were tried {outcome}, "
+            f"from {values[0]} to {values[-1]}. Widen the range, or let `search` vary the other axes."
+        )
+
+
+def _differ(first: Row, second: Row) -> bool:
+    """One stray failure among many passes does not make a good end a bad one."""
+    return (
+        first.failed != second.failed
+        or abs(first.failures / first.runs - second.failures / second.runs) > 0.75
+    )
+
+
+def _lines(space: Space, axis: str, start: Mapping[str, str]) -> list[Line]:
+    """One line for each way to hold the other axes."""
+    if axis not in space.axes:
+        raise InputError(f"--axis {axis}: the matrix has no such axis; it has {', '.join(space.axes)}")
+    keys = {value: key for value in space.axes[axis] if (key := order_key(axis, value)) is not None}
+    if len(set(keys.values())) < 2 or not dimension(axis, keys).forms[0].levels:
+        raise InputError(
+            f"--axis {axis}: bisect needs an ordered axis with two or more versions or dates; use search"
+        )
+    options = {
+        name: (start[name],) if name in start else values
+        for name, values in space.axes.items()
+        if name != axis
+    }
+    if prod(map(len, options.values())) > _MOST_LINES:
+        example = " ".join(
+            f"--from {name}={values[-1]}" for name, values in options.items() if len(values) > 1
+        )
+        raise InputError(f"bisect holds the other axes still; say where the failure shows, as in {example}")
+    ordered = sorted(keys, key=keys.__getitem__)
+    lines: list[Line] = []
+    for values in product(*options.values()):
+        held = dict(zip(options, values, strict=True))
+        line = [Cell((name, held.get(name, value)) for name in space.axes) for value in ordered]
+        if sum(cell in space for cell in line) > 1:
+            lines.append(line)
+    if not lines:
+        raise InputError(f"--axis {axis}: the matrix excludes all but one of the cells to bisect over")
+    return lines

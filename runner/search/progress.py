@@ -1,0 +1,91 @@
+"""What a search has spent and seen so far, and why it stopped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from runner.analysis.likelihood import STEADY, USUAL
+from runner.analysis.obstacles import Obstacles
+from runner.analysis.rows import Row
+from runner.model import Boundary, Cell, Observation, Outcome, SearchSummary
+from runner.plan.space import Space
+from runner.search.strategy import Outlook
+
+Stop = Literal["confidence", "budget", "exhausted", "no-failure", "interrupted"]
+
+DEFAULT_BUDGET = 150
+DEFAULT_CONFIDENCE = 0.99
+
+_FREE = (Outcome.UNSUPPORTED, Outcome.NO_HOST, Outcome.NOT_RUN)
+_NOT_STARTED = (*_FREE, Outcome.UNBUILDABLE)
+
+
+class Progress:
+    def __init__(
+        self, space: Space, budget: int | None, confidence: float | None, steady: bool, repeat: int
+    ) -> None:
+        self.space = space
+        self.budget = DEFAULT_BUDGET if budget is None else budget
+        self.confidence = DEFAULT_CONFIDENCE if confidence is None else confidence
+        self.steady = steady
+        self.priors = STEADY if steady else USUAL
+        self.repeat = repeat
+        self.rows: dict[Cell, Row] = {}
+        self.obstacles = Obstacles()
+        self.refused: set[Cell] = set()  # gave no evidence, or the scheduler said that they cannot
+        self.stopped: Stop = "interrupted"
+        self.observations = 0
+        self.runs = 0
+        self._failed_builds = 0
+
+    def observe(self, observation: Observation) -> None:
+        cell = observation.cell
+        self.stopped = "interrupted"
+        self.observations += 1
+        self.runs += max(observation.runs, observation.outcome not in _NOT_STARTED)
+        self._failed_builds += observation.outcome is Outcome.UNBUILDABLE
+        if cell not in self.space:
+            return
+        if observation.runs:
+            self.rows.setdefault(cell, Row(cell)).add(observation)
+            self.obstacles.clear(cell)
+            self.refused.discard(cell)
+        elif cell not in self.rows:
+            self.obstacles.block(cell, observation.outcome)
+            self.refused.add(cell)
+        elif observation.outcome in _NOT_STARTED:
+            self.refused.add(cell)  # it ran once, but its host or its environment has gone
+
+    @property
+    def has_failure(self) -> bool:
+        return any(row.failed for row in self.rows.values())
+
+    def runs_of(self, cell: Cell) -> int:
+        return self.rows[cell].runs if cell in self.rows else 0
+
+    def has_budget(self, pending: Sequence[Cell]) -> bool:
+        """A failed build is no run, but it costs as much."""
+        return self.runs + self._failed_builds + len(pending) < self.budget
+
+    def cost(self, cell: Cell, outlook: Outlook) -> float | None:
+        """None for a cell that cannot give evidence."""
+        if cell in self.refused or cell not in self.space or self.obstacles.is_blocked(cell):
+            return None
+        cost = outlook.cost(cell)
+        if cost is None:
+            self.refused.add(cell)
+        return cost
+
+    def answer(self, step: Cell | Stop | None, pending: Sequence[Cell]) -> Sequence[Cell]:
+        """Turn a decision into a proposal. None waits; so does a stop, while results may overturn it."""
+        if isinstance(step, Cell):
+            if self.has_budget(pending):
+                return [step]
+            step = "budget" if self.has_failure else "no-failure"
+        if step is not None and not pending:
+            self.stopped = step
+        return []
+
+    def summary(self, cells: int, notes: Sequence[str], boundary: Boundary | None = None) -> SearchSummary:
+        return SearchSummary(self.stopped, self.runs, cells, cells * self.repeat, tuple(notes), boundary)
