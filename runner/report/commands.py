@@ -15,20 +15,23 @@ from runner.report.text import clean
 _BISECTABLE = ("torch", "date", "cuda", "toolkit", "python")
 _BY_MINOR = ("cuda", "toolkit", "python")  # bisect steps through these by minor version
 _BARE_IN_YAML = re.compile(r"\w[\w.+-]*")
-
-
-def whole_run(evidence: Evidence, verb: str = "run") -> str:
-    return _join(["repromatrix", verb, evidence.matrix or "MATRIX", *evidence.flags])
+_WORD = re.compile(r"""(?:'[^']*'|"'"|[^\s'])+""")  # as shlex.quote writes one
+_OPTION = re.compile(rf"(?:--[\w-]+ (?!-))?{_WORD.pattern}")
+_COMMAND = re.compile(rf"{_WORD.pattern}(?: {_WORD.pattern})*")
 
 
 def rerun(evidence: Evidence, cell: Mapping[str, str], repeat: int | None = None) -> str:
     """Runs this cell alone. It names every axis, since the file may list more values than this run had."""
     words = ["repromatrix", "run", evidence.matrix or "MATRIX"]
-    unlisted = [axis for axis, value in cell.items() if not _is_listed(evidence, axis, value)]
-    for axis, value in cell.items():
-        words += _set(axis, [value]) if axis in unlisted else ["--only", f"{axis}={value}"]
-    words += _flags(evidence, replaced=unlisted, drop=["--repeat"] if repeat else [])
-    return _join([*words, *(["--repeat", str(repeat)] if repeat else [])])
+    words += _flags(evidence, replaced=_bisected_axes(evidence), drop=["--repeat"] if repeat else [])
+    picks = [pick(evidence, axis, value) for axis, value in cell.items()]
+    return " ".join([_join(words), *picks, *([f"--repeat {repeat}"] if repeat else [])])
+
+
+def pick(evidence: Evidence, axis: str, value: str) -> str:
+    """The option that narrows a run to this value."""
+    is_listed = value in evidence.axes.get(axis, ()) and axis not in _bisected_axes(evidence)
+    return _join(["--only", f"{axis}={value}"] if is_listed else _set(axis, [value]))
 
 
 def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:
@@ -42,10 +45,39 @@ def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:
     return _join([*words, *_flags(evidence, replaced=[gap.axis], drop=[])])
 
 
-def _is_listed(evidence: Evidence, axis: str, value: str) -> bool:
-    """Whether --only can pick the value. A bisection finds its values in an index, not in the file."""
-    boundary = evidence.search.boundary if evidence.search else None
-    return value in evidence.axes.get(axis, ()) and not (boundary and boundary.axis == axis)
+def wrapped(commands: str, width: int) -> str:
+    """Indented and broken with backslashes, so that what a terminal shows can still be pasted."""
+    lines: list[str] = []
+    for command in _COMMAND.findall(commands):
+        lines.append(" ")
+        for option in _OPTION.findall(command):
+            for word in [option] if len(option) + 6 <= width else _WORD.findall(option):
+                if len(lines[-1]) + len(word) + 3 > width and lines[-1].strip():
+                    lines[-1] += " \\"
+                    lines.append("   ")
+                *starts, end = _pieces(word, width - 6)
+                if starts:
+                    lines[-1:] = [f"{lines[-1]} {starts[0]}\\", *(f"{start}\\" for start in starts[1:]), end]
+                else:
+                    lines[-1] += f" {end}"
+    return "\n".join(lines)
+
+
+def _pieces(word: str, width: int) -> list[str]:
+    """A word too long for a line, as quoted pieces that a shell joins again."""
+    if len(word) <= width:
+        return [word]
+    pieces = [""]
+    for character in shlex.split(word)[0]:
+        if len(shlex.quote(pieces[-1] + character)) > width:
+            pieces.append("")
+        pieces[-1] += character
+    return [_quote(pieces[0]), *map(shlex.quote, pieces[1:])]
+
+
+def _bisected_axes(evidence: Evidence) -> list[str]:
+    """A bisection finds its values in an index. The file does not list them, so --only cannot pick them."""
+    return [evidence.search.boundary.axis] if evidence.search and evidence.search.boundary else []
 
 
 def _set(axis: str, values: Sequence[str]) -> list[str]:

@@ -138,7 +138,7 @@ def _band_name(axis: str, band: Band) -> str:
         return annotated(axis, band[0])
     if is_ordered(axis):
         return f"{shown(band[0])} … {shown(band[-1])} ({len(band)} values)"
-    return series([shown(value) for value in band], 3)
+    return series([shown(value) for value in band], 5)
 
 
 def _context(subject: Subject, folded: Sequence[str], on_show: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from itertools import groupby
 from math import prod
 
 from runner.axes import is_ordered
+from runner.catalog.spellings import order_key
 from runner.report.blocks import Room
 from runner.report.subject import Subject
 
@@ -135,7 +136,10 @@ def _bands(subject: Subject, axis: str, axes: Sequence[str], band_above: int) ->
     for result, value, *place in zip(subject.cells, subject.columns[axis], *others, strict=True):
         profiles[value].add((result.outcome, subject.letters_of.get(result.cell), *place))
     if is_ordered(axis):
-        groups = [list(group) for _, group in groupby(values, key=profiles.__getitem__)]
+        # "1.0 … none" would mean nothing, so a value that is no version stays apart.
+        apart = {value for value in values if value is None or order_key(axis, value) is None}
+        runs = groupby(values, key=lambda value: [value] if value in apart else profiles[value])
+        groups = [list(group) for _, group in runs]
     else:
         alike = defaultdict(list)
         for value in values:

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from runner.model import Report
 from runner.report.blocks import Block, Bullets, Line, Listing, Paragraph, Room, Table, spans
+from runner.report.commands import wrapped
 from runner.report.details import HOSTS
 from runner.report.subject import Subject
 from runner.report.view import build_view
@@ -60,24 +61,11 @@ def _block(block: Block, width: int) -> RenderableType:
         case Bullets(items):
             return _bullets(items)
         case Listing(text, "sh"):
-            return Text("\n".join(_continued(command, width) for command in text.split("\n")), "cyan")
+            return Text(wrapped(text, width), "cyan")
         case Listing(text, _):
             return Padding(Text(text, overflow="fold"), (0, 0, 0, 2), expand=False)
         case Table():
             return _table(block, width)
-
-
-def _continued(command: str, width: int) -> str:
-    """Breaks a command before its options with backslashes, so that it can still be pasted."""
-    first, *options = command.split(" --")
-    lines = [f"  {first}"]
-    for option in options:
-        is_quoted = (" --".join(lines).count("'") - " --".join(lines).count('"\'"')) % 2
-        if is_quoted or len(lines[-1]) + len(option) + len(" -- \\") <= width:
-            lines[-1] += f" --{option}"
-        else:
-            lines.append(f"    --{option}")
-    return " \\\n".join(lines)
 
 
 def _bullets(items: Sequence[Line]) -> RichTable:
