@@ -28,7 +28,7 @@ KEYS = (
 )  # fmt: skip
 
 # In a checkout, users keep their own and strangers' matrices in the same folder as these.
-EXAMPLES = ("fasterrcnn_resnet50_fpn", "flask", "vit_h_14", "yolov3")
+EXAMPLES = ("black_click", "flask_werkzeug")
 
 _SUFFIXES = (".yaml", ".yml")
 _HINTS = {

@@ -27,6 +27,7 @@ _HARMLESS_TAGS = frozenset(
 _SURROGATE_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 # What to tell the user, by what the offending line looks like.
 _ADVICE = (
+    (r"([\[{] *){32}", f"it is nested deeper than the limit of {MAX_DEPTH} levels"),
     (r"^ *\t", "indent with spaces, not tabs"),
     (r"[\u00a0\u2000-\u200b\u3000]", "the line holds a no-break space; type a plain one in its place"),
     (r"^```", "remove the code fence and the text around it"),

@@ -7,36 +7,39 @@ import re
 from collections.abc import Iterator
 
 from runner.errors import InputError
-from runner.spec.rows.table import Table, make_table, names_outcome, names_stand_in
+from runner.spec.rows.table import Table, make_table, names_outcome
 
 _SEPARATORS = ",;\t|"
 _MOST_LINES_ABOVE_HEADER = 100
 _GUARD = re.compile(r"""(^|;)'(?=[\s"]*[-=+@＝＋－＠\d])""")
 
 
-def read_delimited(text: str, source: str) -> Table | None:
-    """The table, or None where no line looks like a header with an outcome in it."""
+def read_delimited(text: str, source: str) -> list[Table]:
+    """The one table, or none where no line looks like a header."""
     lines = text.split("\n")
     if (found := _find_header(lines)) is None:
-        return None
+        return []
     start, separator = found
     header, *records = _records(lines, start, separator, source)
     rows = [(line, cells) for line, cells in records if not _is_remark(cells, len(header[1]))]
-    return make_table(source, header, rows, decimal_comma=separator == ";")
+    return [make_table(source, header, rows, decimal_comma=separator == ";")]
 
 
 def _find_header(lines: list[str]) -> tuple[int, str] | None:
-    for is_header in (names_outcome, names_stand_in):
-        candidates = [
-            (sum(map(bool, cells)), -index, separator)
-            for index, line in enumerate(lines[:_MOST_LINES_ABOVE_HEADER])
-            for separator in _SEPARATORS
-            if separator in line and is_header(cells := _split(line, separator))
-        ]
-        # A title can hold the word "result" too, but it has fewer cells than the header.
-        if candidates and (best := max(candidates))[0] > 1:
-            return -best[1], best[2]
-    return None
+    """The first line that is about as wide as any, or as any that names the outcome. A title is narrower."""
+    candidates = [
+        (index, separator, [cell for cell in _split(line, separator) if cell])
+        for index, line in enumerate(lines[:_MOST_LINES_ABOVE_HEADER])
+        for separator in _SEPARATORS
+        if separator in line
+    ]
+    candidates = [each for each in candidates if len(each[2]) > 1]
+    candidates = [each for each in candidates if names_outcome(each[2])] or candidates
+    candidates.sort(key=lambda each: (each[0], -len(each[2])))
+    widest = max((len(cells) for _, _, cells in candidates), default=0)
+    return next(
+        ((index, separator) for index, separator, cells in candidates if len(cells) > widest / 2), None
+    )
 
 
 def _split(line: str, separator: str) -> list[str]:

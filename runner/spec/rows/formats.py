@@ -28,24 +28,24 @@ def read_tables(path: Path) -> list[Table]:
         raise InputError("is empty; it needs rows with an outcome each", source)
     if path.suffix.lower() in _STRUCTURED_SUFFIXES:
         return [read_structured(text, source)]
-    complaint = InputError(
-        'found no rows; write YAML, JSON, CSV or a Markdown table, with a column "outcome" or "result", '
-        'or "runs" and "failures"',
-        source,
-    )
+    complaint = None
     if (structured := _structured_part(text)) is not None:
         try:
             return [read_structured(structured, source)]
         except InputError as error:
             complaint = error  # unless it was prose above a table, which can look much the same
     tables = read_markdown(text, source) if "|" in text else []
+    if not tables:
+        try:
+            tables = read_delimited(text, source)
+        except InputError as error:
+            raise complaint or error from None
     if found := _with_outcomes(tables):
         return found
-    if table := read_delimited(text, source):
-        return [table]
-    if tables:
+    if tables and not complaint:
         return tables[:1]  # reading its columns will say what it lacks
-    raise complaint
+    advice = 'write YAML, JSON, CSV or a Markdown table, with a column "outcome", or "runs" and "failures"'
+    raise complaint or InputError(f"found no rows; {advice}", source)
 
 
 def _structured_part(text: str) -> str | None:

@@ -44,7 +44,8 @@ def _tables(lines: list[tuple[int, str]]) -> list[list[Record]]:
         if is_rule[index]:
             continue
         follows_row = is_open and number == records[index - 1][0] + 1
-        if names_outcome(cells) or (is_rule[index + 1 : index + 2] == [True] and not follows_row):
+        # A header has two of these three signs. Any one of them can also be true of a row.
+        if names_outcome(cells) + (is_rule[index + 1 : index + 2] == [True]) + (not follows_row) >= 2:
             tables.append([])
             is_open = True
         elif not follows_row and not lines[index][1].startswith("|"):

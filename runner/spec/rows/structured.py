@@ -10,6 +10,10 @@ from runner.spec.rows.table import ROLES, Row, Table, fold, make_table, names_ou
 from runner.spec.yaml_tree import parse_documents
 
 _ROW_KEYS = ("observations", "rows", "cells", "results", "data")
+_CELL_ROLES = {
+    "outcome": "outcome", "runs": "runs", "failures": "failures", "signature": "error", "metric": "metric",
+    "reason": "note", "host": "source",
+}  # fmt: skip
 _EXAMPLE = "{gpu: A100, cuda: 11.8, outcome: fail}"
 
 
@@ -48,6 +52,8 @@ def _title(documents: list[Node]) -> str | None:
 
 
 def _read_row(node: Node) -> Row:
+    if isinstance(node.value, dict) and node.value.keys() >= {"values", "signature"}:
+        return _read_cell(node.line, {name: value for name, (_, value) in node.value.items()})
     texts = {}
     keys: dict[str, Node] = {}
     for column, key, value in _flatten(node, ""):
@@ -55,6 +61,12 @@ def _read_row(node: Node) -> Row:
             raise duplicate("key", key, first)
         texts[column] = _text(value, column)
     return Row(node.line, texts)
+
+
+def _read_cell(line: int | None, fields: dict[str, Node]) -> Row:
+    """A cell of the product's own JSON, where only `values` holds axes."""
+    facts = {role: _text(fields[key], key) for key, role in _CELL_ROLES.items() if key in fields}
+    return Row(line, {**_read_row(fields["values"]).texts, **facts})
 
 
 def _flatten(node: Node, prefix: str) -> Iterator[tuple[str, Node, Node]]:
@@ -65,7 +77,7 @@ def _flatten(node: Node, prefix: str) -> Iterator[tuple[str, Node, Node]]:
             raise key.error("this holds several sets of rows; give each investigation a file of its own")
         if not isinstance(value.value, dict) or fold(column) in ROLES:
             yield column, key, value
-        elif column != "resolved":  # in the product's own JSON: facts about a cell, not axes
+        else:
             yield from _flatten(value, "" if column.lower() == "values" else f"{column}.")
 
 

@@ -1,0 +1,201 @@
+import io
+from pathlib import Path
+
+import pytest
+
+from runner.analysis.analyse import analyse
+from runner.errors import InputError
+from runner.report.formats import render
+from runner.spec.observations import load_observations
+from runner.spec.rows.numbers import parse_measure, parse_runs
+from runner.spec.rows.words import read_outcome
+
+EXPECTED = [({"gpu": "A100", "python": "3.10"}, "pass", 1, 0), ({"gpu": "L4"}, "fail", 1, 1)]
+
+
+def facts(evidence):
+    return [(dict(row.cell), row.outcome.value, row.runs, row.failures) for row in evidence.observations]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- {gpu: A100, python: 3.10, outcome: pass}\n- {GPU: L4, python: null, Result: fail}",
+        "# mine\nname: x\nrows:\n- gpu: A100\n  python: 3.10\n  outcome: works\n- gpu: L4\n  outcome: ❌",
+        '{"observations": [{"gpu": "A100", "python": 3.10, "outcome": "ok"},'
+        ' {"gpu": "L4", "outcome": "bad"}]}',
+        '{"gpu": "A100", "python": 3.10, "outcome": "pass"}\n{"gpu": "L4", "outcome": "fail"}\n',
+        '[["gpu", "python", "outcome"], ["A100", "3.10", "pass"], ["L4", "?", "fail"]]',
+        "Seen:\n```yaml\n- {gpu: A100, python: 3.10, outcome: pass}\n- {gpu: L4, outcome: fail}\n```",
+        "gpu, python, outcome\nA100, 3.10, PASSED\nL4, n/a, FAILED",
+        "Result;;\nExported: today\n\ngpu;python;outcome;\n;;;\nA100;3,10;pass;\nL4;;fail;\nTotal;;;",
+        ',gpu,python,Status\n0,A100,="3.10",pass\n1,L4,-,fail',
+        "gpu\tpython\tWorks?\nA100\t3.10\tyes\nL4\t\tno",
+        "gpu,python,crashes\nA100,3.10,no\nL4,,yes",
+        "Update: ran `a | b`.\n\n|a|b|\n|-|-|\n|1|2|\n\n| gpu | python | outcome |\n|:-:|---|---|\n"
+        "| **A100** | `3.10` | :white_check_mark: |\n"
+        "| [L4](https://example.org) | | ❌ **fail** |\n\nSo x | y.",
+        "> gpu | python | outcome\n> -- | -- | --\n> A100 | 3.10 | ✔️\n> L4 | ? | crash",
+        "<!--\n|gpu|outcome|\n|-|-|\n|T4|pass|\n-->\n|gpu|python|outcome|\n|A100|3.10|ok|\n\n|L4||fails|",
+    ],
+)
+def test_every_format_gives_the_same_rows(rows, text):
+    evidence = rows("paste.txt", text)
+    assert facts(evidence) == EXPECTED
+    assert evidence.axes == {"gpu": ("A100", "L4"), "python": ("3.10",)}
+    assert all(row.reported for row in evidence.observations)
+
+
+@pytest.mark.parametrize("header", ["gpu | cuda 11.7 | cuda 11.8", r"gpu \ cuda | 11.7 | 11.8"])
+def test_a_grid_with_an_axis_across_the_top(rows, header):
+    assert facts(rows("a.md", f"{header}\n-|-|-\nL4 | ✅ | ❌ fail 3/3")) == [
+        ({"gpu": "L4", "cuda": "11.7"}, "pass", 1, 0),
+        ({"gpu": "L4", "cuda": "11.8"}, "fail", 3, 3),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "texts"),
+    [
+        (
+            "pass",
+            ["works fine", "no crash", "can't repro", "failed to reproduce", "no longer fails", "3 passed"],
+        ),
+        (
+            "fail",
+            ["doesn't work", "no longer works", "segfault", "❌ error", "KeyError: 1", "1 failed, 3 passed"],
+        ),
+        ("flaky", ["intermittent", "fails sometimes", "⚠️ flaky"]),
+        ("unbuildable", ["build failed", "❌ does not install", "fails to build"]),
+        ("not-run", ["not tested", "?", "not-run"]),
+        ("skip", ["SKIPPED"]),
+        ("error", ["error", "OOM"]),
+    ],
+)
+def test_words_for_an_outcome(outcome, texts):
+    assert {text: read_outcome(text).outcome.value for text in texts} == dict.fromkeys(texts, outcome)
+
+
+@pytest.mark.parametrize(
+    ("text", "failures"),
+    [
+        ("3/10", 3),
+        ("fails in 3 of 10 runs", 3),
+        ("fail (3/10)", 3),
+        ("7/10 passed", 3),
+        ("0/10 passed", 10),
+        ("pass 10/10", 0),
+        ("✅ pass 0/10", 0),
+    ],
+)
+def test_counts_in_the_outcome(text, failures):
+    assert (read_outcome(text).runs, read_outcome(text).failures) == (10, failures)
+
+
+@pytest.mark.parametrize(
+    "text", ["yes", "0", "works but crashes later", "✅ fail", "✅/❌", "11/10", "❌ 0/3", "hm"]
+)
+def test_an_unclear_outcome_is_never_guessed(text):
+    with pytest.raises(InputError, match="cannot tell"):
+        read_outcome(text)
+
+
+def test_assumptions_are_stated(rows):
+    notes = " ".join(rows("a.csv", "gpu,comment,outcome\nT4,a,3/10\nL4,b,error").notes)
+    assert "k failures in n runs" in notes
+    assert "broken host" in notes
+    assert "--ignore comment" in notes
+
+
+def test_counts_win_over_the_outcome(rows):
+    evidence = rows("a.csv", "gpu,outcome,runs,failures\nA,pass,2.43M,7\nB,hm,5,0\nC,pass,4,\nD,skip,0,0")
+    assert [row[1:] for row in facts(evidence)] == [
+        ("flaky", 2430000, 7),
+        ("pass", 5, 0),
+        ("pass", 4, 0),
+        ("skip", 0, 0),
+    ]
+    assert not any(row.reported for row in evidence.observations)
+
+
+def test_errors_metrics_and_notes_are_no_axes(rows):
+    evidence = rows(
+        "a.md",
+        r"""
+        | CUDA | outcome | error | metric (largest error) | note | source |
+        |---|---|---|---|---|---|
+        | 11.7 | fail | `ValueError: a \| b` | 0.0195 | twice | Ann |
+        | 11.8 | fail, with the error `NVMLError_LibRmVersionMismatch(18)` | | | | |
+        | 12.1 | fail (see above) | | | | |
+        | 12.4 | skip | | 0.01 | | |
+        """,
+    )
+    named, host_fault, remarked, skipped = evidence.observations
+    assert list(evidence.axes) == ["CUDA"]
+    assert (named.signature, named.metric, named.note, named.source) == (
+        "ValueError: a | b",
+        0.0195,
+        "twice",
+        "Ann",
+    )
+    assert (host_fault.outcome.value, host_fault.runs) == ("error", 0)
+    assert (remarked.outcome.value, remarked.signature, remarked.note) == ("fail", None, "see above")
+    assert (skipped.runs, skipped.metric) == (0, 0.01)
+
+
+def test_numbers():
+    assert {parse_runs(text) for text in ("2430000", "2,430,000", "2.430.000", "2 430 000", "2.43e6")} == {
+        2430000
+    }
+    assert {parse_measure(text, decimal_comma=False) for text in ("1,234.5", "1.234,5", "1234,5 ms")} == {
+        1234.5
+    }
+    assert [parse_measure("1,234", decimal_comma=comma) for comma in (False, True)] == [1234, 1.234]
+
+
+def test_several_files_share_their_columns(save, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"cuda,Who,result\n12.1,me,fail")))
+    paths = [Path("-"), save("first.yaml", "- {CUDA: 11.8, env: {A: 1}, outcome: pass}")]
+    evidence = load_observations(paths, ignore=["who"])
+    assert (evidence.name, evidence.axes) == ("first", {"cuda": ("12.1", "11.8"), "env.A": ("1",)})
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_the_products_own_output_reads_back(rows, form):
+    evidence = rows("a.csv", "env.X,outcome,runs,failures\n-O2,flaky,9,3\n=a;@b,pass,3,0\nc,no-host,0,0")
+    assert facts(rows(f"again.{form}", render(analyse(evidence), form))) == facts(evidence)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "start"),
+    [
+        (
+            "a.csv",
+            "gpu,outcome\nT4,pass\nL4,fial",
+            'a.csv:3: outcome: cannot tell what "fial" means; did you mean "fail"',
+        ),
+        ("a.csv", "gpu,runs,failures\nT4,1,3", "a.csv:2: 3 failures in 1 runs"),
+        ("a.csv", "gpu,runs,failures\nT4,3,", "a.csv:2: this row needs an outcome"),
+        ("a.csv", "gpu,runs,failures\nT4,-3,1", 'a.csv:2: runs: "-3" is not a count'),
+        ("a.csv", "gpu,outcome\nT4,L4,pass", "a.csv:2: this row has 3 cells"),
+        ("a.csv", 'gpu,outcome\n"T4,pass\nL4,fail', "a.csv:2: not valid CSV"),
+        ("a.csv", "gpu,outcome", "a.csv:1: has no rows"),
+        ("a.csv", "gpu,state\nT4,pass\nL4,fail", "a.csv:1: found no outcome"),
+        ("a.txt", "It fails.", "a.txt: found no rows"),
+        (
+            "a.md",
+            "\n|gpu|outcom|\n|-|-|\n|T4|ok|",
+            "a.md:1: found no outcome among the columns gpu, outcom; rename",
+        ),
+        ("a.yaml", "- {gpu: T4, outcome: ok}\n- {gpu: L4}", "a.yaml:2: this row has no outcome"),
+        ("a.yaml", "- {gpu: [T4, L4], outcome: ok}", "a.yaml:1: gpu is a list"),
+        ("a.yaml", "- {outcome: ok}", "a.yaml:1: no column says where"),
+        ("a.yaml", "run: x\naxes: {gpu: T4}", "a.yaml:1: this is a matrix"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(rows, complaint, name, text, start):
+    assert complaint(rows, name, text).startswith(start)
+
+
+def test_ignoring_a_column_that_is_not_there(rows, complaint):
+    assert 'did you mean "link"' in complaint(rows, "a.csv", "gpu,link,outcome\nT4,x,ok", ignore=["lnk"])
