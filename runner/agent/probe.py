@@ -5,7 +5,7 @@ since a broken import may be the very bug under study.
 """
 
 # pathlib would add a third to this script's run time.
-# ruff: noqa: PTH
+# ruff: noqa: PTH100, PTH113, PTH118, PTH120, PTH123, PTH208
 
 import json
 import os

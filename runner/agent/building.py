@@ -1,0 +1,217 @@
+"""Follow a build order in an empty folder: `venv`, the working folder `work`, and `home`."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from . import inherited, probe, shells, variables
+from .errors import Refused, StepFailed, Unavailable
+from .orders import BuildOrder
+from .processes import Command, Write, ask, run_step
+from .pythons import Python
+from .session import Scratch
+from .variables import SCRIPTS, WINDOWS
+
+# Found elsewhere on the host, these would run with another Python's packages, and nobody would notice.
+_PYTHON_TOOLS = ("pip", "pip3", "pytest", "py.test", "torchrun")
+
+
+def check_system_packages(names: list[str]) -> None:
+    """A native environment is no place to install them, so the host must have them already."""
+    missing = [name for name in names if not _has_system_package(name.partition("=")[0])]
+    if missing:
+        raise Refused(
+            f"this host lacks the system packages {', '.join(missing)}; install them, or use containers"
+        )
+
+
+def _has_system_package(name: str) -> bool:
+    return (
+        "ok installed" in ask(["dpkg-query", "--show", "--showformat=${Status}", "--", name])[1]
+        or ask(["rpm", "--query", "--whatprovides", "--", name])[0] == 0
+        or shutil.which(name) is not None
+    )
+
+
+class Builder:
+    def __init__(
+        self,
+        order: BuildOrder,
+        python: Python,
+        uv: list[str] | None,
+        folder: Path,
+        scratch: Scratch,
+        log: Write,
+        cancel: Event,
+    ) -> None:
+        self._order = order
+        self._base = python
+        # uv cannot inspect interpreters older than this.
+        self._uv = uv if python.numbers >= (3, 8) else None
+        self._folder = folder
+        self._scratch = scratch
+        self._log = log
+        self._cancel = cancel
+        self._venv = folder / "venv"
+        self._python = self._venv / SCRIPTS / ("python.exe" if WINDOWS else "python")
+        self._variables = variables.controlled(self._venv, order.inherit, folder / "home", scratch.temporary)
+        self._network = self._network_variables()
+
+    def build(self) -> dict[str, Any]:
+        """Make the environment, and return what the probe finds in it."""
+        self._lay_out()
+        self._create_venv()
+        self._install()
+        self._add_commands()
+        if self._order.setup is not None:
+            self._set_up(self._order.setup)
+        return self._probe()
+
+    @property
+    def site_packages(self) -> Path:
+        version = ".".join(self._base.version.split(".")[:2])
+        expected = self._venv / ("Lib" if WINDOWS else f"lib/python{version}") / "site-packages"
+        return next(self._venv.glob("lib/*/site-packages"), expected) if not expected.is_dir() else expected
+
+    def _network_variables(self) -> dict[str, str]:
+        network = variables.overlay(variables.network(), self._order.network)
+        if self._order.ca_bundle:
+            network.update(dict.fromkeys(variables.CERTIFICATES, self._order.ca_bundle))
+        if self._order.netrc:
+            netrc = self._scratch.temporary / "netrc"
+            netrc.touch(mode=0o600)
+            netrc.write_text(self._order.netrc, encoding="utf-8")
+            network["NETRC"] = str(netrc)
+        return network
+
+    def _lay_out(self) -> None:
+        (self._folder / "work").mkdir(parents=True)
+        for name in ("home/AppData/Local", "home/AppData/Roaming") if WINDOWS else ("home",):
+            (self._folder / name).mkdir(parents=True)
+        for file in self._order.files:
+            target = self._folder / "work" / file["name"]
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file["source"], target)
+            target.chmod(0o755 if file["executable"] else 0o644)
+
+    def _create_venv(self) -> None:
+        if self._uv:
+            self._step(
+                "python",
+                [
+                    *self._uv,
+                    "venv",
+                    "--quiet",
+                    "--no-project",
+                    f"--python={self._base.executable}",
+                    str(self._venv),
+                ],
+            )
+        else:
+            self._step(
+                "python", [self._base.executable, "-I", "-m", "venv", "--without-pip", str(self._venv)]
+            )
+        if self._order.inherit:
+            inherited.link_packages(self.site_packages, self._base.folders)
+
+    def _install(self) -> None:
+        order = self._order
+        of_host = probe.installed(self._base.folders) if order.inherit else {}
+        for name in order.remove:
+            if probe.normalise(name) in of_host:
+                raise Unavailable(f"{name} belongs to the host's own Python, and cannot be removed from it")
+        steps = list(order.steps)
+        if "pip" not in of_host and self._uv and order.pip_step:
+            steps.insert(0, order.pip_step)
+        elif "pip" not in of_host and not self._uv and (steps or order.pip_step):
+            self._step("pip", [str(self._python), "-I", "-m", "ensurepip", "--default-pip"])
+            if order.pip_step and self._base.numbers < (3, 9):  # theirs is too old for today's wheels
+                steps.insert(0, {**order.pip_step, "requirements": ["pip>=20.3"]})
+        with ExitStack() as stack:
+            if self._uv and order.inherit and steps:
+                stack.enter_context(inherited.declared(self.site_packages, self._base.folders))
+            for step in steps:
+                self._install_step(step)
+        if order.remove and (self._uv or steps):
+            self._step(
+                "remove", [*self._pip("uninstall"), *([] if self._uv else ["--yes"]), "--", *order.remove]
+            )
+
+    def _pip(self, verb: str) -> list[str]:
+        if self._uv:
+            return [*self._uv, "pip", verb, f"--python={self._python}"]
+        return [str(self._python), "-I", "-m", "pip", verb]
+
+    def _install_step(self, step: dict[str, Any]) -> None:
+        options = step["uv_options" if self._uv else "pip_options"]
+        if options is None:
+            raise Refused(
+                "resolving as of a date needs uv and Python 3.8 or later, and this host lacks one of them"
+            )
+        argv = self._pip("install") + options
+        if self._uv:
+            # An edit to a hard-linked file would reach the cache, and every environment made from it.
+            argv.append("--link-mode=" + ("hardlink" if self._order.setup is None else "copy"))
+        if step["constraints"]:
+            constraints = self._scratch.temporary / "constraints.txt"
+            constraints.write_text("\n".join(step["constraints"]) + "\n", encoding="utf-8")
+            argv.append(f"--constraint={constraints.as_uri()}")  # uv would split a path at its spaces
+        self._log(f"Installing {' '.join(step['requirements'])}\n".encode())
+        self._step(step["name"], [*argv, "--", *step["requirements"]])
+
+    def _add_commands(self) -> None:
+        if self._order.inherit:
+            inherited.add_commands(self._python, self._base.folders)
+        if WINDOWS:
+            # Scripts written on Linux say `python3`, which Windows would answer with its app store.
+            if not self._python.with_name("python3.exe").exists():
+                shutil.copy2(self._python, self._python.with_name("python3.exe"))
+            return
+        if self._uv and self._order.pip_step and not self._python.with_name("uv").exists():
+            self._python.with_name("uv").symlink_to(self._uv[0])
+        for name in _PYTHON_TOOLS:
+            guard = self._python.with_name(name)
+            if not guard.exists() and shutil.which(name, path=self._variables["PATH"]):
+                guard.write_text(f"#!/bin/sh\necho '{name}: command not found' >&2\nexit 127\n")
+                guard.chmod(0o755)
+
+    def _set_up(self, script: str) -> None:
+        # Every run copies `home`, so the installers' caches must stay out of it.
+        caches = {
+            "PIP_CACHE_DIR": str(self._scratch.temporary / "pip"),
+            "UV_CACHE_DIR": str(self._scratch.temporary / "uv"),
+        }
+        given = variables.overlay({**self._variables, **self._network, **caches}, self._order.setup_variables)
+        with shells.script_command(script, self._scratch) as argv:
+            self._step("setup", argv, given)
+
+    def _probe(self) -> dict[str, Any]:
+        script = self._scratch.temporary / "probe.py"
+        script.write_bytes(shells.resource("probe.py"))
+        command = Command(
+            [str(self._python), "-I", str(script)], self._scratch.folder, self._variables, self._scratch.mark
+        )
+        output = bytearray()
+        run_step("probe", command, output.extend, self._cancel)
+        for line in reversed(output.splitlines()):
+            if line.startswith(b'{"'):
+                return dict(json.loads(line))
+        raise StepFailed("probe", output.decode(errors="replace"))
+
+    def _step(self, name: str, argv: list[str], given: dict[str, str] | None = None) -> None:
+        given = given or {**self._variables, **variables.own_home(), **self._network}
+        run_step(
+            name, Command(argv, self._folder / "work", given, self._scratch.mark), self._log, self._cancel
+        )
+
+
+def uv_command(uv: str, own_cache: Path) -> list[str]:
+    """uv, deaf to config files that happen to lie around: the order alone says what to install."""
+    cache = Path(os.environ.get("UV_CACHE_DIR") or own_cache).absolute()
+    return [uv, "--no-config", "--no-progress", "--color=never", f"--cache-dir={cache}"]

@@ -1,0 +1,171 @@
+"""The operations that a back end may ask of a host."""
+
+from __future__ import annotations
+
+import base64
+import os
+import platform
+import shutil
+import sys
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from . import probe
+from .building import Builder, check_system_packages, uv_command
+from .environments import Built, Environments, digest, forget_environment
+from .errors import AgentError, Unavailable
+from .files import children, remove, size_of, walk
+from .orders import BuildOrder, RunOrder
+from .processes import Write, ask
+from .pythons import Python, Pythons
+from .runs import Runner
+from .session import Session, clear
+from .variables import SCRIPTS, WINDOWS
+
+_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+_UV = "uv.exe" if WINDOWS else "uv"
+_OLDEST_UV = (0, 10)
+
+
+class HostAgent:
+    """Each public method is an operation. Those that take long also take `write` and `cancel`."""
+
+    def __init__(
+        self, root: str, python: str | None = None, uv: str | None = None, sessions: str | None = None
+    ) -> None:
+        self._root = Path(root)
+        self._uv = uv
+        self._session = Session(Path(sessions) if sessions else self._root / "runs")
+        self._pythons = Pythons(self._root / "pythons", python)
+        self._environments = Environments(self._root / "envs", self._session)
+        self._runner = Runner(self._environments, self._session)
+
+    def call(self, operation: str, arguments: dict[str, Any], write: Write, cancel: Event) -> Any:
+        method = getattr(self, operation)
+        if "cancel" in method.__annotations__:
+            arguments = {**arguments, "write": write, "cancel": cancel}
+        try:
+            return method(**arguments)
+        except OSError as error:
+            raise AgentError(str(error)) from error
+
+    def describe(self) -> dict[str, Any]:
+        machine = platform.machine().lower()
+        return {
+            "platform": {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"),
+            "os": probe.operating_system(),
+            "arch": _ARCHITECTURES.get(machine, machine),
+            "python": self._pythons.own().version,
+            "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
+            "visible_cards": os.environ.get("CUDA_VISIBLE_DEVICES"),
+        }
+
+    def query(self, argv: list[str]) -> tuple[int, str, str]:
+        return ask(argv)
+
+    def has_uv(self) -> bool:
+        """Look for a uv that runs here, and use it from now on."""
+        if self._uv is None:
+            own = Path(self._pythons.own().executable).parent
+            folders = (self._root / "tools", own, own / SCRIPTS, Path.home() / ".local" / "bin")
+            candidates = [shutil.which(_UV), *(str(folder / _UV) for folder in folders)]
+            self._uv = next((uv for uv in candidates if uv and _is_recent_uv(uv)), None)
+        return self._uv is not None
+
+    def adopt_uv(self, source: str) -> None:
+        (self._root / "tools").mkdir(exist_ok=True)
+        Path(source).chmod(0o755)
+        Path(source).replace(self._root / "tools" / _UV)
+
+    def receive(self, name: str, data: str) -> str:
+        """Append to a file that lasts as long as the session, and return its path."""
+        path = self._session.folder / f"received.{name}"
+        with path.open("ab") as file:
+            file.write(base64.b64decode(data))
+        return str(path)
+
+    def find(self, order: dict[str, Any]) -> dict[str, Any] | None:
+        wanted = BuildOrder(**order)
+        python = self._interpreter(wanted)
+        built = self._environments.find(_key(wanted, python)) if python else None
+        return vars(built) if built else None
+
+    def build(self, order: dict[str, Any], rebuild: bool, write: Write, cancel: Event) -> dict[str, Any]:
+        wanted = BuildOrder(**order)
+        check_system_packages(wanted.apt)
+        uv = uv_command(self._uv, self._root / "uv") if self._uv else None
+        with self._session.scratch() as scratch:
+            python = self._interpreter(wanted) or self._pythons.fetch(
+                wanted, self._uv, scratch, write, cancel
+            )
+            key = _key(wanted, python)
+
+            def make(folder: Path) -> Built:
+                spoiled = self._environments.spoiled(key)
+                if uv and spoiled and _edits_reached_cache(spoiled):
+                    ask([*uv, "cache", "clean", "--", *spoiled.facts["packages"]], seconds=600)
+                builder = Builder(wanted, python, uv, folder, scratch, write, cancel)
+                facts = builder.build()
+                return Built(
+                    str(folder), facts, str(builder.site_packages.relative_to(folder)), wanted.inherit
+                )
+
+            return vars(self._environments.obtain(key, make, rebuild, cancel))
+
+    def run(self, order: dict[str, Any], write: Write, cancel: Event) -> dict[str, Any]:
+        return vars(self._runner.run(RunOrder(**order), write, cancel))
+
+    def shell(self, order: dict[str, Any]) -> int:
+        return self._runner.shell(RunOrder(**order))
+
+    def recover(self, run_id: str) -> None:
+        self._session.recover(run_id)
+
+    def leftovers(self) -> list[dict[str, Any]]:
+        return [{"kind": kind, "path": str(path), "size": size_of(path)} for kind, path in self._removable()]
+
+    def discard(self, kind: str, path: str) -> None:
+        """Remove a leftover, unless it has come into use since it was listed."""
+        if (kind, Path(path)) in self._removable():
+            {"environment": forget_environment, "remains of a run": clear}.get(kind, remove)(Path(path))
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _removable(self) -> list[tuple[str, Path]]:
+        found = [("environment", folder) for folder in self._environments.unused()]
+        found += [("remains of a run", folder) for folder in self._session.abandoned()]
+        if not self._session.in_use():
+            shared = {"uv": "package cache", "pythons": "fetched Pythons", "tools": "copy of uv"}
+            found += [(shared[path.name], path) for path in children(self._root) if path.name in shared]
+        return found
+
+    def _interpreter(self, order: BuildOrder) -> Python | None:
+        if not order.inherit:
+            return self._pythons.find(order.python)
+        own = self._pythons.own()
+        if order.python and not own.is_version(order.python):
+            raise Unavailable(f"the host's own packages are for Python {own.version}, not {order.python}")
+        return own
+
+
+def _key(order: BuildOrder, python: Python) -> str:
+    # Installing or removing one of the host's own packages touches its folder.
+    inherited = [(folder, Path(folder).stat().st_mtime_ns) for folder in python.folders if order.inherit]
+    # A home folder may be shared between hosts that differ.
+    return digest(
+        order.key, python.executable, python.version, inherited, probe.operating_system(), platform.machine()
+    )
+
+
+def _is_recent_uv(uv: str) -> bool:
+    code, output, _ = ask([uv, "--version"], seconds=15)
+    numbers = "".join(output.split()[1:2]).split(".")[:2]
+    return code == 0 and all(map(str.isdigit, numbers)) and tuple(map(int, numbers)) >= _OLDEST_UV
+
+
+def _edits_reached_cache(built: Built) -> bool:
+    sealed = built.folder.with_suffix(".json").stat().st_mtime
+    statuses = (os.lstat(entry) for entry in walk(built.folder / "venv", skip="__pycache__"))
+    return any(status.st_nlink > 1 and status.st_mtime > sealed for status in statuses)
