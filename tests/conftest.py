@@ -9,6 +9,7 @@ import pytest
 
 from tests.rigs import MISSING
 from tests.rigs.docker import running_engine
+from tests.rigs.kubernetes import running_cluster
 from tests.rigs.registry import running_registry
 from tests.rigs.sshd import running_sshd
 
@@ -71,6 +72,14 @@ def sshd():
 def registry():
     with running_registry() as address:
         yield address
+
+
+@pytest.fixture(scope="session")
+def cluster(docker_engine, registry):
+    """A Kubernetes cluster, with the engine as its builder and Debian 12 in its registry."""
+    with running_cluster(docker_engine, registry) as running, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBECONFIG", str(running.kubeconfig))
+        yield running
 
 
 @pytest.hookimpl(tryfirst=True)
