@@ -45,10 +45,10 @@ def _next_cells(subject: Subject, letter: str, finding: Finding) -> list[Block]:
         return []
     lead = strong(f"Next for {letter}:" if letter else "Next:")
     purpose = _PURPOSE.get(finding.status, "to learn the most")
-    often = f" {finding.next_repeat} times" if (finding.next_repeat or 1) > 1 else ""
+    often = f" {finding.next_repeat:,} times" if (finding.next_repeat or 1) > 1 else ""
     if subject.evidence.matrix is None:
         if len(cells) == 1:
-            return [say(lead, f" {purpose}, try {subject.name(cells[0])}{often}.")]
+            return [say(lead, f" {purpose}, try {subject.name(cells[0])}{often and ',' + often}.")]
         items = [[subject.name(cell)] for cell in cells]
         return [
             say(lead, f" {purpose}, try these{often and ',' + often + ' each'}:"),

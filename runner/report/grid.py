@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import prod
@@ -16,6 +17,7 @@ from runner.report.text import count, distinct, number, one_line, series
 
 TRACKED = " ←"
 _LISTED_ROWS = 30
+_COUNTS = re.compile(r" [\d,]+/[\d,]+")
 
 Place = tuple[int, ...]  # a band's index for each axis
 
@@ -54,11 +56,15 @@ def _heading(subject: Subject, axis: str, value: str = "") -> Line:
 def _listed(subject: Subject, room: Room) -> tuple[list[Line], list[list[Line]]]:
     axes = sorted(subject.varied, key=lambda axis: axis not in subject.tracked)
     header = [*(_heading(subject, axis) for axis in axes), ["result"], ["error"], ["source"], ["note"]]
-    results = subject.cells[: room.rows]
-    several_errors = len(distinct(result.signature for result in subject.cells)) > 1
+    # A stable sort on the tracked axis brings the failures together.
+    by = subject.tracked[:1]
+    results = sorted(subject.cells, key=lambda r: [subject.values[a].index(r.cell.get(a)) for a in by])
+    several_errors = (
+        not subject.letters_of and len(distinct(result.signature for result in subject.cells)) > 1
+    )
     several_sources = len(distinct(seen.source for r in subject.cells for seen in r.observations)) > 1
     rows = []
-    for result in results:
+    for result in results[: room.rows]:
         sources = distinct(seen.source for seen in result.observations) if several_sources else []
         notes = distinct(seen.note for seen in result.observations)
         row: list[Line] = [[annotated(axis, result.cell.get(axis))] for axis in axes]
@@ -166,12 +172,12 @@ def _tried(subject: Subject, axis: str) -> str:
 def _key(subject: Subject, rows: Sequence[Sequence[Line]], on_show: Sequence[str]) -> list[str]:
     """A sentence for each sign that the table uses."""
     parts = {part for row in rows for line in row for part in line}
-    has_counts = any(isinstance(part, str) and part.partition("/")[2].isdigit() for part in parts)
+    has_counts = any(isinstance(part, str) and _COUNTS.fullmatch(part) for part in parts)
     signs = {
         "← marks what the failure may track." if _is_open(subject) else "← marks what the failure tracks.": (
             any(axis in subject.tracked for axis in on_show)
         ),
-        "k/n is k failures in n runs.": has_counts and subject.has_evidence,
+        "k/n is k failures in n runs.": has_counts,
         "A mixed entry pools cells with different outcomes.": MIXED in parts,
         f"{ABSENT.text} is not in the matrix.": ABSENT in parts,
         f"{UNKNOWN} is unknown.": any(None in subject.values[axis] for axis in on_show),

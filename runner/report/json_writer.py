@@ -15,8 +15,7 @@ from runner.serial import to_plain
 
 _LONG_LISTS = ("cells", "environments", "outputs")
 _FACTS = (
-    "runs", "failures", "reported", "signature", "reason", "metric", "libraries", "seconds", "log", "source",
-    "note",
+    "runs", "failures", "reported", "signature", "reason", "metric", "libraries", "seconds", "source", "note",
 )  # fmt: skip
 
 
@@ -129,6 +128,8 @@ class _Writer:
         for key in _FACTS:
             if (fact := getattr(seen, key)) or type(fact) is float:
                 plain[key] = self._plain(fact)
+        if seen.log:
+            plain["log"] = seen.log  # named after the cell's key, so there is nothing in it to scrub
         for key in OUTPUT_KEYS:
             if (text := getattr(seen, key)) is not None:
                 plain[key] = self._outputs.setdefault(self._texts[text], len(self._outputs))

@@ -11,12 +11,15 @@ from runner.report.marks import DISPUTED, mark
 from runner.report.subject import Subject
 from runner.report.text import count, distinct, one_line
 
+_RAN_WITHOUT_EVIDENCE = (Outcome.SKIP, Outcome.OTHER, Outcome.ERROR)
+
 
 def legend(subject: Subject, room: Room) -> list[Block]:
     lines = [*_errors(subject, room), *_disputes(subject, room)]
     for outcome in Outcome:
         if not outcome.is_evidence and subject.outcomes[outcome]:
             lines += _reasons(subject, outcome, room)
+    lines += _uncounted_runs(subject, room)
     lines += _notes(subject, room)
     return bullets(lines, len(lines))
 
@@ -78,6 +81,20 @@ def _where(subject: Subject, results: list[CellResult], reason: str) -> str:
     if all(value in reason for value in common.values()):
         return cells
     return subject.describe(common) if len(results) == 1 else f"{cells} with {subject.describe(common)}"
+
+
+def _uncounted_runs(subject: Subject, room: Room) -> Iterator[Line]:
+    """Runs that gave no evidence in cells where others did, which the grid cannot show."""
+    groups = defaultdict(list)
+    for result in subject.cells:
+        for seen in result.observations if result.runs else ():
+            if seen.outcome in _RAN_WITHOUT_EVIDENCE:
+                groups[seen.outcome, seen.reason or seen.signature].append(result)
+    for (outcome, reason), results in list(groups.items())[: room.items]:
+        common = subject.describe(subject.common(results))
+        runs = count(len(results), "run") + (f" with {common}" if common else "")
+        why = f": {one_line(reason, room.width).rstrip('.')}" if reason else ""
+        yield [mark(subject, outcome), f"{why} ({runs}, not counted)"]
 
 
 def _notes(subject: Subject, room: Room) -> Iterator[Line]:

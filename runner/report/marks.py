@@ -62,5 +62,5 @@ def _evidence(subject: Subject, results: Sequence[CellResult]) -> list[Span | st
         line.append(" " + "+".join(sorted(letters)[:3]) + ("+…" if len(letters) > 3 else ""))
     runs = sum(result.runs for result in results)
     if runs > 1:
-        line.append(f" {sum(result.failures for result in results)}/{runs}")
+        line.append(f" {sum(result.failures for result in results):,}/{runs:,}")
     return line

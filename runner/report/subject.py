@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from string import ascii_uppercase
 
@@ -130,16 +130,15 @@ def shown(value: str | None) -> str:
 def annotated(axis: str, value: str | None) -> str:
     """A value as the grid names it: a GPU comes with its compute capability."""
     capability = None if value is None else derived(axis, value).get("gpu.sm")
-    return f"{shown(value)} ({capability})" if capability and capability != value else shown(value)
+    return f"{shown(value)} ({capability})" if capability and capability not in shown(value) else shown(value)
 
 
-def _in_order(axis: str, values: Iterable[str]) -> list[str]:
+def _in_order(axis: str, values: Sequence[str]) -> list[str]:
     """Versions and GPUs from old to new, so that a threshold shows as a line. The rest stay as listed."""
-    keys = {}
-    for value in values:
-        capability = derived(axis, value).get("gpu.sm")
-        if capability:
-            keys[value] = order_key("gpu.sm", capability)
-        else:
-            keys[value] = order_key(axis, value) if is_ordered(axis) else None
-    return sorted(keys, key=lambda value: (keys[value] is None, keys[value] or ()))
+    capabilities = {value: derived(axis, value).get("gpu.sm") for value in values}
+    keys = {
+        value: order_key("gpu.sm", sm) if sm else order_key(axis, value) for value, sm in capabilities.items()
+    }
+    if None in keys.values() and not (is_ordered(axis) or any(capabilities.values())):
+        return list(values)
+    return sorted(values, key=lambda value: (keys[value] is None, keys[value] or ()))

@@ -49,7 +49,11 @@ def tally(subject: Subject) -> str:
 
 def _finding(subject: Subject, letter: str, finding: Finding, room: Room) -> list[Block]:
     headline = strong(f"{letter}: {finding.headline}" if letter else finding.headline)
-    error: Line = [" ", code(one_line(finding.signature, room.width))] if letter and finding.signature else []
+    error: Line = (
+        [" Its error: ", code(one_line(finding.signature, room.width)), "."]
+        if letter and finding.signature
+        else []
+    )
     notes = [f" {one_line(note, 2 * room.width)}" for note in finding.notes[: room.items]]
     blocks: list[Block] = [say(headline, *error, *notes)]
     if finding.status == "ambiguous":

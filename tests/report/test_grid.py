@@ -161,3 +161,11 @@ def test_sources_that_disagree_are_both_named():
 
     assert grid_of(merged)[1] == ["a", "🟠 disputed 3/5"]
     assert "3 of 3 runs failed in ann on lab; 0 of 2 runs failed in ben" in text_of(merged)
+
+
+def test_a_run_that_was_not_counted_is_named():
+    cell = result({"os": "a"})
+    fault = Observation(cell.cell, Outcome.ERROR, reason="the driver does not match")
+    retried = report([replace(cell, observations=(fault, *cell.observations)), result({"os": "b"})])
+
+    assert "error: the driver does not match (1 run with os a, not counted)" in text_of(retried)

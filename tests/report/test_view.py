@@ -98,7 +98,7 @@ def test_a_tie_lists_its_explanations_and_the_run_that_would_break_it():
     assert commands_of(ran)[0] == "repromatrix run demo.yaml --only os=a --only cuda=11.6 --repeat 5"
 
     gathered = report(results, tie, command="explain", matrix=None)
-    assert "try os a, cuda 11.6 5 times" in text_of(gathered)
+    assert "try os a, cuda 11.6, 5 times" in text_of(gathered)
     assert not commands_of(gathered)
 
 
