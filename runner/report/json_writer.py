@@ -128,8 +128,9 @@ class _Writer:
         for key in _FACTS:
             if (fact := getattr(seen, key)) or type(fact) is float:
                 plain[key] = self._plain(fact)
-        if seen.log:
-            plain["log"] = seen.log  # named after the cell's key, so there is nothing in it to scrub
+        # A log is named after its cell's values, in a spelling in which `scrub` would not know a secret.
+        if seen.log and all(self._texts[value] == value for value in seen.cell.values()):
+            plain["log"] = seen.log
         for key in OUTPUT_KEYS:
             if (text := getattr(seen, key)) is not None:
                 plain[key] = self._outputs.setdefault(self._texts[text], len(self._outputs))

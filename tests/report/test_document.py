@@ -126,6 +126,12 @@ def test_values_that_differ_only_in_a_home_folder_stay_two_cells():
     assert [seen.cell["env.DATA"] for seen in evidence.observations] == ["~/d", "~/d (2)"]
 
 
+def test_a_log_named_after_a_home_folder_is_not_named():
+    assert "ann" not in render(
+        report([result({"env.D": "/home/ann/d"}, log="logs/home-ann-d-1.log")]), "json"
+    )
+
+
 def test_a_document_with_only_each_cells_summary_is_enough():
     evidence = from_document(summary_only(signature="boom", host="lab", metric=2, future_key=1))
     assert evidence.observations == (

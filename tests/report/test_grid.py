@@ -146,8 +146,8 @@ def test_rows_gathered_by_hand_stay_rows_with_their_unknowns_and_notes():
 
     assert grid_of(gathered) == [
         ["gpu ←", "driver", "result", "note"],
-        ["3080 (8.6)", "552.44", "❌ fail", "twice a day"],
         ["2080 (7.5)", "?", "✅ pass", ""],
+        ["3080 (8.6)", "552.44", "❌ fail", "twice a day"],
     ]
 
 
