@@ -231,6 +231,13 @@ def test_pytest_collection_error_is_the_import_error(tmp_path):
     )
 
 
+@pytest.mark.parametrize("before", ["", "def test_a(): pass"])
+def test_a_segfault_in_the_middle_of_pytests_progress(tmp_path, before):
+    verdict = under_pytest(tmp_path, f"{before}\ndef test_crash(): import ctypes; ctypes.string_at(0)")
+    assert verdict.signature == "Segmentation fault (SIGSEGV)"
+    assert "in test_crash" in verdict.excerpt
+
+
 def test_pytest_without_tracebacks(tmp_path):
     verdict = under_pytest(tmp_path, "def test_a(): {}['k']", "--tb=no")
     assert verdict.signature == "KeyError: 'k' (in test_a)"

@@ -35,7 +35,7 @@ _ASSERTED = re.compile(r"thread: \[[\d, ]+\] Assertion `(.+)` failed")
 _NCCL = re.compile(r"NCCL error|\bnccl[A-Z]\w+(?:Error|Usage|Argument):")
 _NCCL_NAME = re.compile(r"\bnccl[A-Z]\w+(?:Error|Usage|Argument)\b")
 _WATCHDOG = re.compile(r"Watchdog caught collective operation timeout(?:.*?(OpType=\w+))?")
-_PTXAS = re.compile(r"ptxas\b.*?\b(?:error|fatal) *: (.+)")
+_PTXAS = re.compile(r"ptxas\b.{0,300}?\b(?:error|fatal) *: (.+)")
 _BLAS = re.compile(r"Blas \w+ launch failed")
 _ON_CHIP = re.compile(r"out of resource: [a-z ]+")
 

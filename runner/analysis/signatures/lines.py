@@ -21,9 +21,14 @@ _PREFIX = re.compile(
       | \[\d+,\d+\]<std(?:out|err)>:                                # mpirun
       | \([\w.:-]+(?:\ [\w=.-]+)?\ pid=\d+(?:,\ ip=[\d.]+)?\)\      # Ray, vLLM
       | (?:ERROR|CRITICAL)\ \d\d-\d\d\ [\d:]+\ \[?[\w./-]+:\d+\]\ ? # a traceback in vLLM's log
+      | INTERNALERROR>\ ?                                           # pytest's own
       | \#\d+\ \d+\.\d+\                                            # BuildKit
     )+""",
     re.VERBOSE,
+)
+# A crash begins wherever the last output ended, such as after pytest's dots.
+_UNFINISHED_LINE = re.compile(
+    r"(?<=[^\s'\"])(?=Fatal Python error: |Windows fatal exception: )|(?<=\.py )(?=Fatal P)"
 )
 _RANKED_TRACEBACK = re.compile(r"^( *[\w.-]{1,40}: )Traceback \(most recent call last\):", re.MULTILINE)
 _GROUP_MARGIN = re.compile(r" {2,}[|+] ")
@@ -31,7 +36,7 @@ _FRAME = re.compile(r'( *)File "[^"]*", line \d+')
 _SHORT_FRAME = re.compile(r"\S+:\d+: in \S+$")
 _PYTHON_WARNING = re.compile(r"\s*\S.{0,300}?:\d+: \w*Warning: ")
 _LOGGED_WARNING = re.compile(
-    r"""\s*(?:\[?[\d:.,/ TZ-]{8,32}\]?[\s:|-]{0,4})?
+    r"""(?:\[?\d[\d:.,/ TZ-]{8,32}\]?[\s:|-]{0,4})?
     (?: \[?(?:WARN(?:ING)?|INFO|DEBUG)\b | (?i:warn(?:ing)?|note|hint|w)\s?: | \[?[WI]\d{3,4}\
       | [WI]\ \S+:\d+\] | \[W[ :] | \S+:\d+(?::\d+)?:\ (?:warning|note):
       | \S+\ -\ (?:WARNING|INFO|DEBUG)\ -\ )""",
@@ -69,7 +74,7 @@ def read_lines(output: str) -> list[Line]:
     rows = output.rstrip().split("\n")
     if len(rows) > _HEAD_LINES + _TAIL_LINES:
         rows = rows[:_HEAD_LINES] + rows[-_TAIL_LINES:]
-    shown = [_last_drawn(row) for row in rows]
+    shown = [part for row in rows for part in _UNFINISHED_LINE.split(_last_drawn(row), maxsplit=1)]
     texts = _without_prefixes(shown)
     return [Line(*parts) for parts in zip(texts, shown, _roles(texts), strict=True)]
 
@@ -121,7 +126,7 @@ def _roles(texts: Sequence[str]) -> list[Role]:
             role = Role.QUOTED
         elif _PYTHON_WARNING.match(text):
             role, quote_beyond = Role.WARNING, indent
-        elif _LOGGED_WARNING.match(text):
+        elif _LOGGED_WARNING.match(text.lstrip()):
             role = Role.WARNING
         elif _LISTING.match(text) or text.lstrip().startswith("warnings.warn("):
             role = Role.QUOTED
