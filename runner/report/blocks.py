@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from runner.report.text import one_line
+
+_QUOTED = re.compile(r"(?<!\S)`([^`\s](?:[^`]*[^`\s])?)`(?=[.,;:)]?(?!\S))")
 
 Tone = Literal["pass", "fail", "mixed", "trouble", "quiet"]
 
@@ -27,6 +30,12 @@ def strong(text: str) -> Span:
 
 def code(text: str) -> Span:
     return Span(text, "code")
+
+
+def sentence(text: str, limit: int) -> Line:
+    """A reason or a note. These quote commands and keys in backticks, as the installers' errors do."""
+    parts = _QUOTED.split(one_line(text, limit))
+    return [code(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def spans(line: Line) -> Iterator[Span]:

@@ -8,7 +8,19 @@ from collections.abc import Iterator
 from runner.axes import label
 from runner.model import CellResult, Difference, Gpu, HostInfo, Outcome
 from runner.report import commands
-from runner.report.blocks import Block, Line, Listing, Room, Section, Span, bullets, code, say, table
+from runner.report.blocks import (
+    Block,
+    Line,
+    Listing,
+    Room,
+    Section,
+    Span,
+    bullets,
+    code,
+    say,
+    sentence,
+    table,
+)
 from runner.report.marks import mark
 from runner.report.subject import Subject, shown
 from runner.report.text import count, distinct, excerpt, one_line, series
@@ -129,11 +141,8 @@ def _hosts(subject: Subject, room: Room) -> list[Block]:
         ]
         for host in hosts[: room.rows]
     ]
-    problems: list[Line] = [
-        [
-            f"{host.name}: {one_line(problem.what, room.width).rstrip('.')}. ",
-            one_line(problem.fix, room.width),
-        ]
+    problems = [
+        sentence(f"{host.name}: {problem.what.rstrip('.')}. Fix: {problem.fix}", 2 * room.width)
         for host in hosts
         for problem in host.problems
     ]

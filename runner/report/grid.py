@@ -151,8 +151,9 @@ def _context(subject: Subject, folded: Sequence[str], on_show: Sequence[str]) ->
     """What the table leaves out: the axes that it pools, and those with a single value."""
     sentences = []
     if folded:
+        as_tried = ", as far as they were tried" if subject.is_sample else ""
         axes = [f"{subject.label(axis)} ({_tried(subject, axis)})" for axis in folded]
-        sentences.append(f"Folded into each entry: {series(axes, 12)}.")
+        sentences.append(f"Folded into each entry{as_tried}: {series(axes, 12)}.")
     fixed = [
         f"{subject.label(axis)} {annotated(axis, values[0])}"
         for axis, values in subject.values.items()

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from runner.model import CellResult, Outcome
-from runner.report.blocks import Block, Line, Room, Span, bullets, code
+from runner.report.blocks import Block, Line, Room, Span, bullets, code, sentence
 from runner.report.marks import DISPUTED, mark
 from runner.report.subject import Subject
 from runner.report.text import count, distinct, one_line
@@ -65,7 +65,7 @@ def _reasons(subject: Subject, outcome: Outcome, room: Room) -> Iterator[Line]:
         line: list[Span | str] = [
             mark(subject, outcome),
             ": ",
-            one_line(reason or "", room.width).rstrip("."),
+            *sentence((reason or "").rstrip("."), room.width),
         ]
         if signature and signature not in (reason or ""):
             line += [": " if reason else "", code(one_line(signature, room.width))]
@@ -93,8 +93,8 @@ def _uncounted_runs(subject: Subject, room: Room) -> Iterator[Line]:
     for (outcome, reason), results in list(groups.items())[: room.items]:
         common = subject.describe(subject.common(results))
         runs = count(len(results), "run") + (f" with {common}" if common else "")
-        why = f": {one_line(reason, room.width).rstrip('.')}" if reason else ""
-        yield [mark(subject, outcome), f"{why} ({runs}, not counted)"]
+        why = [": ", *sentence(reason.rstrip("."), room.width)] if reason else []
+        yield [mark(subject, outcome), *why, f" ({runs}, not counted)"]
 
 
 def _notes(subject: Subject, room: Room) -> Iterator[Line]:
@@ -103,6 +103,6 @@ def _notes(subject: Subject, room: Room) -> Iterator[Line]:
         notes += [seen.note for result in subject.cells for seen in result.observations if seen.note]
     notes = distinct(notes)
     for note in notes[: room.items]:
-        yield [one_line(note, 2 * room.width)]
+        yield sentence(note, 2 * room.width)
     if len(notes) > room.items:
         yield [f"{count(len(notes) - room.items, 'more note')}, in results.json"]

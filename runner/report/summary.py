@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from runner.model import Boundary, Finding, Outcome, SearchSummary
-from runner.report.blocks import Block, Line, Room, bullets, code, say, strong
+from runner.report.blocks import Block, Line, Room, bullets, code, say, sentence, strong
 from runner.report.marks import mark
 from runner.report.subject import Subject, shown
 from runner.report.text import count, distinct, one_line, series
@@ -28,7 +28,7 @@ def summary(subject: Subject, room: Room) -> list[Block]:
     if not subject.findings:
         blocks.append(_plan(subject) if subject.is_plan else _no_finding(subject))
     if subject.evidence.search:
-        blocks.append(_search(subject, subject.evidence.search))
+        blocks.append(_search(subject, subject.evidence.search, room))
     blocks += _partial(subject)
     warnings = subject.report.warnings
     blocks += [
@@ -62,7 +62,7 @@ def _finding(subject: Subject, letter: str, finding: Finding, room: Room) -> lis
             items = [[one_line(explanation.text, room.width)] for explanation in finding.explanations]
             blocks += [say("These fit, the simplest first:"), *bullets(items, room.items)]
     if finding.difference and _tells_more_than_the_axes(subject, finding):
-        blocks.append(say("From the nearest pass to a failure, ", _sentence(finding.difference.summary)))
+        blocks.append(say("From the nearest pass to a failure, ", finding.difference.summary, "."))
     return blocks
 
 
@@ -70,10 +70,6 @@ def _tells_more_than_the_axes(subject: Subject, finding: Finding) -> bool:
     changes = finding.difference.changes if finding.difference else ()
     axes = {subject.label(axis).lower() for axis in subject.columns}
     return len(changes) <= 3 and any(c.kind == "package" and c.name.lower() not in axes for c in changes)
-
-
-def _sentence(text: str) -> str:
-    return text if text.endswith(".") else f"{text}."
 
 
 def _brief(letter: str, finding: Finding, room: Room) -> Line:
@@ -84,16 +80,19 @@ def _brief(letter: str, finding: Finding, room: Room) -> Line:
 def _boundary(subject: Subject, boundary: Boundary, room: Room) -> list[Block]:
     axis = subject.label(boundary.axis)
     if boundary.good is None or boundary.bad is None or boundary.direction is None:
-        headline = f"No boundary was found on {axis}."
-    elif boundary.direction == "broke":
+        return [say(strong(f"No boundary was found on {axis}."))] if subject.findings else []
+    if boundary.direction == "broke":
         headline = f"Broke between {axis} {shown(boundary.good)} (passes) and {shown(boundary.bad)} (fails)."
     else:
         headline = f"Fixed between {axis} {shown(boundary.bad)} (fails) and {shown(boundary.good)} (passes)."
+    search = subject.evidence.search
+    if search and search.stopped in ("budget", "interrupted"):
+        headline = f"Not yet confirmed: {headline[0].lower()}{headline[1:]}"
     notes = []
     if boundary.untestable:
         hidden = series([shown(value) for value in boundary.untestable], room.items)
         notes.append(f" Could not be tested: {hidden}.")
-    if boundary.direction and boundary.confidence is not None:
+    if boundary.confidence is not None:
         # Rounded down, since 99.6% is not certainty.
         notes.append(f" Confidence: {min(99, int(boundary.confidence * 100))}%.")
     return [say(strong(headline), *notes)]
@@ -135,16 +134,16 @@ def _plan(subject: Subject) -> Block:
     )
 
 
-def _search(subject: Subject, search: SearchSummary) -> Block:
+def _search(subject: Subject, search: SearchSummary, room: Room) -> Block:
     name = "bisection" if subject.evidence.command == "bisect" else "search"
     text = f"The {name} {_STOPPED[search.stopped]} {count(search.runs, 'run')}."
     tried = len(subject.cells) - subject.outcomes[Outcome.NOT_RUN]
     text += f" It tried {tried:,} of {count(search.grid_cells, 'cell')}"
-    saved = search.grid_runs - search.runs
+    saved = 0 if search.stopped == "interrupted" else search.grid_runs - search.runs
     text += (
         f", and saved {saved:,} of the full grid's {count(search.grid_runs, 'run')}." if saved > 0 else "."
     )
-    return say(text, *(f" {note}" for note in search.notes))
+    return say(text, " ", *sentence(" ".join(search.notes), 4 * room.width)) if search.notes else say(text)
 
 
 def _partial(subject: Subject) -> list[Block]:

@@ -122,12 +122,14 @@ def test_any_text_comes_out_as_it_went_in(text):
     assert squeezed(page.td.get_text()) == squeezed(text)
     assert squeezed(page.find_all("th")[1].get_text()) == squeezed(f"W {text}")
     error, reason, note = (squeezed(item.get_text()) for item in page.find_all("li"))
-    assert (error, note) == (squeezed(f"❌ fail: {text}"), squeezed(text))
-    assert reason.startswith(squeezed(f"skip: {text} x"))
+    assert error == squeezed(f"❌ fail: {text}")
+    # In these two, a pair of backticks stands for code.
+    assert note.replace("`", "") == squeezed(text).replace("`", "")
+    assert reason.replace("`", "").startswith(squeezed(f"skip: {text} x").replace("`", ""))
 
 
 def test_ordinary_text_is_not_escaped():
-    note = "CUDA_LAUNCH_BLOCKING=1, numpy <2 and torch 2.0.1+cu118 (the [cuda] extra) > 2023-04-17 & more."
+    note = "CUDA_LAUNCH_BLOCKING=1, numpy <2 and torch 2.0.1+cu118 (the [cuda] extra) > 2023-04-17 & `more`."
     assert f"- {note}\n" in render(report([result({"os": "debian12"})], notes=(note,)), "md")
 
 

@@ -181,7 +181,7 @@ def test_a_plan_lists_environments_hosts_and_what_cannot_run():
     )
     assert environments[:5] == ["env-3.10", "python 3.10", "os ubuntu22.04", "lab", "2"]
     assert hosts[-2:] == ["2 × NVIDIA L4 (8.9)", "535.1"]
-    for said in ("n/a: too old", "The index was not asked.", "lab: The disk is full. Free it."):
+    for said in ("n/a: too old", "The index was not asked.", "lab: The disk is full. Fix: Free it."):
         assert page.get_text().count(said) == 1
 
 
