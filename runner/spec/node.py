@@ -91,7 +91,7 @@ class Fields(dict[str, Node]):
         return tuple(item.parse(key, parser) for item in self.items_of(key))
 
     def items_of(self, key: str) -> list[Node]:
-        return self[key].items() if key in self else []
+        return self[key].items() if key in self and not self[key].is_null else []
 
 
 def duplicate(what: str, again: Node, first: Node) -> InputError:

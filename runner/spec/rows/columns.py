@@ -53,7 +53,9 @@ def _stand_in(table: Table) -> str:
 
 def _value_reader(table: Table, column: str) -> Callable[[str], str]:
     """Values stay as typed, but for what spreadsheets do to them: decimal commas and local dates."""
-    texts = {text for row in table.rows if (text := row.texts.get(column, "")).lower() not in UNKNOWN}
+    texts = {
+        text for text in {row.texts.get(column, "") for row in table.rows} if text.lower() not in UNKNOWN
+    }
     has_days = not _DAY_COLUMNS.isdisjoint(fold(column).split()) or all(map(readings, texts))
     order = shared_order(texts) if has_days else None
     # In a variable such as CUDA_VISIBLE_DEVICES, 0,1 is a list.

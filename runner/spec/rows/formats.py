@@ -53,7 +53,7 @@ def _structured_part(text: str) -> str | None:
     if fenced := _FENCED.search(text):
         is_rows = re.search(r"(?i)\b(outcome|result|failures)\W?:", fenced[1])
         return "\n" * text.count("\n", 0, fenced.start(1)) + fenced[1] if is_rows else None
-    has_table = re.search(r"(?m)^[> ]*\|?[ :]*-{2,}[ :]*\|", text)
+    has_table = re.search(r"(?m)^[>| :]*--+[ :]*\|", text)
     return text if _STRUCTURED_START.match(content) and not has_table else None
 
 

@@ -56,6 +56,8 @@ def _tables(lines: list[tuple[int, str]]) -> list[list[Record]]:
 
 
 def _split(line: str) -> list[str]:
+    if not re.search(r"[\\`<\[*_&]", line):
+        return [cell.strip() for cell in line.removeprefix("|").removesuffix("|").split("|")]
     cells = [""]
     for piece in _CELL_PIECE.findall(line.removeprefix("|")):
         if piece == "|":

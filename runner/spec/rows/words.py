@@ -48,7 +48,7 @@ _PHRASE = [
 _RATIO = re.compile(
     r"(?:in |on )?(\d[\d,]*) ?(?:/|of|out of|in) ?(\d[\d,]*(?:\.\d+)?[kM]?)(?![\w/.])(?: (?:runs|times))?"
 )
-_EXCEPTION = re.compile(r"\b[\w.]*[a-zA-Z](Error|Exception)|\b\w+ error: ")
+_EXCEPTION = re.compile(r"(?<![\w.])[\w.]*[a-zA-Z](Error|Exception)|\b\w+ error: ")
 _NAMED_ERROR = re.compile(r"(?:with )?(?:the |an? )?error:? +(?=\S)|with:? +(?=\S)", re.IGNORECASE)
 _RESERVATION = re.compile(
     rf"\b(but|except|until|then|unless|{_SOMETIMES}|{_FAILS}|crash\w*)\b", re.IGNORECASE
