@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 import re
-from pathlib import Path
 
 MASK = "***"
 
@@ -53,11 +53,8 @@ def scrub(text: str) -> str:
 
 def _without_own_home(text: str) -> str:
     """Clusters keep home folders in places that no pattern foresees."""
-    try:
-        home = Path.home()
-    except RuntimeError:
+    home = os.environ.get("HOME", "").rstrip("/")
+    names_a_person = home.count("/") > 1
+    if not names_a_person or home not in text:
         return text
-    names_a_person = len(home.parts) > 2
-    if not names_a_person:
-        return text
-    return re.sub(rf"(?<![\w.~-]){re.escape(str(home))}(?![\w-])", "~", text)
+    return re.sub(rf"(?<![\w.~-]){re.escape(home)}(?![\w-])", "~", text)

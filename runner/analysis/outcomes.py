@@ -30,6 +30,8 @@ _NOT_FOUND = re.compile(
 )
 # The dynamic loader also exits with 127, for a program that was found and does not fit its libraries.
 _LOADER_ERRORS = ("symbol lookup error", "error while loading shared libraries")
+# A failed test repeats the text that it looked for and did not find.
+_LOOKED_FOR = re.compile(r"^(?:Expected regex|Regex): .*|\bassert (?:'[^']*'|\"[^\"]*\") in ")
 _DOWNLOADING = re.compile(r"\s*Downloading\b.*(?:https?://|\d ?[kMG]i?B)|.*\d+%\|.*[kMG]i?B/s\]")
 _REPORTED_HANG = re.compile(r"(?i)(?:it )?(?:hangs?|hung|hanging|time[ds]?[ -]?out)\.?")
 
@@ -127,6 +129,7 @@ def _fault_behind(failure: Failure, lines: Sequence[Line], on_gpu: bool) -> faul
     """Broken hardware spoils a run wherever it shows. Other trouble may have been handled."""
     # TensorFlow logs that it found no GPU and carries on, which is in order where none was asked for.
     words = [text for text in failure.words if on_gpu or not faults.CPU_FALLBACK.pattern.search(text)]
+    words = [_LOOKED_FOR.sub("", text) for text in words]
     return faults.find_fault(said(lines), [faults.HARDWARE]) or faults.find_fault(words)
 
 

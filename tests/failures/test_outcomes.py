@@ -64,6 +64,8 @@ def test_faults_outside_python(log):
     [
         traceback("KeyError: 'k'", source="check('uncorrectable ECC error', 'CUDA out of memory')"),
         "a.py:3: UserWarning: The NVIDIA driver on your system is too old\n  f()\n" + traceback("KeyError: 'k'"),
+        "E   assert 'No space left on device' in 'x'",
+        "E   AssertionError: Regex pattern did not match.\nE    Regex: 'CUDA out of memory'\nE    Input: 'x'",
         "CUDA out of memory, halving the batch\n" + traceback("KeyError: 'k'"),
         "WARNING: Retrying after Temporary failure in name resolution\nwrong result",
         "Xid (PCI:0000:3b:00): 31, pid=1\n" + traceback("RuntimeError: CUDA error: invalid argument"),

@@ -238,6 +238,11 @@ def test_a_segfault_in_the_middle_of_pytests_progress(tmp_path, before):
     assert "in test_crash" in verdict.excerpt
 
 
+def test_a_test_that_failed_without_an_exception(tmp_path):
+    verdict = under_pytest(tmp_path, "def f():\n  '''\n  >>> 1\n  2\n  '''", "--doctest-modules")
+    assert verdict.signature == "Failed (in test_it.f)"
+
+
 def test_pytest_without_tracebacks(tmp_path):
     verdict = under_pytest(tmp_path, "def test_a(): {}['k']", "--tb=no")
     assert verdict.signature == "KeyError: 'k' (in test_a)"

@@ -19,7 +19,7 @@ _CAUSE = "The above exception was the direct cause"
 _CONTEXT = "During handling of the above exception"
 _IGNORED = ("Exception ignored", "Error in atexit", "--- Logging error ---")
 _UNITTEST_SECTION = re.compile(r"(?:FAIL|ERROR): (\w+) \([\w.]+\)")
-_PYTEST_SUMMARY = re.compile(r"(?:FAILED|ERROR) \S+?(?:::([\w:]+)(?:\[.*?\])?)? - (.+)")
+_PYTEST_SUMMARY = re.compile(r"(?:FAILED|ERROR) [^\s:]+\.py(?:::([\w:.]+)(?:\[.*?\])?)?(?: - (.+))?$")
 _PYTEST_END = re.compile(r"=+ .+ =+$|-+ Captured .* -+$")
 
 
@@ -136,9 +136,11 @@ def _pytest_blocks(lines: Sequence[Line]) -> Iterator[Raised]:
 
 
 def _pytest_summaries(lines: Sequence[Line]) -> Iterator[Raised]:
-    """All that `--tb=no` leaves."""
+    """All that is left with `--tb=no`, or of a test that failed without an exception."""
     for number, line in enumerate(lines):
-        if (match := _PYTEST_SUMMARY.match(line.text)) and (raised := _raised(match[2], (), number, number)):
+        if match := _PYTEST_SUMMARY.match(line.text):
+            message = match[2] or "Failed"
+            raised = _raised(message, (), number, number) or Raised("Failed", (message,), number, number)
             yield replace(raised, test=match[1] and match[1].replace("::", "."))
 
 
