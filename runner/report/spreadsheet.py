@@ -28,7 +28,8 @@ def to_csv(report: Report) -> str:
 
 def _facts(result: CellResult) -> list[str | int | float | None]:
     metric = result.metric if result.metric is not None and math.isfinite(result.metric) else None
-    counts = [result.runs, result.failures]
+    is_somebodys_word = len(result.observations) == 1 and result.observations[0].reported
+    counts = [None, None] if is_somebodys_word else [result.runs, result.failures]
     return [
         result.outcome.value,
         *counts,

@@ -57,6 +57,10 @@ def test_explain_reads_the_csv_back(tmp_path):
     assert facts(load_observations([path])) == facts(original.evidence)
 
 
+def test_csv_invents_no_counts_for_a_row_reported_without_them():
+    assert render(report([result({"os": "a"}, reported=True)]), "csv").endswith("\na,pass,,,,,,\n")
+
+
 def test_an_unknown_format_names_the_known_ones():
     with pytest.raises(InputError, match="md, json, html, junit, csv"):
         render(report([]), "pdf")

@@ -1,0 +1,52 @@
+"""Reports from the real analysis, on seeded random evidence of every kind."""
+
+import json
+import random
+from itertools import product
+
+import pytest
+
+from runner.analysis.analyse import analyse
+from runner.model import Cell, Evidence, Observation, Outcome
+from runner.report.document import from_document
+from runner.report.formats import render
+from tests.report.rendered import parse
+
+AXES = {
+    "gpu": ("A100", "RTX 3090", "none"),
+    "cuda": ("11.7", "cu118", "12.1"),
+    "pip.numpy": ("1.26.4", "2.0.0", "latest"),
+    "env.X": ("unset", ""),
+}
+WITHOUT_EVIDENCE = [outcome for outcome in Outcome if not outcome.is_evidence]
+
+
+def random_evidence(seed):
+    chance = random.Random(seed)
+    axes = dict(chance.sample(sorted(AXES.items()), chance.randint(1, len(AXES))))
+    by_hand = chance.random() < 0.4
+    cells = [Cell(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    culprit = chance.choice(list(cells[-1].items()))
+    observations = []
+    for cell in chance.choices(cells, k=chance.randint(1, 2 * len(cells))):
+        known = Cell(item for item in cell.items() if not by_hand or chance.random() < 0.7)
+        if chance.random() < 0.2:
+            observations.append(Observation(known, chance.choice(WITHOUT_EVIDENCE), reason="why"))
+        elif culprit in cell.items() or chance.random() < 0.05:
+            signature = chance.choice(["KeyError", "KeyError", "SIGSEGV"])
+            observations.append(Observation(known, Outcome.FAIL, 1, 1, by_hand, signature))
+        else:
+            observations.append(Observation(known, Outcome.PASS, 1, 0, by_hand))
+    if by_hand:
+        return Evidence("random", axes, tuple(observations), command="explain")
+    return Evidence("random", axes, tuple(observations), tuple(cells), matrix="random.yaml")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_whoever_is_sent_the_json_gets_the_same_report(seed):
+    report = analyse(random_evidence(seed))
+    received = analyse(from_document(json.loads(render(report, "json"))))
+
+    assert render(received, "md") == render(report, "md")
+    if report.findings:
+        assert parse(render(report, "md")).strong.get_text().endswith(report.findings[0].headline)
