@@ -82,6 +82,10 @@ class Cluster:
     def objects(self, kinds, *options):
         return json.loads(self.kubectl("get", kinds, "-o", "json", *options))["items"]
 
+    def running_pods(self):
+        pods = (pod["metadata"] for pod in self.objects("pods", "--field-selector=status.phase=Running"))
+        return [pod["name"] for pod in pods if "deletionTimestamp" not in pod]
+
     def remains(self):
         return [item["metadata"]["name"] for item in self.objects("jobs,pods,secrets")]
 

@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from threading import Event
 
-from runner.backends.docker.images import _archive as context_archive
 from runner.backends.kubernetes.api import Api
 from runner.errors import HostFault
 from runner.model import Recipe, Sources
 from runner.plan.dockerfile import (
     Instruction,
     build_context,
+    context_archive,
     instructions,
     private_build_arguments,
     render_dockerfile,

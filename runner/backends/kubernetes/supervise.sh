@@ -50,7 +50,7 @@ supervise() {
     script=$!
     (
         pause "$timeout"
-        kill -TERM -- "-$script"
+        kill -ABRT -- "-$script" # Python's fault handler then shows where the hang is
         pause 2
         kill -KILL -- "-$script"
     ) &
