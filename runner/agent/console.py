@@ -23,7 +23,7 @@ class ConsoleText:
         if _is_utf8(data[:end]):
             return data[:end]
         return b"".join(
-            line if _is_utf8(line) else line.decode(self._code_page, "replace").encode()
+            line if _is_utf8(line) or b"\0" in line else line.decode(self._code_page, "replace").encode()
             for line in data[:end].splitlines(keepends=True)
         )
 

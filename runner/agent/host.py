@@ -15,13 +15,15 @@ from . import probe
 from .building import Builder, check_system_packages, uv_command
 from .environments import Built, Environments, digest, forget_environment
 from .errors import AgentError, Unavailable
-from .files import children, remove, size_of, walk
+from .files import children, remove, size_of, walk, write_json
 from .orders import BuildOrder, RunOrder
 from .processes import Write, ask
 from .pythons import Python, Pythons
 from .runs import Runner
 from .session import Session, clear
 from .variables import SCRIPTS, WINDOWS
+
+ARCHIVE = str(Path(__file__).parent.parent)  # where the agent was shipped: its zip
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _UV = "uv.exe" if WINDOWS else "uv"
@@ -64,24 +66,21 @@ class HostAgent:
     def query(self, argv: list[str]) -> tuple[int, str, str]:
         return ask(argv)
 
-    def has_uv(self) -> bool:
-        """Look for a uv that runs here, and use it from now on."""
-        if self._uv is None:
-            own = Path(self._pythons.own().executable).parent
-            folders = (self._root / "tools", own, own / SCRIPTS, Path.home() / ".local" / "bin")
-            candidates = [shutil.which(_UV), *(str(folder / _UV) for folder in folders)]
-            self._uv = next((uv for uv in candidates if uv and _is_recent_uv(uv)), None)
-        return self._uv is not None
+    def uv_wanted_for(self) -> list[str] | None:
+        """The kind of machine that this is, if it has no uv."""
+        return None if self._find_uv() else [sys.platform, platform.machine()]
 
     def adopt_uv(self, source: str) -> None:
         (self._root / "tools").mkdir(exist_ok=True)
         Path(source).chmod(0o755)
         Path(source).replace(self._root / "tools" / _UV)
 
-    def receive(self, name: str, data: str) -> str:
-        """Append to a file that lasts as long as the session, and return its path."""
+    def receive(self, name: str, offset: int, data: str) -> str:
+        """Add to a file that lasts as long as the session, and return its path."""
         path = self._session.folder / f"received.{name}"
         with path.open("ab") as file:
+            if file.tell() != offset:
+                raise AgentError("the link was lost while a file was being sent")
             file.write(base64.b64decode(data))
         return str(path)
 
@@ -94,7 +93,8 @@ class HostAgent:
     def build(self, order: dict[str, Any], rebuild: bool, write: Write, cancel: Event) -> dict[str, Any]:
         wanted = BuildOrder(**order)
         check_system_packages(wanted.apt)
-        uv = uv_command(self._uv, self._root / "uv") if self._uv else None
+        found = self._find_uv()
+        uv = uv_command(found, self._root / "uv") if found else None
         with self._session.scratch() as scratch:
             python = self._interpreter(wanted) or self._pythons.fetch(
                 wanted, self._uv, scratch, write, cancel
@@ -119,6 +119,13 @@ class HostAgent:
     def shell(self, order: dict[str, Any]) -> int:
         return self._runner.shell(RunOrder(**order))
 
+    def prepare_shell(self, order: dict[str, Any], scheduled: bool = False) -> list[str]:
+        """The agent's zip and the request for it, for a second connection that has a terminal."""
+        self._environments.open(order["folder"])
+        request = self._session.folder / "shell.json"
+        write_json(request, {"root": str(self._root), "order": order, "scheduled": scheduled})
+        return [ARCHIVE, str(request)]
+
     def recover(self, run_id: str) -> None:
         self._session.recover(run_id)
 
@@ -140,6 +147,14 @@ class HostAgent:
             shared = {"uv": "package cache", "pythons": "fetched Pythons", "tools": "copy of uv"}
             found += [(shared[path.name], path) for path in children(self._root) if path.name in shared]
         return found
+
+    def _find_uv(self) -> str | None:
+        if self._uv is None:
+            own = Path(self._pythons.own().executable).parent
+            folders = (self._root / "tools", own, own / SCRIPTS, Path.home() / ".local" / "bin")
+            candidates = [shutil.which(_UV), *(str(folder / _UV) for folder in folders)]
+            self._uv = next((uv for uv in candidates if uv and _is_recent_uv(uv)), None)
+        return self._uv
 
     def _interpreter(self, order: BuildOrder) -> Python | None:
         if not order.inherit:

@@ -23,7 +23,7 @@ __all__ = ["Command", "Ending", "Write", "ask", "end_marked", "run_step", "super
 Write = Callable[[bytes], Any]
 
 _TICK = 0.05
-_GRACE = 2.0  # between SIGTERM and SIGKILL
+_GRACE = 2.0  # before SIGKILL
 _KILLED = 137
 _KEPT_OUTPUT = 64 << 10
 
@@ -70,6 +70,11 @@ class _Watch:
             self._weigh()
         return True
 
+    def until_quiet(self, deadline: float) -> None:
+        """The shell dies of a signal at once, while its children may have last words."""
+        while self._output_open and time.monotonic() < deadline:
+            self._forward(_TICK)
+
     def drain(self) -> None:
         # The deadline is for a process that escaped and goes on writing.
         deadline = time.monotonic() + 10
@@ -104,8 +109,8 @@ def supervise(command: Command, write: Write, cancel: Event) -> Ending:
             ended = watch.until(started + command.timeout, cancel)
             seconds = time.monotonic() - started
             if not ended:
-                watch.tree.terminate()
-                watch.until(time.monotonic() + _GRACE)
+                (watch.tree.terminate if cancel.is_set() else watch.tree.abort)()
+                watch.until_quiet(time.monotonic() + _GRACE)
         finally:
             watch.tree.kill()
             code = watch.tree.process.poll()

@@ -34,7 +34,7 @@ class Runner:
     def run(self, order: RunOrder, write: Write, cancel: Event) -> Ending:
         built = self._environments.open(order.folder)
         confinement = _confinement(order)
-        place = self._place(order, built, self._needs_copy(built, order.script))
+        place = self._place(order, built, self._needs_copy(built, order))
         with place as (scratch, folder, given), shells.script_command(order.script, scratch) as argv:
             command = Command(confinement + argv, folder, given, scratch.mark, order.timeout, order.memory)
             ending = supervise(command, write, cancel)
@@ -68,15 +68,13 @@ class Runner:
             given = variables.controlled(shared / "venv", built.inherit, own / "home", scratch.temporary)
             yield scratch, own / "work", variables.overlay(given, variables.of_job(order))
 
-    def _needs_copy(self, built: Built, script: str) -> bool:
+    def _needs_copy(self, built: Built, order: RunOrder) -> bool:
         if built.path not in self._editable:
             name = built.folder.name.encode()
             self._editable[built.path] = any(name in path.read_bytes() for path in built.path_files())
-        return (
-            self._editable[built.path]
-            or bool(_INSTALLS.search(script))
-            or self._environments.is_unshared(built)
-        )
+        # A wrapper may carry the user's script in a variable.
+        installs = any(_INSTALLS.search(text or "") for text in (order.script, *order.variables.values()))
+        return self._editable[built.path] or installs or self._environments.is_unshared(built)
 
     def _was_changed(self, built: Built, script: str, seconds: float) -> bool:
         """Every file is checked after a script's first run, and after any long enough to pay for it."""

@@ -56,11 +56,19 @@ class Tree:
         return os.read(self._output, 1 << 16) if self._poll.poll(seconds * 1000) else None
 
     def terminate(self) -> None:
-        self._signal_group(signal.SIGTERM)
-        _send(signal.SIGTERM, [pid for pid in self._members() if _group_of(pid) != self.process.pid])
+        _send(signal.SIGTERM, self._members())
+
+    def abort(self) -> None:
+        """Python's fault handler then shows where the hang is."""
+        members = self._members()
+        for pid in members if _LINUX else ():
+            with suppress(OSError):
+                resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
+        _send(signal.SIGABRT, members)
 
     def kill(self) -> None:
-        self._signal_group(signal.SIGKILL)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
         _kill_all(self._members)
 
     def close(self) -> None:
@@ -76,10 +84,6 @@ class Tree:
             for pid in members
         )
         return shares * 1024 > limit
-
-    def _signal_group(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, number)
 
     def _members(self) -> list[int]:
         leader = self.process.pid
@@ -111,13 +115,6 @@ def _send(number: int, pids: Iterable[int]) -> int:
             os.kill(pid, number)
             reached += 1
     return reached
-
-
-def _group_of(pid: int) -> int | None:
-    try:
-        return os.getpgid(pid)
-    except OSError:
-        return None
 
 
 def _marked(mark: int) -> list[int]:

@@ -81,6 +81,8 @@ def controlled(venv: Path, inherit: bool, home: Path, temporary: Path) -> dict[s
             TMP=str(temporary),
             # Not PYTHONUTF8: that also changes how files open, which may be the bug.
             PYTHONIOENCODING="utf-8",
+            POWERSHELL_TELEMETRY_OPTOUT="1",
+            POWERSHELL_UPDATECHECK="Off",
         )
     return variables
 
