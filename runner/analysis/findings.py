@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,15 +29,17 @@ class _Failure:
 def findings(
     evidence: Evidence, results: Sequence[CellResult], runnable: Callable[[Cell], bool] | None
 ) -> tuple[Finding, ...]:
+    observed = {result.cell: result.observations for result in results}
+
     def study(signatures: Signatures) -> _Failure:
-        group = group_of(results, signatures)
+        group = group_of(observed, signatures)
         table = Table(dimensions_of(evidence.axes, group.rows), group.rows)
         return _Failure(group, read(fit(table, STEADY if evidence.steady else USUAL)))
 
     failures: list[_Failure] = []
     # A bisection follows pass and fail, whatever the wording, and its finding must say the same.
     pooled = evidence.expect is not None or evidence.command == "bisect"
-    for failure in map(study, signature_groups(results, pooled)):
+    for failure in map(study, signature_groups(observed, pooled)):
         twin = next((index for index, other in enumerate(failures) if _are_alike(other, failure)), None)
         if twin is None:
             failures.append(failure)

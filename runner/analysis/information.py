@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from runner.analysis.likelihood import Floats
+from runner.analysis.likelihood import Floats, outcomes
 from runner.analysis.posterior import Posterior
 from runner.analysis.table import UNKNOWN, Ints, covered
 
@@ -20,10 +20,15 @@ class Forecast:
         self._conditions = posterior.conditions[kept]
         self._weights = np.append(weights, posterior.chance)
         self._weights /= self._weights.sum()
-        within, beyond = posterior.likelihood.rates(posterior.inside[kept], posterior.outside[kept])
+        inside, outside = posterior.inside[kept], posterior.outside[kept]
+        within, beyond = posterior.likelihood.rates(inside, outside)
         failures, passes = self._table.failures.sum(), self._table.passes.sum()
         anywhere = (failures + 1) / (failures + passes + 2)
         self._within, self._beyond = np.append(within, anywhere), np.append(beyond, anywhere)
+        # A repeat tests only the rivals that blame a run's luck. The others expect what the cell did before.
+        is_noisy = (outcomes(inside)[1] > 0) | (outcomes(outside)[0] > 0)
+        noisy = self._weights * np.append(is_noisy, True) + 1e-300
+        self._repeat_worth = noisy @ posterior.likelihood.per_run_shares(inside, outside) / noisy.sum()
 
     @property
     def is_steady(self) -> bool:
@@ -52,7 +57,9 @@ class Forecast:
         if unplaced is not None:
             extra = _entropy(self._beyond + rise / 2) - (noise_within + noise_beyond) / 2
             noise += (self._weights * extra) @ unplaced
-        gains: Floats = mass @ _entropy(chances) - noise
+        tried = {row.tobytes() for row in self._table.codes}
+        worth = np.where([cell.tobytes() in tried for cell in cells], self._repeat_worth, 1.0)
+        gains: Floats = (mass @ _entropy(chances) - noise) * worth
         return gains
 
     def _membership(self, cells: Ints) -> tuple[Floats, Floats | None]:

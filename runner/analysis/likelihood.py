@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from math import lgamma, log, pi
 
 import numpy as np
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from runner.analysis.rows import Row
 
 Floats = NDArray[np.float64]
+# Scores the outcomes in a tally's column of failures and its column of passes, each worth so many runs.
+_Score = Callable[[int, int, int], Floats]
 
 RUNS_PER_REPORT = 3
 
@@ -82,32 +84,19 @@ class Likelihood:
         )
 
     def of_conditions(self, inside: Floats, outside: Floats) -> Floats:
-        def score(failed: int, passed: int, worth: int) -> Floats:
-            counts = (worth * side[:, column] for side in (inside, outside) for column in (failed, passed))
-            return self._split(*counts)
+        return self._total(partial(self._split, inside, outside))
 
-        total = score(FAILURES, PASSES, 1)
-        if self._has_repeats:
-            total = self._either(total, score(FAILING_CELLS, PASSING_CELLS, 1) + self._within_cells)
-        if self._has_reports:
-            by_run, by_row = (score(FAILED_REPORTS, PASSED_REPORTS, worth) for worth in (RUNS_PER_REPORT, 1))
-            total = total + self._either(by_run, by_row)
-        return total
-
-    @cached_property
     def of_chance(self) -> float:
-        sums = self._rows.sum(axis=0)
+        return float(self._total(self._unsplit))
 
-        def score(failed: int, passed: int, worth: int) -> Floats:
-            return _one_rate(worth * sums[failed], worth * sums[passed], 1 - self.priors.always)
+    def per_run_shares(self, inside: Floats, outside: Floats) -> Floats:
+        """For each condition and then for chance, the probability that luck is drawn anew in each run."""
 
-        total = score(FAILURES, PASSES, 1)
-        if self._has_repeats:
-            total = self._either(total, score(FAILING_CELLS, PASSING_CELLS, 1) + self._within_cells)
-        if self._has_reports:
-            by_run, by_row = (score(FAILED_REPORTS, PASSED_REPORTS, worth) for worth in (RUNS_PER_REPORT, 1))
-            total = total + self._either(by_run, by_row)
-        return float(total)
+        def share(score: _Score) -> Floats:
+            by_run = log(1 - self.priors.per_cell) + np.maximum(score(FAILURES, PASSES, 1), -1e9)
+            return np.exp(by_run - np.maximum(self._counted(score), by_run))
+
+        return np.append(share(partial(self._split, inside, outside)), share(self._unsplit))
 
     def of_unplaced_rows(self) -> Floats:
         """For each row, its probability where a missing value hides which side of the condition it is on."""
@@ -124,10 +113,29 @@ class Likelihood:
         beyond = _stray_rate(strays + 1, clean, stray) - _stray_rate(strays, clean, stray)
         return np.exp(within), np.exp(beyond)
 
-    def _split(self, failed: Floats, passed: Floats, strays: Floats, clean: Floats) -> Floats:
+    def _total(self, score: _Score) -> Floats:
+        if not self._has_reports:
+            return self._counted(score)
+        by_run, by_row = (score(FAILED_REPORTS, PASSED_REPORTS, worth) for worth in (RUNS_PER_REPORT, 1))
+        return self._counted(score) + self._either(by_run, by_row)
+
+    def _counted(self, score: _Score) -> Floats:
+        by_run = score(FAILURES, PASSES, 1)
+        if not self._has_repeats:
+            return by_run
+        return self._either(by_run, score(FAILING_CELLS, PASSING_CELLS, 1) + self._within_cells)
+
+    def _split(self, inside: Floats, outside: Floats, failing: int, passing: int, worth: int) -> Floats:
+        failed, passed, strays, clean = (
+            worth * side[:, column] for side in (inside, outside) for column in (failing, passing)
+        )
         score = _one_rate(failed, passed, self.priors.flaky) + _stray_rate(strays, clean, self.priors.stray)
         # A condition says where failures are more frequent, not where they are rarer.
         return np.where(strays * (failed + passed) > failed * (strays + clean), -np.inf, score)
+
+    def _unsplit(self, failing: int, passing: int, worth: int) -> Floats:
+        sums = worth * self._rows.sum(axis=0)
+        return _one_rate(sums[failing], sums[passing], 1 - self.priors.always)
 
     def _either(self, by_run: Floats, by_cell: Floats) -> Floats:
         return np.logaddexp(log(1 - self.priors.per_cell) + by_run, log(self.priors.per_cell) + by_cell)

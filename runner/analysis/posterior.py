@@ -91,7 +91,7 @@ class _Fit:
         if self._may_have_two_causes(scored, scores):
             pairs = self._pairs(self._partial_causes(causes))
             scored, scores = scored + pairs, np.concatenate([scores, self._scores(pairs)])
-        chance = log(self._priors.chance / (1 - self._priors.chance)) + self._likelihood.of_chance
+        chance = log(self._priors.chance / (1 - self._priors.chance)) + self._likelihood.of_chance()
         peak = max(chance, scores.max(initial=-np.inf))
         kept = np.flatnonzero(scores > peak + _NEGLIGIBLE)
         kept = kept[np.argsort(-scores[kept].round(9), kind="stable")]
@@ -209,9 +209,10 @@ class _Fit:
             surely,
             possibly,
         )
-        # Each cause must explain a failure that the other does not.
+        # Each cause must explain a failure that the other does not, and the two must leave some row out.
         own, together = outcomes(each[:, : self._width])[0], outcomes(surely[:, : self._width])[0]
-        return pairs.take(np.flatnonzero(together > np.maximum(own[first], own[second])))
+        is_proper = (surely[:, : self._width] < self._total).any(axis=1)
+        return pairs.take(np.flatnonzero(is_proper & (together > np.maximum(own[first], own[second]))))
 
 
 def _joint_sums(left: Bools, right: Bools, weights: Floats) -> Floats:

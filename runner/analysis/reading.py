@@ -17,9 +17,10 @@ Causes = tuple[tuple[int, ...], ...]
 
 _MOST_CONDITIONS = 400
 _MOST_RIVALS = 8
-# What `tracks` needs: the probability that the named axes all matter, for a condition that fits every run
-# and for one that does not, and Fisher's exact test. benchmarks/findings.py measures what they let through.
-_SURE_IF_EXACT, _SURE_OTHERWISE, _SIGNIFICANCE = 0.8, 0.96, 0.05
+# What `tracks` needs: the probability that the named axes all matter, and Fisher's exact test. The bar is
+# highest where passes inside the condition are put down to a flakiness that no cell has shown.
+# benchmarks/findings.py measures what these let through.
+_SURE_IF_EXACT, _SURE_IF_FLAKY, _SURE_OTHERWISE, _SIGNIFICANCE = 0.8, 0.86, 0.94, 0.05
 _PLAUSIBLE_IF_EXACT, _PLAUSIBLE_OTHERWISE = 0.15, 0.6
 # The odds against the best explanation at which another is a tie: if it is as short, and if it is longer.
 _TIE_IF_AS_SHORT, _TIE_IF_LONGER = 0.02, 0.2
@@ -61,15 +62,16 @@ def read(posterior: Posterior) -> Reading:
         return Reading(posterior, "unexplained")
     best = ranked[0]
     tied = _tied(ranked)
-    support = posterior.involving(best.columns)
     joint_support = min(1 - posterior.chance, sum(posterior.involving(one.columns) for one in tied))
     if joint_support < (_PLAUSIBLE_IF_EXACT if best.is_exact else _PLAUSIBLE_OTHERWISE):
         return Reading(posterior, "unexplained")
     if len(tied) > 1:
         return Reading(posterior, "ambiguous", tuple(sorted(tied, key=lambda one: one.size)))
-    is_sure = support >= (_SURE_IF_EXACT if best.is_exact else _SURE_OTHERWISE)
-    if is_sure and _has_enough_runs(posterior, best):
-        return Reading(posterior, "tracks", (best,))
+    # Where it is in doubt whether some further axis matters, say what is sure without it.
+    simpler = [] if best.is_exact else [one for one in ranked if one.columns < best.columns][:1]
+    for one in (best, *simpler):
+        if _is_sure(posterior, one) and _has_enough_runs(posterior, one):
+            return Reading(posterior, "tracks", (one,))
     # On so few runs the probability is mostly the prior's, so it is discounted by how easily luck does this.
     best.probability *= 1 - exact_test(posterior.table, best, per_report=1)
     return Reading(posterior, "tentative", (best,))
@@ -157,8 +159,15 @@ def _tied(ranked: list[Candidate]) -> list[Candidate]:
     return list(tied.values())
 
 
+def _is_sure(posterior: Posterior, candidate: Candidate) -> bool:
+    table = posterior.table
+    has_flaky_cell = (candidate.surely & (table.failures > 0) & (table.passes > 0)).any()
+    needed = _SURE_IF_EXACT if candidate.is_exact else _SURE_IF_FLAKY if has_flaky_cell else _SURE_OTHERWISE
+    return posterior.involving(candidate.columns) >= needed
+
+
 def _has_enough_runs(posterior: Posterior, best: Candidate) -> bool:
-    """Some short condition fits any one failure, so the prior alone must not make a finding."""
+    """Some condition fits any few failures, so each bound and each set must be paid for by a failing run."""
     table = posterior.table
     if posterior.likelihood.priors is STEADY and best.is_exact:
         return True
@@ -167,6 +176,7 @@ def _has_enough_runs(posterior: Posterior, best: Candidate) -> bool:
         failing = table.rows_where(inside & (table.failures > 0))
         reports = sum(row.failed_reports for row in failing)
         failures = sum(row.failures for row in failing)
-        if reports + failures < 2 or failures + RUNS_PER_REPORT * reports < len(cause):
+        bounds = sum(1 + (choice.has_min and choice.has_max) for choice in map(table.choice, cause))
+        if reports + failures < 2 or failures + RUNS_PER_REPORT * reports < bounds:
             return False
     return exact_test(table, best) <= _SIGNIFICANCE * (1 + 1e-9)

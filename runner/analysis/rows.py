@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from runner.model import Cell, CellResult, Observation
+from runner.model import Cell, Observation
 
 Signatures = tuple[str | None, ...]
+Observed = Mapping[Cell, Sequence[Observation]]
 
 _MOST_GROUPS = 12
 
@@ -61,12 +62,12 @@ class Group:
     masked: Sequence[Mapping[str, str]] = ()
 
 
-def signature_groups(results: Sequence[CellResult], pooled: bool) -> list[Signatures]:
+def signature_groups(by_cell: Observed, pooled: bool = False) -> list[Signatures]:
     """The failures to explain one by one, the commonest first."""
     cells: Counter[str | None] = Counter()
-    for result in results:
-        if result.failures:
-            cells.update({seen.signature for seen in result.observations if seen.failures})
+    for observations in by_cell.values():
+        if signatures := {seen.signature for seen in observations if seen.failures}:
+            cells.update(signatures)
     ranked = sorted(cells, key=lambda signature: (signature is None, -cells[signature], signature))
     # A failing row that quotes no error is about the thread's one error, if there is only one.
     if pooled or len(cells.keys() - {None}) <= 1:
@@ -75,27 +76,27 @@ def signature_groups(results: Sequence[CellResult], pooled: bool) -> list[Signat
     return [*groups, tuple(ranked[_MOST_GROUPS:])] if len(ranked) > _MOST_GROUPS else groups
 
 
-def group_of(results: Sequence[CellResult], signatures: Signatures) -> Group:
+def group_of(by_cell: Observed, signatures: Signatures) -> Group:
     wanted = frozenset(signatures)
     rows: list[Row] = []
     masked: list[Mapping[str, str]] = []
-    for result in results:
-        own = _rows(result, wanted)
+    for cell, observations in by_cell.items():
+        own = _rows(cell, observations, wanted)
         rows.extend(own)
-        if result.runs and not own:
-            masked.append(result.cell)
+        if not own and any(seen.runs for seen in observations):
+            masked.append(cell)
     return Group(signatures, rows, masked)
 
 
-def _rows(result: CellResult, wanted: Collection[str | None]) -> list[Row]:
+def _rows(cell: Cell, observations: Sequence[Observation], wanted: Collection[str | None]) -> list[Row]:
     """One row, or one for each model of card where the cell asked for any."""
     by_card: dict[str | None, Row] = {}
-    any_card = result.cell.get("gpu", "").lower() == "any"
-    for seen in result.observations:
+    any_card = cell.get("gpu", "").lower() == "any"
+    for seen in observations:
         if not seen.runs or (seen.failures and seen.signature not in wanted):
             continue
         card = seen.resolved.get("gpu") if any_card else None
         if card not in by_card:
-            by_card[card] = Row({**result.cell, "gpu": card} if card else result.cell)
+            by_card[card] = Row({**cell, "gpu": card} if card else cell)
         by_card[card].add(seen)
     return list(by_card.values())

@@ -70,9 +70,9 @@ class Progress:
 
     def cost(self, cell: Cell, outlook: Outlook) -> float | None:
         """None for a cell that cannot give evidence."""
-        if cell in self.refused or cell not in self.space or self.obstacles.is_blocked(cell):
+        if cell in self.refused or cell not in self.space:
             return None
-        cost = outlook.cost(cell)
+        cost = None if self.obstacles.is_blocked(cell) else outlook.cost(cell)
         if cost is None:
             self.refused.add(cell)
         return cost
