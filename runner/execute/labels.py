@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from runner.catalog.spellings import canonical
+from runner.catalog.systems import satisfies
 from runner.model import Cell, Environment, Labels
 
 
@@ -36,7 +36,7 @@ def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
         installed = environment.packages.get(name)
         if installed is None:
             yield f"the label says {name}{specifier}, but it is not installed"
-        elif not _satisfies(installed, specifier):
+        elif not _allows(installed, specifier):
             yield f"the label says {name}{specifier}, but {installed} is installed"
     for name in labels.absent:
         if name in environment.packages:
@@ -48,11 +48,11 @@ def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
     ):
         if promised and not _same_release(promised, found):
             yield f"the label says {what} {promised}, but the environment has {found or 'none'}"
-    if labels.os and environment.os and not _same_system(labels.os, environment.os):
+    if labels.os and environment.os and not satisfies(environment.os, labels.os):
         yield f"the label says {labels.os}, but the environment is {environment.os}"
 
 
-def _satisfies(installed: str, specifier: str) -> bool:
+def _allows(installed: str, specifier: str) -> bool:
     try:
         return not specifier or SpecifierSet(specifier).contains(Version(installed), prereleases=True)
     except InvalidVersion:
@@ -64,7 +64,3 @@ def _same_release(promised: str, found: str | None) -> bool:
     return bool(found) and all(
         a == b for a, b in zip(promised.split("."), str(found).split("."), strict=False)
     )
-
-
-def _same_system(promised: str, found: str) -> bool:
-    return _same_release(canonical("os", promised), canonical("os", found))

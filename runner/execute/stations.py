@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from runner.axes import is_run_time
 from runner.backends import open_backend
 from runner.backends.base import Backend
+from runner.catalog.gpus import means_no_gpu
 from runner.errors import HostFault, InputError
 from runner.model import Blocked, Cell, Fleet, Host, HostInfo, Outcome, Placement, Problem, Sources
 from runner.plan.planner import Planner
@@ -142,4 +143,4 @@ def _ailing(station: Station, cell: Cell) -> list[Blocked]:
 
 def _wants_gpu(cell: Cell) -> bool:
     default = "any" if cell.keys() & {"driver", "gpus"} or cell.get("cuda", "cpu") != "cpu" else "none"
-    return cell.get("gpu", default).lower() not in ("none", "cpu")
+    return not means_no_gpu(cell.get("gpu", default))

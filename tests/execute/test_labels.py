@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from runner.backends.base import Job
+from runner.execute.gpu_check import read_check
+from runner.execute.labels import false_label
+from runner.model import Environment, Gpu, Labels, Recipe
+
+BUILT = Environment(
+    "k", python="3.10.13", os="debian12", torch_cuda="11.8", packages={"torch": "2.0.1+cu118"}
+)
+A10G = Gpu("GPU-1", "NVIDIA A10G", "8.6", "535.1")
+JOB = Job("run", "job", Recipe(), BUILT, "true", gpus=(A10G,))
+
+
+def test_true_labels():
+    assert false_label(Labels({"torch": "==2.0.1"}, ("six",), "3.10", "debian12", "11.8"), BUILT) is None
+
+
+@pytest.mark.parametrize(
+    ("labels", "told"),
+    [
+        (Labels({"torch": "==2.0.1+cu117"}), "2.0.1+cu118 is installed"),
+        (Labels({"six": ""}), "not installed"),
+        (Labels(absent=("torch",)), "no torch"),
+        (Labels(python="3.1"), "has 3.10.13"),
+        (Labels(torch_cuda="12.1"), "has 11.8"),
+        (Labels(toolkit="11.8"), "has none"),
+        (Labels(os="debian11"), "is debian12"),
+    ],
+)
+def test_false_labels(labels, told):
+    assert told in false_label(labels, BUILT)
+
+
+@pytest.mark.parametrize(
+    ("card", "torch", "by_uuid", "problem", "host_fault"),
+    [
+        (("GPU-1", "NVIDIA A10G"), {"torch_cuda": "11.8"}, True, None, False),
+        (("GPU-2", "NVIDIA A10G"), {}, True, "not given", True),
+        (("GPU-2", "NVIDIA A10G"), {}, False, None, False),
+        (("GPU-2", "NVIDIA A100-SXM4-40GB"), {}, False, "the card is NVIDIA A100", True),
+        (("GPU-1", "NVIDIA A10G"), {"torch_cuda": "12.1"}, True, "torch has 12.1", False),
+        (("GPU-1", "NVIDIA A10G"), {"torch_cuda": "11.8", "problem": "too old"}, True, "too old", True),
+    ],
+)
+def test_the_gpu_check(card, torch, by_uuid, problem, host_fault):
+    facts = {"gpu": [json.dumps({"cards": [{"id": card[0], "name": card[1]}]}), json.dumps(torch)]}
+    check = read_check(facts, JOB, "A10G", Labels(torch_cuda="11.8"), by_uuid=by_uuid)
+    assert (problem in check.problem) if problem else (check.resolved["gpu.sm"] == "8.6")
+    assert check.host_fault == host_fault
