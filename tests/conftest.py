@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 from collections import Counter
 
 import platformdirs
@@ -80,6 +81,12 @@ def cluster(docker_engine, registry):
     with running_cluster(docker_engine, registry) as running, pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", str(running.kubeconfig))
         yield running
+
+
+def pytest_sessionstart():
+    # A shell starts background jobs deaf to Ctrl-C, and the commands under test would inherit that.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -3,6 +3,7 @@
 import faulthandler
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -50,6 +51,10 @@ def read_and_spoil(*names):
 
 def variables(*names):
     report({name: os.environ.get(name) for name in names})
+
+
+def hears_interrupts():
+    report(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
 
 
 def standard_input():

@@ -113,11 +113,10 @@ def test_clean_removes_the_jobs_of_a_dead_client_only(project, cluster):
     project.write({"ci": cluster.entry()}, run="sleep 300", axes={"os": "debian12"})
     run = project.run()
     wait_until(cluster.running_pods, "a pod")
-    before = job_ids(cluster)
-    assert project.start("clean").wait() == 0
-    assert job_ids(cluster) == before
+    assert "ci: Job" not in project.start("clean", "--dry-run").communicate()[0]
     run.kill()
     run.wait()
+    assert "ci: Job" in project.start("clean", "--dry-run").communicate()[0]
     assert project.start("clean").wait() == 0
     assert not job_ids(cluster)
 

@@ -21,18 +21,13 @@ def marker():
     return f"marker-{secrets.token_hex(8)}"
 
 
-def lingering(marker):
-    """The subject's child, which has left its parent's session."""
+def alive(words):
     commands = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
-    return any(f"linger {marker}" in " ".join(command) for command in commands)
+    return any(words in " ".join(command) for command in commands)
 
 
 def assert_nothing_left(target, marker):
-    def alive():
-        commands = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
-        return any(marker in " ".join(command) for command in commands)
-
-    wait_until(lambda: not alive(), "the run's processes to end", seconds=30)
+    wait_until(lambda: not alive(marker), "the run's processes to end", seconds=30)
     wait_until(lambda: not target.remains(), "the host to drop the run", seconds=30)
 
 
@@ -41,7 +36,7 @@ def cancel_once_hanging(work, marker):
     with ThreadPoolExecutor(1) as pool:
         working = pool.submit(work, cancel)
         try:
-            wait_until(lambda: working.done() or lingering(marker), "the subject to start")
+            wait_until(lambda: working.done() or alive(f"linger {marker}"), "the subject's child to start")
         finally:
             cancel.set()
         return working.result()
@@ -131,6 +126,10 @@ def test_variables_stay_text_and_the_users_own_stay_out(target, monkeypatch):
         secrets={"PASSED": AWKWARD},
     )
     assert seen == {**variables, "PASSED": AWKWARD, "USERS_TOKEN": None}
+
+
+def test_the_script_is_not_deaf_to_interrupts(target):
+    assert target.report("python subject.py hears_interrupts")
 
 
 def test_standard_input_is_empty(target):

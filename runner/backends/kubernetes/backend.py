@@ -138,11 +138,13 @@ class KubernetesBackend:
     def leftovers(self) -> list[Leftover]:
         """Only Jobs submitted from this machine: of others, it cannot tell whether their client lives."""
         jobs = [job["metadata"] for job in self._api.jobs(f"{OWNER_LABEL}={self._owner}")]
-        return [
+        abandoned = [
             Leftover(f"Job {job['name']}", 0, partial(self._api.delete_job, job["name"]))
             for job in jobs
             if not self._claims.is_held(job["labels"][RUN_LABEL])
         ]
+        # This machine's own engine is cleaned as a host in its own right.
+        return abandoned + (self._builder.leftovers() if self._builder and self._host.builder else [])
 
     def close(self) -> None:
         with contextlib.suppress(HostFault):

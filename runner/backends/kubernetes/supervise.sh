@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # The first process of a cell's pod. It runs run.sh, beside it, and tells how that ended as JSON in the
 # termination message. The timeout is kept here, so it holds with no client watching.
 #
@@ -14,6 +15,7 @@ if [ "$network" = offline ]; then
     # A network policy would do nothing, silently, on many clusters. Loopback starts out down.
     loopback_up='import fcntl, socket, struct
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP'
+    # shellcheck disable=SC2016
     isolated=(unshare --map-root-user --net bash -c 'python -c "$0" && exec "$@"' "$loopback_up")
     if ! "${isolated[@]}" true; then
         echo '{"networked": true}' >"$report"
