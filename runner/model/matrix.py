@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -30,6 +30,16 @@ class Cell(Mapping[str, str]):
 
     def __len__(self) -> int:
         return len(self._values)
+
+    # Mapping's own versions of these go through __getitem__, which shows on 10,000 cells.
+    def __contains__(self, axis: object) -> bool:
+        return axis in self._values
+
+    def items(self) -> ItemsView[str, str]:
+        return self._values.items()
+
+    def values(self) -> ValuesView[str]:
+        return self._values.values()
 
     def __hash__(self) -> int:
         return self._hash
