@@ -98,7 +98,8 @@ def large_grid(seed: int) -> str:
     started = time.process_time()
     found = tracked(axes, observations)
     seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{len(observations):,} noisy cells on 8 axes: {seconds:.2f} CPU s, {peak:.0f} MB peak, exact: {found == [cause]}"
+    cost = f"{seconds:.2f} CPU s, {peak:.0f} MB peak"
+    return f"{len(observations):,} noisy cells on 8 axes: {cost}, exact: {found == [cause]}"
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import product
 
 import numpy as np
@@ -43,7 +44,7 @@ def explanation(table: Table, candidate: Candidate, axes: Axes, masked: Ints) ->
         parts = []
         for contrast in contrasts(table, candidate, cause):
             parts.append(_terms(table, contrast, axes, hidden))
-            gaps.extend(_gaps(table, contrast))
+            gaps.extend(gap for gap in _gaps(table, contrast) if not _is_closed(gap))
         when.extend(product(*parts))
         texts.append(" and ".join(_either(terms, len(parts) > 1) for terms in parts))
     if len(texts) > 1:
@@ -114,6 +115,17 @@ def _gaps(table: Table, contrast: Contrast) -> Iterator[Gap]:
             yield Gap(
                 form.axis, str(form.labels[codes[passing]]), str(form.labels[codes[failing]]), Cell(held)
             )
+
+
+def _is_closed(gap: Gap) -> bool:
+    """Whether nothing can lie between: consecutive days, patch releases, or minor versions of Python."""
+    try:
+        return abs(date.fromisoformat(gap.good) - date.fromisoformat(gap.bad)).days == 1
+    except ValueError:
+        (*series, last), (*other_series, other_last) = gap.good.split("."), gap.bad.split(".")
+    is_finest = len(series) >= (1 if gap.axis.lower() == "python" else 2)
+    is_countable = is_finest and series == other_series and last.isdecimal() and other_last.isdecimal()
+    return is_countable and abs(int(last) - int(other_last)) == 1
 
 
 def nearest_pair(table: Table, passing: Bools, failing: Bools) -> tuple[int, int]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 
@@ -121,7 +120,7 @@ def _chance(account: Account) -> Iterator[str]:
     if not failures:
         return
     if all(not row.passed and row.runs > 1 for row in failing):
-        yield "Those cells failed on every run: it may track a longer condition, or something that is no axis."
+        yield "Those cells failed on every run: it may track a longer condition, or an unlisted axis."
         return
     yield f"Overall it failed in {rates.describe(failures, runs)}."
     yield from _worth_of_a_pass(failures / runs, [row for row in rows if not row.failed])
@@ -228,18 +227,7 @@ def _between(gap: Gap) -> str | None:
     if gap.axis == "gpu.sm":
         inner = sorted(capabilities_between(gap), key=float)
         return f"{axis_name(gap.axis)} {listing(inner)}" if inner else None
-    return None if _are_neighbours(low, high) else f"{axis_name(gap.axis)} between {low} and {high}"
-
-
-def _are_neighbours(low: str, high: str) -> bool:
-    try:
-        return (date.fromisoformat(high) - date.fromisoformat(low)).days == 1
-    except ValueError:
-        (series, _, patch), (next_series, _, next_patch) = low.rpartition("."), high.rpartition(".")
-        is_countable = series.count(".") != 0 or not series
-        return (
-            series == next_series and is_countable and patch.isdecimal() and next_patch == str(int(patch) + 1)
-        )
+    return f"{axis_name(gap.axis)} between {low} and {high}"
 
 
 def _open_ends(account: Account) -> Iterator[str]:

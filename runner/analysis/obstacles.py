@@ -24,10 +24,11 @@ class Obstacles:
         self._cleared: set[Part] = set()
 
     def block(self, cell: Mapping[str, str], outcome: Outcome) -> None:
-        whole = _environment(cell) if outcome in _BEFORE_THE_RUN else tuple(sorted(cell.items()))
-        if whole not in self._blocked:
-            self._blocked.add(whole)
-            self._strikes.update(_parts(whole))
+        whole = tuple(sorted(cell.items()))
+        culprit = _environment(cell) if outcome in _BEFORE_THE_RUN else whole
+        if culprit not in self._blocked:
+            self._strikes.update(_parts(culprit))
+        self._blocked.update((whole, culprit))
 
     def clear(self, cell: Mapping[str, str]) -> None:
         """The cell gave evidence."""

@@ -174,9 +174,7 @@ def _has_enough_runs(posterior: Posterior, best: Candidate) -> bool:
     for cause in best.causes:
         inside = np.logical_and.reduce(table.surely[list(cause)])
         failing = table.rows_where(inside & (table.failures > 0))
-        reports = sum(row.failed_reports for row in failing)
-        failures = sum(row.failures for row in failing)
         bounds = sum(1 + (choice.has_min and choice.has_max) for choice in map(table.choice, cause))
-        if reports + failures < 2 or failures + RUNS_PER_REPORT * reports < bounds:
+        if sum(row.failures + row.failed_reports for row in failing) < max(2, bounds):
             return False
     return exact_test(table, best) <= _SIGNIFICANCE * (1 + 1e-9)

@@ -71,7 +71,9 @@ def suggest(
     reading: Reading, gaps: Sequence[Gap], proposals: Proposals
 ) -> tuple[tuple[Cell, ...], int | None]:
     """The cells, the most informative first, and how often to run each if once is not enough."""
-    table = reading.table
+    table, search = reading.table, proposals.evidence.search
+    if search and search.stopped == "confidence" and reading.status == "tracks":
+        return (), None
     chosen: list[Cell] = []
     if reading.status in ("tentative", "unexplained"):
         chosen = _to_repeat(reading)

@@ -177,7 +177,8 @@ class Bisection:
                 p for p, cell in enumerate(line) if cell[self._axis] in (boundary.good, boundary.bad)
             )
             worthwhile = np.array([low < p < high and cell not in pending for p, cell in enumerate(line)])
-        for position in np.argsort(-gains.round(6), kind="stable").tolist():
+        ranked: list[int] = np.argsort(-gains.round(6), kind="stable").tolist()
+        for position in ranked:
             if worthwhile[position] and progress.cost(line[position], outlook) is not None:
                 return line[position]
         return "confidence" if is_sure else "exhausted"
@@ -195,7 +196,8 @@ class Bisection:
             if estimate.boundary is None:
                 yield f"The failure comes and goes along {name} with no boundary that stands out from chance."
             elif len(estimate.line) < len(self._lines[0]):
-                yield f"Both ends behave alike, so there is a further boundary above {estimate.line[-1][self._axis]}."
+                last = estimate.line[-1][self._axis]
+                yield f"Both ends behave alike, so there is a further boundary above {last}."
             return
         values = sorted(
             {cell[self._axis] for cell in rows}, key=lambda value: order_key(self._axis, value) or ()

@@ -20,7 +20,7 @@ _SHORTLIST, _SHORTLIST_BUILT = 8, 2
 _CLIMBERS = 3
 _GOOD_ENOUGH = 0.75  # a cheaper cell may be taken if it tells this share of what the best one does
 _PER_STRIKE = 0.4  # the chance that a cell runs, for each blocked cell that it resembles
-_PASSING_CELLS = 10  # the fewest cells that must have passed as the answer predicts
+_WITNESSES = 10  # the fewest cells that must have passed, or where none does failed, as the answer predicts
 
 
 class Turn:
@@ -86,7 +86,9 @@ class Turn:
         for side in (True, False):
             seen, here = self._taken[was_inside == side], inside == side
             new_values, freshness = grid.novelty(cells[here], seen)
-            is_wanted = (new_values > 0) | (not side and len(seen) < _PASSING_CELLS)
+            # The inside has been tested by the search itself, unless nothing is outside.
+            is_thin = len(seen) < _WITNESSES and (not side or was_inside.all())
+            is_wanted = (new_values > 0) | is_thin
             scores[here] = (new_values + freshness) * is_wanted
         return self._best(cells, scores * ~_same(cells, self._taken).any(axis=1), floor=0.1)
 

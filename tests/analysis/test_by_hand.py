@@ -1,0 +1,172 @@
+"""Findings on sparse rows from issue threads. The expected readings are model-labelled."""
+
+from runner.analysis.analyse import analyse
+from runner.model import Outcome, Term
+from tests.analysis.building import by_hand, finding_of, prose, texts
+
+
+def test_a_machine_and_a_cuda_version_that_changed_together():
+    finding = finding_of(
+        by_hand("""
+        machine | CUDA |
+        CI      | 11.7 | fail
+        CI      | 11.8 | fail
+        cluster | 11.6 | pass""")
+    )
+    assert (finding.status, texts(finding)) == ("ambiguous", ["machine = CI", "CUDA ≥ 11.7"])
+    assert [tuple(cell.values()) for cell in finding.next] == [("CI", "11.6"), ("cluster", "11.7")]
+
+
+def test_a_gpu_generation_though_one_row_gives_no_cuda():
+    finding = finding_of(
+        by_hand("""
+        gpu  | CUDA  |
+        A100 | 11.7  | pass
+        A100 | 11.8  | pass
+        A10G | cu117 | fail
+        A10G | 11.8  | fail
+        L40  |       | fail""")
+    )
+    assert (finding.status, finding.irrelevant) == ("tracks", ("CUDA",))
+    assert finding.explanations[0].when == ((Term("gpu.sm", min="8.6"),),)
+
+
+def test_a_skip_leaves_its_axis_unresolved_and_one_report_is_tentative():
+    finding = finding_of(
+        by_hand("""
+        os      | torch        | autocast |
+        Windows | 1.13.0+cu116 | on       | fail
+        Windows | 1.13.0+cu113 | on       | skip
+        Windows | 1.13.0+cu116 | off      | pass
+        Linux   |              | on       | pass""")
+    )
+    assert (finding.status, texts(finding)) == ("tentative", ["OS family = windows and autocast = on"])
+    assert finding.irrelevant == ()
+    assert finding.explanations[0].confidence < 0.8
+    assert "Unresolved: torch" in prose(finding)
+
+
+def test_a_nightly_with_either_of_two_axes_and_a_host_fault_that_does_not_count():
+    report = analyse(
+        by_hand("""
+        torch      | cuda | image | tensorrt |
+        2023-11-30 | 11.8 | ours  | yes      | pass
+        2023-12-01 | 11.8 | ours  | yes      | fail
+        2023-12-01 | 12.1 | ours  | yes      | fail
+        2023-12-01 | 11.8 | ours  | yes      | error
+        2023-12-01 | 11.8 | none  | no       | pass""")
+    )
+    (finding,) = report.findings
+    assert (report.cells[1].outcome, report.cells[1].runs) == (Outcome.FAIL, 1)
+    assert finding.status == "ambiguous"
+    assert set(texts(finding)) == {
+        f"torch ≥ 2023-12-01 and {it}" for it in ("image = ours", "tensorrt = yes")
+    }
+
+
+def test_the_one_axis_that_a_passing_row_changed():
+    finding = finding_of(
+        by_hand("""
+        torch  | CUDA | driver  | CUDA_LAUNCH_BLOCKING |
+        1.6.0  | 10.2 | 446.14  | 0 | fail
+        stable |      |         | 0 | fail
+               | 10.1 |         | 0 | fail
+               |      | earlier | 0 | fail
+        1.6.0  | 10.2 | 446.14  | 1 | pass""")
+    )
+    assert texts(finding) == ["CUDA_LAUNCH_BLOCKING = 0"]
+
+
+def test_a_column_that_only_passing_rows_give_is_pointed_out_and_a_wheel_suffix_is_kept():
+    report = analyse(
+        by_hand("""
+        gpu   | torch                    | triton |
+        GB200 | 2.13.0+cu132             |        | fail
+        GB200 | 2.15.0.dev20260812+cu132 |        | pass
+        H100  |                          |        | fail
+        H100  | 2.15.0.dev20260812+cu132 | 3.8.0  | pass
+              | 2.13.0                   | 3.8.0  | pass""")
+    )
+    (finding,) = report.findings
+    assert finding.status == "tentative"
+    assert "No failing row gives triton" in prose(finding)
+    assert not report.warnings
+
+
+def test_any_column_of_versions_is_ordered_and_its_spellings_are_one_value():
+    report = analyse(
+        by_hand("""
+        triton | ptxas    |
+        3.5    |          | fail
+        3.4    |          | pass
+        3.5    | V12.8.93 | fail
+        3.6    | v12.8.93 | pass
+        3.7    | v12.9.86 | pass""")
+    )
+    (finding,) = report.findings
+    assert report.evidence.axes["ptxas"] == ("V12.8.93", "v12.9.86")
+    assert finding.explanations[0].when == ((Term("triton", min="3.5", max="3.5"),),)
+    assert finding.next[0] == {"triton": "3.5", "ptxas": "v12.9.86"}
+
+
+def test_a_card_from_the_untested_generation_is_proposed():
+    finding = finding_of(
+        by_hand("""
+        gpu              | cuda |
+        GeForce RTX 3090 | 11.1 | fail
+        3080             |      | fail
+        2080             |      | pass
+        Titan RTX        |      | pass""")
+    )
+    assert (texts(finding), finding.irrelevant) == (["GPU compute capability ≥ 8.6"], ())
+    assert finding.next[0]["gpu"] == "A100"
+
+
+def test_a_missing_value_counts_neither_for_nor_against():
+    finding = finding_of(
+        by_hand("""
+        gpu      | cuda | install |
+        RTX 4090 | 11.7 | conda   | fail
+        RTX 4090 | 11.8 | source  | pass
+        3080     |      |         | pass
+        RTX 4090 | 11.7 |         | fail""")
+    )
+    assert finding.status == "ambiguous"
+    assert texts(finding)[:2] == ["cuda ≤ 11.7", "install = conda"]
+    assert "GPU compute capability ≥ 8.9 and cuda ≤ 11.7" in texts(finding)
+    assert ("3080", "11.7") in [(cell["gpu"], cell["cuda"]) for cell in finding.next]
+
+
+def test_a_very_rare_failure_beside_a_report_without_counts():
+    finding = finding_of(
+        by_hand("""
+        gpu  | cuda  | torch        |
+        H200 | 13.0  | 2.13.0+cu130 | 7/2430000
+        H200 | 12.6  | 2.13.0+cu126 | 0/2430000
+        H100 | cu130 |              | fail""")
+    )
+    assert (finding.status, finding.irrelevant) == ("ambiguous", ("gpu",))
+    assert texts(finding) == ["cuda ≥ 13.0", "torch = 2.13.0+cu130"]
+    assert "2.9 per million" in prose(finding)
+    assert "about 1,000,000 clean runs" in prose(finding)
+
+
+def test_two_errors_seen_once_each_ask_for_repeats():
+    findings = analyse(
+        by_hand("""
+        python |
+        3.10   | pass
+        3.11   | one error
+        3.12   | pass
+        3.13   | pass
+        3.14   | another error""")
+    ).findings
+    assert [(one.status, one.next[0]["python"]) for one in findings] == [
+        ("tentative", "3.14"),
+        ("tentative", "3.11"),
+    ]
+
+
+def test_a_row_without_any_value_does_no_harm():
+    finding = finding_of(by_hand("os |\n | fail\nLinux | pass"))
+    assert (finding.status, finding.explanations) == ("unexplained", ())

@@ -1,0 +1,259 @@
+"""Findings on grids that the product ran itself."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from runner.analysis.analyse import analyse
+from runner.model import Cell, Gap, Outcome, Term
+from tests.analysis.building import finding_of, grid_run, prose, seen, texts
+
+AXES = {"pip.lib": "1.8 1.9 1.10 2.0", "env.MODE": "a b c", "env.FLAG": "on off"}
+
+
+@pytest.mark.parametrize(
+    ("fails", "text"),
+    [
+        (lambda lib, mode, flag: lib in ("1.10", "2.0"), "lib ≥ 1.10"),
+        (lambda lib, mode, flag: lib != "2.0", "lib ≤ 1.10"),
+        (lambda lib, mode, flag: lib in ("1.9", "1.10"), "1.9 ≤ lib ≤ 1.10"),
+        (lambda lib, mode, flag: lib == "1.9", "lib = 1.9"),
+        (lambda lib, mode, flag: lib in ("1.8", "1.10"), "lib is 1.8 or 1.10"),
+        (lambda lib, mode, flag: mode != "b", "MODE is a or c"),
+        (lambda lib, mode, flag: lib == "2.0" and flag == "on", "lib ≥ 2.0 and FLAG = on"),
+        (lambda *cell: cell == ("2.0", "b", "on"), "lib ≥ 2.0 and MODE = b and FLAG = on"),
+        (lambda lib, mode, flag: lib == "1.8" or mode == "c", "lib ≤ 1.8 or MODE = c"),
+        (
+            lambda lib, mode, flag: lib == "1.8" or (mode, flag) == ("c", "on"),
+            "lib ≤ 1.8 or (MODE = c and FLAG = on)",
+        ),
+    ],
+)
+def test_each_shape_of_cause_is_named(fails, text):
+    finding = finding_of(grid_run(AXES, fails, repeat=3))
+    assert (finding.status, texts(finding), finding.next) == ("tracks", [text], ())
+    assert finding.headline == f"Fails when {text}."
+
+
+def test_a_threshold_has_its_gap_and_names_what_made_no_difference():
+    finding = finding_of(grid_run(AXES, lambda lib, mode, flag: lib == "2.0" and flag == "on"))
+    (explanation,) = finding.explanations
+    assert explanation.when == ((Term("pip.lib", min="2.0"), Term("env.FLAG", ("on",))),)
+    assert explanation.gaps == (Gap("pip.lib", "1.10", "2.0", Cell({"env.MODE": "a", "env.FLAG": "on"})),)
+    assert finding.irrelevant == ("env.MODE",)
+    assert "Untested: lib between 1.10 and 2.0." in finding.notes
+
+
+@pytest.mark.parametrize(
+    ("axis", "values"), [("date", "2022-03-27 2022-03-28"), ("pip.x", "2.2.3 2.2.4"), ("python", "3.9 3.10")]
+)
+def test_neighbours_leave_no_gap(axis, values):
+    finding = finding_of(grid_run({axis: values}, lambda value: values.endswith(value), repeat=3))
+    assert finding.explanations[0].gaps == ()
+
+
+def test_two_failures_in_a_small_clean_grid_are_enough_and_unbuildable_cells_are_not_counted():
+    def result(app, dep):
+        return Outcome.UNBUILDABLE if app > "3" and dep < "2" else app < "3" and dep == "3.0"
+
+    finding = finding_of(grid_run({"pip.app": "1.0 2.0 3.0 4.0", "pip.dep": "1.0 2.0 3.0"}, result))
+    assert (finding.status, texts(finding)) == ("tracks", ["app ≤ 2.0 and dep ≥ 3.0"])
+    assert "all 10 cells" in prose(finding)
+
+
+def test_a_bound_stops_at_the_last_value_seen_to_fail():
+    def result(app, dep):
+        return dep == "2.0" and {"3.0": Outcome.UNBUILDABLE, "4.0": False}.get(app, True)
+
+    finding = finding_of(grid_run({"pip.app": "1.0 2.0 3.0 4.0", "pip.dep": "1.0 2.0"}, result, repeat=3))
+    assert texts(finding) == ["app ≤ 2.0 and dep ≥ 2.0"]
+    assert (finding.explanations[0].gaps[0].good, finding.next) == ("4.0", ())
+
+
+def test_a_value_that_is_no_version_stands_beside_the_threshold():
+    finding = finding_of(grid_run({"pip.lib": "1.0 2.0 3.0 latest"}, lambda lib: lib != "1.0", repeat=3))
+    assert finding.explanations[0].when == ((Term("pip.lib", min="2.0"),), (Term("pip.lib", ("latest",)),))
+
+
+def test_long_axes_get_exact_bounds_and_sets():
+    versions = " ".join(f"1.{minor}" for minor in range(400))
+    window = finding_of(grid_run({"pip.lib": versions}, lambda lib: 137 <= int(lib[2:]) <= 291))
+    seeds = " ".join(map(str, range(40)))
+    scattered = finding_of(grid_run({"env.SEED": seeds}, lambda seed: int(seed) % 9 == 4, repeat=12))
+    assert texts(window) == ["1.137 ≤ lib ≤ 1.291"]
+    assert texts(scattered) == ["SEED is 4, 13, 22 or 31"]
+
+
+def test_a_gpu_generation_is_preferred_to_a_list_of_cards():
+    def result(gpu, cuda):
+        return Outcome.UNSUPPORTED if cuda == "11.6" else gpu != "A100"
+
+    finding = finding_of(grid_run({"gpu": "A100 A10G L4", "cuda": "11.6 11.7 11.8"}, result, repeat=3))
+    assert [one.when for one in finding.explanations] == [((Term("gpu.sm", min="8.6"),),)]
+    assert (finding.status, finding.irrelevant, finding.next) == ("tracks", ("cuda",), ())
+    assert "compute capability above 8.9" in prose(finding)
+
+
+def test_one_card_of_a_generation_is_named_as_itself():
+    finding = finding_of(grid_run({"gpu": "A100 A10G RTX3090"}, lambda gpu: gpu == "A10G", repeat=3))
+    assert texts(finding) == ["gpu = A10G"]
+
+
+def test_an_os_family_is_preferred_to_a_list_of_systems():
+    evidence = grid_run({"os": "debian12 ubuntu22.04 windows"}, lambda os: os != "windows", repeat=3)
+    assert finding_of(evidence).explanations[0].when == ((Term("os.family", ("linux",)),),)
+
+
+def test_the_real_card_counts_where_the_axis_says_any():
+    evidence = grid_run({"gpu": "any", "env.N": "1 2"}, lambda gpu, n: None)
+    observations = tuple(
+        seen(cell, card == "NVIDIA L4", resolved={"gpu": card, "gpu.sm": sm})
+        for cell in evidence.cells
+        for card, sm in [("NVIDIA L4", "8.9"), ("Tesla T4", "7.5")] * 2
+    )
+    finding = finding_of(replace(evidence, observations=observations))
+    assert finding.explanations[0].when == ((Term("gpu.sm", min="8.9"),),)
+    assert set(finding.failing) == set(evidence.cells)
+
+
+def test_a_gpu_on_one_host_is_confounded_with_that_host_and_its_driver():
+    def facts(cell):
+        host, driver = {"A100": ("big", "535.1"), "L4": ("small", "550.2")}[cell["gpu"]]
+        return {"host": host, "resolved": {"driver": driver, "python": "3.11.7"}}
+
+    finding = finding_of(grid_run({"gpu": "A100 L4", "cuda": "11.8 12.1"}, lambda g, c: g == "L4", 3, facts))
+    assert (finding.status, finding.confounded_with) == ("tracks", ("host", "driver"))
+    assert "driver 550.2 failed, 535.1 passed" in prose(finding)
+
+
+def test_a_host_that_explains_what_no_axis_does_is_named():
+    bad = {
+        ("1.8", "a", "on"),
+        ("1.9", "b", "off"),
+        ("1.10", "c", "on"),
+        ("2.0", "a", "off"),
+        ("2.0", "b", "on"),
+    }
+    evidence = grid_run(
+        AXES,
+        lambda *cell: cell in bad,
+        3,
+        lambda cell: {"host": "old" if tuple(cell.values()) in bad else "new"},
+    )
+    finding = finding_of(evidence)
+    assert (finding.status, finding.confounded_with, finding.irrelevant) == ("unexplained", ("host",), ())
+
+
+def test_the_difference_is_between_the_nearest_passing_and_failing_cells():
+    def facts(cell):
+        return {"resolved": {"glibc": "2.36" if cell["pip.lib"] > "1.8" else "2.31"}}
+
+    finding = finding_of(grid_run(AXES, lambda lib, mode, flag: lib in ("1.10", "2.0"), facts=facts))
+    passing, failing = finding.difference.passing, finding.difference.failing
+    assert {**passing, "pip.lib": "1.10"} == failing == finding.failing[0]
+    assert passing["pip.lib"] == "1.9"
+
+
+def diagonal(off_diagonal, **more):
+    def result(lib, mode):
+        return {("1.0", "a"): False, ("2.0", "b"): True}.get((lib, mode), off_diagonal.get(lib))
+
+    return grid_run({"pip.lib": "1.0 2.0", "env.MODE": "a b"}, result, repeat=3, **more)
+
+
+def test_a_tie_lists_both_and_proposes_the_cells_that_break_it():
+    finding = finding_of(diagonal({}))
+    assert (finding.status, set(texts(finding))) == ("ambiguous", {"lib ≥ 2.0", "MODE = b"})
+    assert tuple(finding.next[0].values()) in {("1.0", "b"), ("2.0", "a")}
+    assert "changed together: lib and MODE" in prose(finding)
+
+
+@pytest.mark.parametrize("outcome", [Outcome.UNSUPPORTED, Outcome.UNBUILDABLE, Outcome.NO_HOST])
+def test_a_blocked_cell_is_never_proposed(outcome):
+    assert finding_of(diagonal({"1.0": outcome})).next == (Cell({"pip.lib": "2.0", "env.MODE": "a"}),)
+
+
+def test_an_excluded_or_unrunnable_cell_is_never_proposed():
+    evidence = diagonal({}, exclude=({"pip.lib": ("1.0",), "env.MODE": ("b",)},))
+    assert finding_of(evidence).next == (Cell({"pip.lib": "2.0", "env.MODE": "a"}),)
+    assert finding_of(evidence, lambda cell: cell["env.MODE"] == "b").next == ()
+
+
+def test_one_failing_run_is_tentative_and_asks_for_repeats():
+    finding = finding_of(grid_run(AXES, lambda *cell: cell == ("2.0", "b", "on")))
+    assert finding.status == "tentative"
+    assert (tuple(finding.next[0].values()), finding.next_repeat) == (("2.0", "b", "on"), 5)
+
+
+@pytest.mark.parametrize(
+    ("more", "status"), [({}, "tentative"), ({"repeat": 3}, "tracks"), ({"steady": True}, "tracks")]
+)
+def test_two_cells_need_repeats_or_the_users_word(more, status):
+    assert finding_of(grid_run({"env.X": "a b"}, lambda x: x == "b", **more)).status == status
+
+
+def test_a_flaky_cause_has_a_rate_an_interval_and_the_worth_of_a_pass():
+    finding = finding_of(grid_run(AXES, lambda lib, mode, flag: (int(mode == "b"), 2)))
+    assert (finding.status, finding.headline) == ("tracks", "Fails sometimes when MODE = b.")
+    assert "8 of 16 runs (50%; 95% interval 28 to 72%)" in prose(finding)
+    assert "2 runs would miss it 25% of the time: a cell needs about 5 clean runs" in prose(finding)
+
+
+def test_failures_outside_the_condition_are_said_to_remain_unexplained():
+    def result(lib, mode, flag):
+        return (5, 5) if mode == "b" else (int((lib, mode, flag) == ("1.9", "a", "on")), 5)
+
+    finding = finding_of(grid_run(AXES, result))
+    assert (finding.status, texts(finding)) == ("tracks", ["MODE = b"])
+    assert "remain unexplained: pip.lib=1.9 env.MODE=a env.FLAG=on" in prose(finding)
+
+
+def test_one_rate_in_every_cell_is_unexplained():
+    finding = finding_of(grid_run(AXES, lambda lib, mode, flag: (2 + (mode == "a"), 10)))
+    assert (finding.status, finding.explanations) == ("unexplained", ())
+
+
+def test_nothing_passing_says_what_was_varied():
+    finding = finding_of(grid_run({"python": "3.9 3.10", "os": "debian12"}, lambda *cell: True))
+    assert (finding.status, finding.irrelevant) == ("everywhere", ("python",))
+    assert "Only ever seen with os debian12." in finding.notes
+
+
+def two_errors(lib, mode, flag):
+    return "Segmentation fault" if lib == "2.0" else "KeyError" if (mode, flag) == ("a", "on") else False
+
+
+def test_each_error_gets_its_own_finding_though_one_hides_the_other():
+    findings = analyse(grid_run(AXES, two_errors)).findings
+    assert [(one.signature, one.status, texts(one)) for one in findings] == [
+        ("Segmentation fault", "tracks", ["lib ≥ 2.0"]),
+        ("KeyError", "tracks", ["MODE = a and FLAG = on"]),
+    ]
+    assert "Another failure may hide this one in 1 cell." in findings[1].notes
+
+
+def test_with_expect_every_failure_is_the_one_bug():
+    finding = finding_of(grid_run(AXES, two_errors, repeat=2, expect="fault|Key"))
+    assert texts(finding) == ["lib ≥ 2.0 or (MODE = a and FLAG = on)"]
+
+
+def test_two_wordings_under_one_condition_are_reported_together():
+    finding = finding_of(grid_run(AXES, lambda lib, mode, flag: mode == "c" and f"worded {flag}"))
+    assert (finding.signature, finding.other_signatures) == ("worded off", ("worded on",))
+    assert (texts(finding), len(finding.failing)) == (["MODE = c"], 8)
+
+
+def test_two_errors_at_different_versions_stay_apart():
+    findings = analyse(grid_run(AXES, lambda lib, *_: {"1.8": "A", "1.9": "B"}.get(lib, False))).findings
+    assert [texts(one) for one in findings] == [["lib ≤ 1.8"], ["lib = 1.9"]]
+
+
+def test_a_run_without_failures_has_no_finding_and_does_not_load_numpy():
+    script = (
+        "import sys; from runner.analysis.analyse import analyse; from runner.model import *;"
+        "seen = Observation(Cell({'os': 'debian12'}), Outcome.PASS, 1);"
+        "print(analyse(Evidence('x', {}, (seen,))).findings, 'numpy' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["()", "False"]

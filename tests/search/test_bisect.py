@@ -1,0 +1,105 @@
+"""Plant a boundary and bisect to it."""
+
+import random
+
+import pytest
+
+from benchmarks.planted import drive, grid, outcome, space_of
+from runner.analysis.analyse import analyse
+from runner.errors import InputError
+from runner.model import Evidence, Observation, Outcome
+from runner.search.bisect import Bisection
+
+VERSIONS = grid((60,), ordered=1)
+
+
+def bisect(result, axes=VERSIONS, jobs=1, **options):
+    """`result` takes the minor version and any other values, and gives a bool or an Outcome."""
+
+    def run(cell):
+        version, *others = cell.values()
+        seen = result(int(version[2:]), *others)
+        return Observation(cell, seen) if isinstance(seen, Outcome) else outcome(cell, seen)
+
+    strategy = Bisection(space_of(axes), "pip.a", **options)
+    observations = tuple(drive(strategy, run, jobs=jobs))
+    summary = strategy.summary()
+    return summary, Evidence(
+        "x", axes, observations, command="bisect", search=summary, steady="steady" in options
+    )
+
+
+def ends(summary):
+    return summary.boundary.good, summary.boundary.bad, summary.boundary.direction
+
+
+@pytest.mark.parametrize("cut", range(1, 60))
+def test_a_steady_break_or_fix_takes_two_ends_and_six_halvings(cut):
+    before, after = f"1.{cut - 1}", f"1.{cut}"
+    broke, _ = bisect(lambda minor: minor >= cut, steady=True)
+    fixed, _ = bisect(lambda minor: minor < cut, steady=True)
+    assert (ends(broke), ends(fixed)) == ((before, after, "broke"), (after, before, "fixed"))
+    assert max(broke.runs, fixed.runs) <= 8
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.parametrize("rate", [1.0, 0.5])
+@pytest.mark.parametrize("cut", [1, 23, 59])
+def test_at_an_unknown_rate_the_report_agrees_with_the_boundary(cut, rate, jobs):
+    rng = random.Random(cut)
+    summary, evidence = bisect(lambda minor: minor >= cut and rng.random() < rate, jobs=jobs)
+    (finding,) = analyse(evidence).findings
+    assert (summary.stopped, ends(summary)) == ("confidence", (f"1.{cut - 1}", f"1.{cut}", "broke"))
+    assert (finding.status, finding.explanations[0].text, finding.next) == ("tracks", f"a ≥ 1.{cut}", ())
+
+
+def test_untestable_versions_are_stepped_over_and_the_range_they_hide_is_reported():
+    summary, _ = bisect(lambda minor: Outcome.UNBUILDABLE if minor in (0, 1, 30, 31, 32, 59) else minor > 31)
+    assert (summary.stopped, ends(summary)) == ("confidence", ("1.29", "1.33", "broke"))
+    assert summary.boundary.untestable == ("1.30", "1.31", "1.32")
+
+
+def test_a_long_untestable_stretch_at_one_end_is_not_walked_through():
+    summary, evidence = bisect(lambda minor: Outcome.UNBUILDABLE if minor < 30 else minor > 50, steady=True)
+    assert ends(summary) == ("1.50", "1.51", "broke")
+    assert len(evidence.observations) <= 20
+
+
+def test_thousands_of_candidates():
+    summary, _ = bisect(lambda minor: minor >= 1234, grid((3000,), ordered=1), steady=True)
+    assert ends(summary) == ("1.1233", "1.1234", "broke")
+    assert summary.runs <= 18
+
+
+@pytest.mark.parametrize(("fails", "stopped"), [(False, "no-failure"), (True, "exhausted")])
+def test_ends_that_agree_give_no_boundary(fails, stopped):
+    summary, _ = bisect(lambda minor: fails)
+    assert (summary.stopped, ends(summary)) == (stopped, (None, None, None))
+    assert "from 1.0 to 1.59" in summary.notes[0]
+
+
+def test_a_known_bad_version_between_two_good_ends_gives_the_break():
+    summary, _ = bisect(lambda minor: 3 <= minor <= 6, start={"pip.a": "1.5"})
+    assert ends(summary) == ("1.2", "1.3", "broke")
+    assert "further boundary above" in summary.notes[0]
+
+
+@pytest.mark.parametrize("start", [None, {"env.B": "b2"}])
+def test_the_other_axes_are_held_where_the_failure_shows(start):
+    summary, _ = bisect(lambda minor, other: minor >= 7 and other == "b2", grid((20, 3), 1), start=start)
+    assert (ends(summary), summary.boundary.held) == (("1.6", "1.7", "broke"), {"env.B": "b2"})
+
+
+def test_at_the_budget_the_range_so_far_is_given():
+    summary, _ = bisect(lambda minor: minor >= 23, budget=4, steady=True)
+    good, bad, _ = ends(summary)
+    assert (summary.stopped, summary.runs, summary.boundary.untestable) == ("budget", 4, ())
+    assert int(good[2:]) < 23 <= int(bad[2:]) < int(good[2:]) + 20
+
+
+@pytest.mark.parametrize(
+    ("axis", "message"), [("pip.z", "no such axis"), ("env.B", "ordered axis"), ("pip.a", "--from env.B=b4")]
+)
+def test_what_cannot_be_bisected_is_refused_with_the_way_out(axis, message):
+    with pytest.raises(InputError, match=message):
+        Bisection(space_of(grid((9, 5, 5), ordered=1)), axis)
