@@ -11,15 +11,14 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from threading import Event, Lock
+from threading import Event
 from typing import TYPE_CHECKING
-
-from filelock import FileLock, Timeout
 
 from runner.backends.base import Job, Leftover, Write
 from runner.backends.cluster import open_builder
 from runner.backends.kubernetes import nodes
 from runner.backends.kubernetes.api import IN_CLUSTER, Api
+from runner.backends.kubernetes.claims import Claims
 from runner.backends.kubernetes.install import Install, split_log
 from runner.backends.kubernetes.jobs import Jobs
 from runner.backends.kubernetes.manifests import CONTAINER, OWNER_LABEL, RUN_LABEL, Workload, label_value
@@ -53,10 +52,11 @@ class KubernetesBackend:
     def __init__(self, host: Host, sources: Sources) -> None:
         self._host, self._sources = host, sources
         self._builder: DockerBackend | None = None
+        self._info: HostInfo | None = None
         self._arch = "amd64"
         self._built: dict[str, Environment] = {}
         self._recovered: set[str] = set()
-        self._claims = _Claims(host.name)
+        self._claims = Claims(label_value(host.name))
         self._build_id = secrets.token_hex(4)
         self._owner = label_value(f"{socket.gethostname()} {cache_folder()} {host.name}")
 
@@ -65,29 +65,10 @@ class KubernetesBackend:
         return Api(self._host.address, self._host.namespace)
 
     def discover(self) -> HostInfo:
-        version, listed = self._api.version(), self._api.nodes()
-        linux = nodes.selected(listed or (), {nodes.OS_LABEL: "linux"})
-        self._arch = nodes.common_arch(linux)
-        usable = nodes.selected(linux, {nodes.ARCH_LABEL: self._arch})
-        if self._host.site.registry:
-            self._builder = open_builder(self._host, self._sources, self._machine)
-        self._jobs = Jobs(self._api, self._owner)
-        gpus, lacking = nodes.gpu_types(self._host, usable), self._lacking_permissions()
-        problems = list(self._problems(lacking, nodes_listed=listed is not None))
-        if any(gpu.name == nodes.UNNAMED_GPU for gpu in gpus):
-            problems.append(Problem("some GPU nodes have no label that names the card", _NAME_THE_GPUS))
-        return HostInfo(
-            self._host.name,
-            "kubernetes",
-            containers=True,
-            queues=True,
-            arch=self._machine,
-            cpus=min(max(nodes.cpu_count(usable), _FEWEST_IN_FLIGHT), _MOST_IN_FLIGHT),
-            gpus=gpus,
-            engine=f"Kubernetes {version}",
-            problems=tuple(problems),
-            usable=not lacking,
-        )
+        version = self._api.version()
+        # Asked again after a fault, it only checks: environments already built suit the first answer.
+        self._info = self._info or self._describe(version)
+        return self._info
 
     def has(self, recipe: Recipe) -> bool:
         return recipe.key in self._built or bool(self._builder and self._builder.has(recipe))
@@ -160,6 +141,31 @@ class KubernetesBackend:
     def _machine(self) -> str:
         return _ARCHES.get(self._arch, self._arch)
 
+    def _describe(self, version: str) -> HostInfo:
+        listed = self._api.nodes()
+        linux = nodes.selected(listed or (), {nodes.OS_LABEL: "linux"})
+        self._arch = nodes.common_arch(linux)
+        usable = nodes.selected(linux, {nodes.ARCH_LABEL: self._arch})
+        if self._host.site.registry:
+            self._builder = open_builder(self._host, self._sources, self._machine)
+        self._jobs = Jobs(self._api, self._owner)
+        gpus, lacking = nodes.gpu_types(self._host, usable), self._lacking_permissions()
+        problems = list(self._problems(lacking, nodes_listed=listed is not None))
+        if any(gpu.name == nodes.UNNAMED_GPU for gpu in gpus):
+            problems.append(Problem("some GPU nodes have no label that names the card", _NAME_THE_GPUS))
+        return HostInfo(
+            self._host.name,
+            "kubernetes",
+            containers=True,
+            queues=True,
+            arch=self._machine,
+            cpus=min(max(nodes.cpu_count(usable), _FEWEST_IN_FLIGHT), _MOST_IN_FLIGHT),
+            gpus=gpus,
+            engine=f"Kubernetes {version}",
+            problems=tuple(problems),
+            usable=not lacking,
+        )
+
     def _lacking_permissions(self) -> list[str]:
         needed = _NEEDED + (() if self._builder else _NEEDED_TO_INSTALL)
         return [permission for permission in needed if not self._api.allows(*permission.split())]
@@ -192,35 +198,6 @@ class KubernetesBackend:
             ending, text = self._jobs.complete(workload, cancel)
         log(text)
         return parse_environment(recipe.key, workload.image, _split_install(ending, text)[0] or "")
-
-
-class _Claims:
-    """Locks on the runs that this invocation serves, by which `clean` tells them from abandoned ones."""
-
-    def __init__(self, host: str) -> None:
-        self._folder = cache_folder() / "kubernetes" / label_value(host)
-        self._held: dict[str, FileLock] = {}
-        self._guard = Lock()
-
-    def hold(self, run: str) -> None:
-        with self._guard, contextlib.suppress(Timeout):
-            if run not in self._held:
-                lock = self._lock(run)
-                lock.acquire()
-                self._held[run] = lock
-
-    def is_held(self, run: str) -> bool:
-        with contextlib.suppress(Timeout), self._lock(run):
-            return False
-        return True
-
-    def release(self) -> None:
-        while self._held:
-            self._held.popitem()[1].release()
-
-    def _lock(self, run: str) -> FileLock:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self._folder / f"{run}.lock", timeout=0, thread_local=False)
 
 
 def _split_install(ending: Ending, log: bytes) -> tuple[str | None, bytes]:
