@@ -106,6 +106,10 @@ def system(os: str | None) -> System:
     return System(image, _DISTRIBUTIONS.get(name))
 
 
+def is_catalogued(os: str) -> bool:
+    return canonical_os(os) in _systems()
+
+
 def package_manager(os: str | None) -> PackageManager | None:
     return system(os).manager
 

@@ -112,5 +112,6 @@ class Matrix:
     offline: bool = False  # `network: none`
     repeat: int = 1
     timeout: float = 600.0  # seconds
+    unchecked: tuple[str, ...] = ()  # ranges that could not be listed, a sentence each
     argument: str | None = None  # MATRIX as the user gave it, for the commands that reports print
     flags: tuple[str, ...] = ()  # the further arguments that make this matrix from the file

@@ -84,6 +84,7 @@ class Labels:
     os: str | None = None
     torch_cuda: str | None = None  # "11.8" or "cpu"
     toolkit: str | None = None
+    cuda: str | None = None  # with no torch planned: that of a torch that is there anyway, else the toolkit
 
 
 @dataclass(frozen=True)

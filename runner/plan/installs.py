@@ -1,0 +1,145 @@
+"""A cell's install steps: torch, then the packages, then the extra. None may move an earlier pin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from functools import lru_cache
+
+from runner.catalog.releases import needs_old_numpy
+from runner.errors import Unsupported
+from runner.model import Extra, InstallStep, Matrix
+from runner.plan.foundations import Foundation
+from runner.plan.index import Indexes
+from runner.plan.listings import Target, Unreachable
+from runner.plan.pins import available, newest
+from runner.plan.wheels import TorchBuild
+from runner.plan.wishes import Package, cutoff, package, packages_of
+
+_OLD_NUMPY = "numpy<2"
+# torch pins these exactly, and only PyTorch's index, which has no upload times, has a nightly's.
+_TORCH_OWN = ("pytorch-triton", "triton")
+
+
+@dataclass
+class Installs:
+    steps: list[InstallStep] = field(default_factory=list)
+    absent: tuple[str, ...] = ()
+    promised: dict[str, str] = field(default_factory=dict)  # project → specifier
+    resolved: dict[str, str] = field(default_factory=dict)
+    unchecked: list[str] = field(default_factory=list)
+    floats: bool = False  # the same steps may install something else tomorrow
+
+
+def installs_of(matrix: Matrix, cell: Mapping[str, str], foundation: Foundation) -> Installs:
+    """Raises `Unsupported` where a floating value has no version."""
+    packages, absent = packages_of(matrix, cell)
+    before = cutoff(cell.get("date"))
+    installs = Installs(absent=absent, floats=before is not None and before > datetime.now(timezone.utc))
+    extra = matrix.extras.get(cell.get("extra", "none"))
+    added = [package(text) for text in extra.packages] if extra else []
+    constraints: list[str] = []
+    if torch := foundation.torch:
+        packages = [each for each in packages if each.verbatim or each.name not in torch.requirements]
+        cap = (
+            (_OLD_NUMPY,)
+            if torch.version and needs_old_numpy(torch.version, foundation.target.platform)
+            else ()
+        )
+        _add_torch(installs, torch, cap, before)
+        constraints += [name + specifier for name, specifier in torch.pins.items() if specifier]
+        if not any(
+            each.name == "numpy" and (each.specifier or each.axis or each.verbatim)
+            for each in packages + added
+        ):
+            constraints += cap
+    packages = [_pin(installs, each, before, foundation) for each in packages]
+    if packages:
+        installs.steps.append(_step("packages", packages, constraints, before))
+    constraints += [f"{each.name}{each.specifier}" for each in packages if each.specifier]
+    if extra:
+        installs.steps.append(_extra_step(extra, added, constraints, before))
+    # A marker may rightly leave its package out, so such a requirement promises nothing.
+    for each in packages + added:
+        if each.name and each.name not in absent and ";" not in each.requirement:
+            installs.promised[each.name] = installs.promised.get(each.name) or each.specifier
+    if foundation.wish.installed_torch:
+        installs.promised.setdefault("torch", "")
+    return installs
+
+
+def _add_torch(installs: Installs, torch: TorchBuild, cap: tuple[str, ...], before: datetime | None) -> None:
+    """The step depends on nothing but torch and `date`, so that one large layer serves many cells."""
+    step = InstallStep("torch", tuple(torch.requirements.values()), cap, torch.index_url)
+    if before:
+        # Only the site's own index can say which versions of torch's dependencies were out by then.
+        extra_urls = (torch.index_url,) if torch.index_url else ()
+        undated = tuple(dict.fromkeys([*torch.requirements, *_TORCH_OWN]))
+        step = replace(
+            step, index_url=None, extra_index_urls=extra_urls, exclude_newer=_time(before), undated=undated
+        )
+    installs.steps.append(step)
+    installs.promised |= torch.pins
+    installs.unchecked += torch.unchecked
+    installs.floats |= torch.version is None
+
+
+def _step(
+    name: str, packages: list[Package], constraints: Iterable[str], before: datetime | None
+) -> InstallStep:
+    constraints = tuple(constraints)
+    step = InstallStep(name, tuple(each.requirement for each in packages), constraints)
+    if before is None:
+        return step
+    pinned = [each.name for each in [*map(package, constraints), *packages] if each.name and each.is_pinned]
+    return replace(step, exclude_newer=_time(before), undated=tuple(dict.fromkeys(pinned)))
+
+
+def _extra_step(
+    extra: Extra, added: list[Package], constraints: list[str], before: datetime | None
+) -> InstallStep:
+    return replace(
+        _step("extra", added, constraints, before),
+        extra_index_urls=(extra.index,) if extra.index else (),
+        no_deps=extra.no_deps,
+        no_build_isolation=extra.no_build_isolation,
+    )
+
+
+def _pin(installs: Installs, wanted: Package, before: datetime | None, foundation: Foundation) -> Package:
+    """A floating axis value as the version that it means now. Anything else stays as it is."""
+    if wanted.axis is None or wanted.verbatim or wanted.is_pinned:
+        return wanted
+    version, problem = _look_up(
+        wanted, before, foundation.likely_python, foundation.target, foundation.indexes
+    )
+    if version:
+        installs.resolved[wanted.axis] = version
+        return replace(wanted, specifier=f"=={version}")
+    if problem is None:
+        python = f" for Python {foundation.likely_python}" if foundation.likely_python else ""
+        when = f" by {before:%Y-%m-%d}" if before else ""
+        raise Unsupported(f"no release of {wanted.name}{wanted.specifier}{python} is on the index{when}")
+    installs.unchecked.append(f"{wanted.name} {wanted.specifier or 'latest'} was not looked up: {problem}.")
+    installs.floats = True
+    return wanted
+
+
+@lru_cache(maxsize=4096)
+def _look_up(
+    wanted: Package, before: datetime | None, python: str | None, target: Target, indexes: Indexes
+) -> tuple[str | None, str | None]:
+    """The version, or why the index could not say. With neither, there is no such version."""
+    try:
+        files = indexes.project(str(wanted.name))
+        if not files:
+            return None, "the index does not list it"
+        version = newest(available(files, before), wanted.specifier, python, target)
+    except Unreachable as error:
+        return None, str(error)
+    return (str(version) if version else None), None
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,192 @@
+"""Every value between two: for `A..B` in a matrix, and for the candidates of a bisection."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+
+from packaging.version import Version
+
+from runner.catalog.cuda import toolkits
+from runner.catalog.nightlies import nightly_day
+from runner.catalog.numbers import minor, numbers
+from runner.catalog.releases import releases
+from runner.catalog.spellings import OrderKey, canonical, cuda_version, order_key, wheel_cuda
+from runner.errors import HostFault, InputError
+from runner.model import Axes, Matrix
+from runner.plan.index import Indexes
+from runner.plan.listings import Distribution, Unreachable
+from runner.plan.pins import available
+from runner.plan.torch_nightlies import days_of
+from runner.plan.wishes import cutoff
+from runner.spec.selection import within
+from runner.spec.values import split_range
+
+_MOST_DAYS = 10_000
+
+
+def expand_ranges(matrix: Matrix, indexes: Indexes) -> Matrix:
+    unlisted: list[str] = []
+
+    def expanded(axis: str, value: str) -> list[str]:
+        ends = split_range(axis, value)
+        if ends is None:
+            return [value]
+        try:
+            values = _between(matrix, axis, *ends, indexes)
+        except Unreachable as error:
+            unlisted.append(f"Only the ends of {axis} {value} are planned: {error}.")
+            return list(ends)
+        if not values:
+            raise InputError(f"{axis}: the index has no release in {value}; check both ends", matrix.path)
+        return values
+
+    def growing(box: Axes) -> Axes:
+        return {
+            axis: _distinct(axis, (each for value in values for each in expanded(axis, value)))
+            if any(split_range(axis, value) for value in values)
+            else values
+            for axis, values in box.items()
+        }
+
+    axes, include = growing(matrix.axes), tuple(map(growing, matrix.include))
+
+    def selecting(entry: Axes) -> Axes:
+        """A range in `exclude` or `--only` picks among the values that there are."""
+        return {
+            axis: (
+                *values,
+                *_picked(axis, values, (each for box in (axes, *include) for each in box.get(axis, ()))),
+            )
+            for axis, values in entry.items()
+        }
+
+    return replace(
+        matrix,
+        axes=axes,
+        include=include,
+        exclude=tuple(map(selecting, matrix.exclude)),
+        only=selecting(matrix.only),
+        unchecked=(*matrix.unchecked, *unlisted),
+    )
+
+
+def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, ...]:
+    """The axis's own values and every other between its lowest and its highest, in order."""
+    try:
+        own = _in_order(axis, (_settled(axis, value, indexes) for value in matrix.axes[axis]))
+        if len(own) < 2:
+            return own
+        between = _between(matrix, axis, own[0], own[-1], indexes)
+        if axis == "torch":
+            # Among releases, the nightlies of a stretch are candidates only where both its ends are nightlies.
+            days = [value for value in own if nightly_day(value)]
+            between += _between(matrix, axis, days[0], days[-1], indexes) if len(days) > 1 else []
+    except Unreachable as error:
+        raise HostFault(f"the releases of {axis} cannot be listed: {error}") from error
+    places = {order_key(axis, value) for value in own}
+    if axis in ("cuda", "toolkit", "python"):
+        places |= {order_key(axis, minor(canonical(axis, value))) for value in own}
+    return _in_order(axis, [*own, *(value for value in between if order_key(axis, value) not in places)])
+
+
+def _between(matrix: Matrix, axis: str, low: str, high: str, indexes: Indexes) -> list[str]:
+    if axis == "date":
+        first, last = cutoff(low), cutoff(high)
+        days = _days(axis, first.date(), last.date()) if first and last else []
+        return _spanned(axis, low, high, map(str, days))
+    if axis == "torch":
+        return _torches(matrix, low, high, indexes)
+    if axis in ("cuda", "toolkit"):
+        builds = [cuda for release in releases().values() for cuda in release.cudas]
+        real = [version for version, entry in toolkits().items() if entry.driver or entry.systems]
+        return _spanned(axis, low, high, [*real, *builds])
+    if axis == "python":
+        (major, oldest), (_, newest) = ((*numbers(canonical(axis, end)), 0)[:2] for end in (low, high))
+        if oldest == newest:
+            patches = (*numbers(canonical(axis, high)), 0, 0)[2]
+            return _spanned(axis, low, high, (f"{major}.{oldest}.{patch}" for patch in range(patches + 1)))
+        return _spanned(axis, low, high, (f"{major}.{each}" for each in range(oldest, newest + 1)))
+    if axis.startswith("pip."):
+        files = indexes.project(axis.removeprefix("pip."))
+        ends = {order_key(axis, low), order_key(axis, high)}
+        named = [file for file in files if order_key(axis, str(file.version)) in ends]
+        return _spanned(axis, low, high, [*_final(files), *(str(file.version) for file in named)])
+    return []
+
+
+def _torches(matrix: Matrix, low: str, high: str, indexes: Indexes) -> list[str]:
+    first, last, build = nightly_day(low), nightly_day(high), wheel_cuda(low)
+    suffix = "".join(low.partition("+")[1:]) if build and build == wheel_cuda(high) else ""
+    cudas = (
+        [build] if suffix and build else [cuda_version(value) for value in matrix.axes.get("cuda", ["cpu"])]
+    )
+    if first and last:
+        return [f"{day}{suffix}" for day in _nightly_days(first, last, cudas, indexes)]
+    versions = list(releases())
+    try:
+        if indexes.has_torch_mirror:
+            versions = [
+                each for cuda in cudas for each in _final(indexes.torch_project("torch", cuda))
+            ] or versions
+        elif numbers(high)[:2] >= numbers(versions[-1])[:2]:
+            versions += _final(indexes.project("torch"))
+    except Unreachable:
+        versions += [end.partition("+")[0] for end in (low, high) if len(numbers(end)) == 3]
+    top = f"{high}.999" if high == minor(high) else high  # up to the newest patch of 2.1
+    return [version + suffix for version in _spanned("torch", low, top, versions)]
+
+
+def _nightly_days(first: date, last: date, cudas: Sequence[str], indexes: Indexes) -> list[date]:
+    """Within the stretch that the index lists, a missing day had no nightly. Before it, any day may have."""
+    days = _days("torch", first, last)
+    try:
+        listed = days_of(
+            file for cuda in cudas for file in indexes.torch_project("torch", cuda, nightly=True)
+        )
+    except Unreachable:
+        return days
+    return [day for day in days if not listed or day < listed[0] or day in listed] or days
+
+
+def _settled(axis: str, value: str, indexes: Indexes) -> str:
+    """`latest` as a version, so that it can be one end of a bisection."""
+    if value == "latest" and (axis == "torch" or axis.startswith("pip.")):
+        return max(_final(indexes.project(axis.removeprefix("pip."))), key=Version, default=value)
+    return value
+
+
+def _final(files: Iterable[Distribution]) -> list[str]:
+    return [file.version.public for file in available(files, None) if not file.version.is_prerelease]
+
+
+def _days(axis: str, first: date, last: date) -> list[date]:
+    if (last - first).days > _MOST_DAYS:
+        raise InputError(f"{axis}: {first}..{last} is more than {_MOST_DAYS:,} days; narrow it")
+    return [first + timedelta(offset) for offset in range((last - first).days + 1)]
+
+
+def _spanned(axis: str, low: str, high: str, values: Iterable[str]) -> list[str]:
+    lowest, highest = order_key(axis, low) or (), order_key(axis, high) or ()
+    return [value for value in _in_order(axis, values) if lowest <= (order_key(axis, value) or ()) <= highest]
+
+
+def _in_order(axis: str, values: Iterable[str]) -> tuple[str, ...]:
+    """Only those that are versions."""
+    places: dict[str, OrderKey] = {
+        value: key for value in _distinct(axis, values) if (key := order_key(axis, value)) is not None
+    }
+    return tuple(sorted(places, key=places.__getitem__))
+
+
+def _distinct(axis: str, values: Iterable[str]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    for value in values:
+        first.setdefault(canonical(axis, value), value)
+    return tuple(first.values())
+
+
+def _picked(axis: str, asked: Sequence[str], values: Iterable[str]) -> list[str]:
+    spans = [span for span in asked if split_range(axis, span)]
+    return [value for value in values if any(within(axis, span, value) for span in spans)] if spans else []
