@@ -188,7 +188,7 @@ class Builder:
             "UV_CACHE_DIR": str(self._scratch.temporary / "uv"),
         }
         given = variables.overlay({**self._variables, **self._network, **caches}, self._order.setup_variables)
-        with shells.script_command(script, self._scratch) as argv:
+        with shells.script_command(script, self._scratch, shells.program()) as argv:
             self._step("setup", argv, given)
 
     def _probe(self) -> dict[str, Any]:

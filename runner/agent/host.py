@@ -120,11 +120,11 @@ class HostAgent:
         return self._runner.shell(RunOrder(**order))
 
     def prepare_shell(self, order: dict[str, Any], scheduled: bool = False) -> list[str]:
-        """The agent's zip and the request for it, for a second connection that has a terminal."""
+        """Python, the agent's zip and the request for it, for a second connection that has a terminal."""
         self._environments.open(order["folder"])
         request = self._session.folder / "shell.json"
         write_json(request, {"root": str(self._root), "order": order, "scheduled": scheduled})
-        return [ARCHIVE, str(request)]
+        return [sys.executable, ARCHIVE, str(request)]
 
     def recover(self, run_id: str) -> None:
         self._session.recover(run_id)

@@ -35,3 +35,4 @@ class RunOrder:
     memory: int | None = None
     shm: int | None = None
     offline: bool = False
+    mounts: list[str] = field(default_factory=list)  # for a container: SOURCE:TARGET:MODE

@@ -7,12 +7,13 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from threading import Event
 from typing import Iterator
 
-from . import shells, variables
+from . import apptainer, shells, variables
 from .environments import Built, Environments
 from .errors import Disturbed, Refused
 from .files import copy_tree
@@ -24,6 +25,15 @@ _INSTALLS = re.compile(r"\b(pip[\d.]*|uv|setup\.py)\b.*\b(install|uninstall|sync
 _CHECKING_SHARE = 0.05  # of a run's time, for looking at every file of its environment
 
 
+@dataclass(frozen=True)
+class _Place:
+    scratch: Scratch
+    folder: Path
+    variables: dict[str, str]
+    prefix: list[str]  # goes before the shell
+    shell: str
+
+
 class Runner:
     def __init__(self, environments: Environments, session: Session) -> None:
         self._environments = environments
@@ -33,10 +43,12 @@ class Runner:
 
     def run(self, order: RunOrder, write: Write, cancel: Event) -> Ending:
         built = self._environments.open(order.folder)
-        confinement = _confinement(order)
-        place = self._place(order, built, self._needs_copy(built, order))
-        with place as (scratch, folder, given), shells.script_command(order.script, scratch) as argv:
-            command = Command(confinement + argv, folder, given, scratch.mark, order.timeout, order.memory)
+        placing = self._place(order, built, self._needs_copy(built, order))
+        with placing as place, shells.script_command(order.script, place.scratch, place.shell) as argv:
+            mark = place.scratch.mark
+            command = Command(
+                place.prefix + argv, place.folder, place.variables, mark, order.timeout, order.memory
+            )
             ending = supervise(command, write, cancel)
         if self._was_changed(built, order.script, ending.seconds):
             self._environments.spoil(built)
@@ -45,28 +57,33 @@ class Runner:
 
     def shell(self, order: RunOrder) -> int:
         built = self._environments.open(order.folder)
-        with self._place(order, built, private=True) as (scratch, folder, given):
-            terminal = variables.overlay(given, variables.terminal())
-            argv = [*_confinement(order), *shells.interactive_command(scratch)]
+        with self._place(order, built, private=True) as place:
+            argv = place.prefix + shells.interactive_command(place.scratch, place.shell)
             try:
-                return subprocess.call(argv, cwd=folder, env=terminal)
+                return subprocess.call(
+                    argv, cwd=place.folder, env={**place.variables, **variables.terminal()}
+                )
             finally:
-                end_marked(scratch.mark)
+                end_marked(place.scratch.mark)
 
     @contextmanager
-    def _place(
-        self, order: RunOrder, built: Built, private: bool
-    ) -> Iterator[tuple[Scratch, Path, dict[str, str]]]:
+    def _place(self, order: RunOrder, built: Built, private: bool) -> Iterator[_Place]:
+        prefix = _confinement(order, in_container=built.container is not None)
         with ExitStack() as stack:
             scratch = stack.enter_context(self._session.scratch(order.run_id))
-            if private:
+            if private and built.container is None:
                 own = shared = stack.enter_context(self._environments.private_copy(built))
             else:
                 own, shared = scratch.folder, built.folder
                 for name in ("work", "home"):
                     copy_tree(f"{shared}/{name}", f"{own}/{name}")
-            given = variables.controlled(shared / "venv", built.inherit, own / "home", scratch.temporary)
-            yield scratch, own / "work", variables.overlay(given, variables.of_job(order))
+            if built.container is not None:
+                entry, given = stack.enter_context(apptainer.entered(built.container, order, scratch))
+                yield _Place(scratch, own / "work", given, prefix + entry, "bash")
+            else:
+                given = variables.controlled(shared / "venv", built.inherit, own / "home", scratch.temporary)
+                given = variables.overlay(given, variables.of_job(order))
+                yield _Place(scratch, own / "work", given, prefix, shells.program())
 
     def _needs_copy(self, built: Built, order: RunOrder) -> bool:
         if built.path not in self._editable:
@@ -88,13 +105,12 @@ class Runner:
         return changed
 
 
-def _confinement(order: RunOrder) -> list[str]:
+def _confinement(order: RunOrder, in_container: bool) -> list[str]:
     """What to put before the command to keep the job's limits. A limit that cannot be kept is refused."""
     if sys.platform != "linux" and (order.memory or order.offline):
         raise Refused("`memory` and `network: none` need Linux or a container")
-    if sys.platform != "linux" or not (order.offline or order.shm):
-        return []
-    return _namespaces(order.offline, order.shm)
+    offline = order.offline and not in_container  # Apptainer has its own way, which needs no permission
+    return _namespaces(offline, order.shm) if sys.platform == "linux" and (offline or order.shm) else []
 
 
 @lru_cache(maxsize=None)

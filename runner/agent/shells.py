@@ -36,24 +36,24 @@ def program() -> str:
     return bash
 
 
-def interactive_command(scratch: Scratch) -> list[str]:
+def interactive_command(scratch: Scratch, shell: str) -> list[str]:
     # Start-up files would put the user's own Python back in front.
     if sys.platform == "win32":
-        return [program(), "-NoLogo", "-NoProfile"]
-    return [program(), "-c", marked_script('exec "$0" --noprofile --norc', scratch.mark), program()]
+        return [shell, "-NoLogo", "-NoProfile"]
+    return [shell, "-c", marked_script('exec "$0" --noprofile --norc', scratch.mark), shell]
 
 
 @contextmanager
-def script_command(script: str, scratch: Scratch) -> Iterator[list[str]]:
+def script_command(script: str, scratch: Scratch, shell: str) -> Iterator[list[str]]:
     if sys.platform == "win32":
-        with powershell_command(program(), script, scratch.folder) as argv:
+        with _powershell_command(shell, script, scratch.folder) as argv:
             yield argv
     else:
-        yield [program(), "-eo", "pipefail", "-c", marked_script(script, scratch.mark), "bash"]
+        yield [shell, "-eo", "pipefail", "-c", marked_script(script, scratch.mark), "bash"]
 
 
 @contextmanager
-def powershell_command(powershell: str, script: str, folder: Path) -> Iterator[list[str]]:
+def _powershell_command(powershell: str, script: str, folder: Path) -> Iterator[list[str]]:
     wrapper, source = folder / "strict.ps1", folder / "script.ps1"
     wrapper.write_bytes(resource("strict.ps1"))
     source.write_bytes(script.encode())

@@ -104,7 +104,7 @@ class RemoteBackend(AgentBackend):
 
     def shell(self, job: Job) -> int:
         def attempt(folder: str) -> int:
-            archive, request = self._call("prepare_shell", order=run_order(job, folder))
+            _, archive, request = self._call("prepare_shell", order=run_order(job, folder))
             command = f"{self._python_command} {_quoted(archive)} shell {_quoted(request)}"
             return subprocess.call([*ssh_command(self._host.address, terminal=True), command])
 

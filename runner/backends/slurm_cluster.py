@@ -1,0 +1,132 @@
+"""What a Slurm cluster offers, read from sinfo, and the options that ask for a part of it."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runner.backends.base import Job
+from runner.catalog.gpus import capability
+from runner.model import Gpu, Host, Problem
+
+NODE_QUERY = ["sinfo", "--noheader", "--Node", "--format=%P|%G|%f|%T"]
+
+_OUT_OF_SERVICE = re.compile(r"down|drain|fail|future|inval")
+_GRES = re.compile(r"(?:^|,)gpu(?::(?!no_consume)([^:,]+))?(?::no_consume)?:\d+")
+_SPARE_MINUTES = 10  # for copying the working folder and starting the container
+_AGENT_MIB = 128
+
+
+@dataclass(frozen=True)
+class _Node:
+    partition: str
+    is_default: bool
+    gres: tuple[str, ...]  # "gpu:a100", or "gpu" where the site names no type
+    features: tuple[str, ...]
+    in_service: bool
+
+    def offers(self, request: str) -> bool:
+        if request == "gpu":
+            return bool(self.gres)
+        if _is_gres(request):
+            return request in self.gres
+        return any(name in self.features for name in re.findall(r"[\w.-]+", request))
+
+    def cards(self) -> Iterator[tuple[str, str]]:
+        """Each kind of card, as its name and what asks for it."""
+        known_feature = next((feature for feature in self.features if capability(feature)), None)
+        for gres in self.gres:
+            kind = gres.partition(":")[2]
+            if known_feature and not capability(kind):
+                yield known_feature, known_feature
+            else:
+                yield kind or "unnamed GPU", gres
+
+
+class Cluster:
+    def __init__(self, host: Host, sinfo_output: str) -> None:
+        self._host = host
+        nodes = [_parse_node(line) for line in sinfo_output.splitlines() if line.count("|") == 3]
+        named = host.partition.split(",") if host.partition else None
+        self._nodes = [node for node in nodes if named is None or node.partition in named]
+
+    @property
+    def has_nodes(self) -> bool:
+        return bool(self._nodes)
+
+    def cards(self) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
+        """The hosts file's word comes first, then what the nodes tell."""
+        names = {_request(text): name for name, text in self._host.gpus.items()}
+        for node in self._nodes:
+            for name, request in node.cards():
+                names.setdefault(request, name)
+        gpus, problems = [], []
+        for request, name in names.items():
+            nodes = [node for node in self._nodes if node.offers(request)]
+            if nodes and not any(node.in_service for node in nodes):
+                problems.append(Problem(f"every node with {name} is down or drained", "see `sinfo -R`"))
+            else:
+                gpus.append(Gpu(request, name, capability(name)))
+        return tuple(gpus), tuple(problems)
+
+    def options(self, job: Job) -> list[str]:
+        """For sbatch and srun. The hosts file's own options come last, so that they win."""
+        minutes = math.ceil(job.timeout / 60)
+        # With --time-min, a partition's lower limit shortens the spare time and does not block the job.
+        options = [
+            "--nodes=1",
+            "--ntasks=1",
+            f"--time={minutes + _SPARE_MINUTES}",
+            f"--time-min={minutes + 1}",
+        ]
+        if job.memory:
+            options.append(f"--mem={math.ceil(job.memory / 2**20) + _AGENT_MIB}M")
+        if self._host.account:
+            options.append(f"--account={self._host.account}")
+        request = job.gpus[0].id if job.gpus else None
+        if partition := self._host.partition or (request and self._partition_for(request)):
+            options.append(f"--partition={partition}")
+        if request is None:
+            return [*options, *self._host.options]
+        return options + self._asking_for(request, len(job.gpus))
+
+    def _asking_for(self, request: str, count: int) -> list[str]:
+        if _is_gres(request):
+            return [*self._host.options, f"--gres={request}:{count}"]
+        # Slurm heeds only the last --constraint, and the site's must not replace the one for the card.
+        theirs = [
+            option.partition("=")[2] for option in self._host.options if option.startswith("--constraint=")
+        ]
+        constraint = "&".join(f"({each})" if "|" in each and theirs else each for each in [request, *theirs])
+        counted = (
+            [f"--gres=gpu:{count}"] if any(node.gres for node in self._nodes if node.offers(request)) else []
+        )
+        return [*self._host.options, f"--constraint={constraint}", *counted]
+
+    def _partition_for(self, request: str) -> str | None:
+        """GPUs often lie outside the default partition."""
+        nodes = [node for node in self._nodes if node.in_service and node.offers(request)]
+        return None if not nodes or any(node.is_default for node in nodes) else nodes[0].partition
+
+
+def _parse_node(line: str) -> _Node:
+    partition, gres, features, state = (field.strip() for field in line.split("|"))
+    return _Node(
+        partition=partition.rstrip("*"),
+        is_default=partition.endswith("*"),
+        gres=tuple(f"gpu:{kind}" if kind else "gpu" for kind in _GRES.findall(re.sub(r"\(.*?\)", "", gres))),
+        features=tuple(features.split(",")),
+        in_service=not _OUT_OF_SERVICE.match(state),
+    )
+
+
+def _request(text: str) -> str:
+    """A hosts file's value, without the option's name or a count."""
+    text = re.sub(r"^(gres|constraint)=", "", text)
+    return re.sub(r"^(gpu:[^:]+):\d+$", r"\1", text)
+
+
+def _is_gres(request: str) -> bool:
+    return request == "gpu" or request.startswith("gpu:")
