@@ -12,7 +12,9 @@ from tests.rigs import MISSING
 from tests.rigs.docker import running_engine
 from tests.rigs.kubernetes import running_cluster
 from tests.rigs.registry import running_registry
+from tests.rigs.slurm import apptainer_host, slurm, slurm_host  # noqa: F401
 from tests.rigs.sshd import running_sshd
+from tests.rigs.wine import windows_host, wine  # noqa: F401
 
 _KEPT = ("REPROMATRIX_REQUIRE_RIGS", "REPROMATRIX_RIG_CACHE")
 _HIDDEN = ("REPROMATRIX_", "DOCKER_", "KUBERNETES_", "GITHUB_", "GH_")
