@@ -11,7 +11,7 @@ from runner.report.text import distinct
 _NEXT_CELLS = 3
 _PURPOSE = {"ambiguous": "to tell the explanations apart", "tentative": "to confirm it"}
 _ADD_HOST: Line = (
-    "For the no-host cells, add a machine that has what they need to a hosts file, such as ",
+    "for the no-host cells, add a machine that has what they need to a hosts file, such as ",
     code('hosts: {gpu-box: {docker: "ssh://me@gpu-box"}}'),
     ", and pass the file with ",
     code("--hosts"),
@@ -20,11 +20,11 @@ _ADD_HOST: Line = (
     " checks it.",
 )
 _WITHOUT_EVIDENCE: dict[Outcome, Line] = {
-    Outcome.UNSUPPORTED: ("Replace the n/a values in the matrix, or try others with ", code("--set"), "."),
-    Outcome.UNBUILDABLE: ("Read the build output, then correct the packages or ", code("setup"), "."),
-    Outcome.ERROR: ("Correct what caused the errors. ", code("repromatrix hosts"), " checks the hosts."),
-    Outcome.OTHER: ("If the other failure is the bug, change ", code("expect"), " or ", code("metric"), "."),
-    Outcome.SKIP: ("Find out why the reproducer skipped: the logs are in the run's folder.",),
+    Outcome.UNSUPPORTED: ("replace the n/a values in the matrix, or try others with ", code("--set"), "."),
+    Outcome.UNBUILDABLE: ("read the build output, then correct the packages or ", code("setup"), "."),
+    Outcome.ERROR: ("correct what caused the errors. ", code("repromatrix hosts"), " checks the hosts."),
+    Outcome.OTHER: ("if the other failure is the bug, change ", code("expect"), " or ", code("metric"), "."),
+    Outcome.SKIP: ("find out why the reproducer skipped: the logs are in the run's folder.",),
 }
 
 
@@ -66,7 +66,8 @@ def _bisections(subject: Subject, room: Room) -> list[Block]:
         for explanation in leading_explanations(finding) if finding.status != "ambiguous" else ():
             for gap in explanation.gaps:
                 if command := commands.closing_bisect(subject.evidence, gap):
-                    gaps[command] = f"{subject.label(gap.axis)} {shown(gap.good)} and {shown(gap.bad)}"
+                    low, high = map(shown, commands.ends_of(gap))
+                    gaps[command] = f"{subject.label(gap.axis)} {low} and {high}"
     if not gaps:
         return []
     kept = list(gaps)[: room.items]
@@ -77,7 +78,7 @@ def _bisections(subject: Subject, room: Room) -> list[Block]:
 def _steps(subject: Subject) -> list[Line]:
     evidence, outcomes = subject.evidence, subject.outcomes
     if evidence.command == "explain":
-        return [] if subject.has_evidence else [["Add a row that passed and one that failed."]]
+        return [] if subject.has_evidence else [["add a row that passed and one that failed."]]
     steps = [_ADD_HOST] if outcomes[Outcome.NO_HOST] else []
     if not subject.has_evidence and not (subject.is_plan and outcomes[Outcome.NOT_RUN]):
         # Holes are normal in a grid: they are the obstacle only when there is no other.
@@ -86,11 +87,11 @@ def _steps(subject: Subject) -> list[Line]:
             obstacles = [outcome for outcome in obstacles if outcome is not Outcome.UNSUPPORTED]
         steps += [_WITHOUT_EVIDENCE[outcome] for outcome in obstacles]
     if evidence.interrupted:
-        steps.append(["To carry on, repeat the command with ", code("--resume"), "."])
+        steps.append(["to carry on, repeat the command with ", code("--resume"), "."])
     elif evidence.search and evidence.search.stopped == "budget":
         steps.append(
             [
-                "To go further, repeat the command with ",
+                "to go further, repeat the command with ",
                 code("--resume"),
                 " and a larger ",
                 code("--budget"),

@@ -38,11 +38,15 @@ def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:
     """The bisection that closes a gap; None where nothing can lie in it or the axis has no list of values."""
     if not (gap.axis in _BISECTABLE or gap.axis.startswith("pip.")) or _are_neighbours(gap):
         return None
-    ends = sorted([gap.good, gap.bad], key=lambda value: order_key(gap.axis, value) or ())
+    ends = ends_of(gap)
     words = ["repromatrix", "bisect", evidence.matrix or "MATRIX", "--axis", gap.axis, *_set(gap.axis, ends)]
     for axis, value in gap.held.items():
         words += ["--only", f"{axis}={value}"] if axis != gap.axis else []
     return _join([*words, *_flags(evidence, replaced=[gap.axis], drop=[])])
+
+
+def ends_of(gap: Gap) -> list[str]:
+    return sorted([gap.good, gap.bad], key=lambda value: order_key(gap.axis, value) or ())
 
 
 def wrapped(commands: str, width: int) -> str:

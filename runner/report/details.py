@@ -161,11 +161,10 @@ def _card(gpu: Gpu) -> str:
 
 def _versions(subject: Subject, room: Room) -> list[Block]:
     """What the cells really had, where their values do not already say it."""
-    if subject.is_plan:
-        return []
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for result in subject.cells:
-        for axis, value in result.resolved.items():
+        has_run = result.runs or result.outcome in (Outcome.SKIP, Outcome.OTHER)
+        for axis, value in result.resolved.items() if has_run else ():
             asked = result.cell.get(axis)
             if asked != value:
                 found[axis][value if asked is None else f"{value} (for {asked})"] = None

@@ -54,8 +54,9 @@ def _heading(subject: Subject, axis: str, value: str = "") -> Line:
 
 
 def _listed(subject: Subject, room: Room) -> tuple[list[Line], list[list[Line]]]:
-    axes = sorted(subject.varied, key=lambda axis: axis not in subject.tracked)
-    header = [*(_heading(subject, axis) for axis in axes), ["result"], ["error"], ["source"], ["note"]]
+    rare = _given_once(subject)
+    axes = sorted((a for a in subject.varied if a not in rare), key=lambda axis: axis not in subject.tracked)
+    header = [*(_heading(subject, a) for a in axes), ["result"], ["error"], ["also"], ["source"], ["note"]]
     # A stable sort on the tracked axis brings the failures together.
     by = subject.tracked[:1]
     results = sorted(subject.cells, key=lambda r: [subject.values[a].index(r.cell.get(a)) for a in by])
@@ -70,8 +71,18 @@ def _listed(subject: Subject, room: Room) -> tuple[list[Line], list[list[Line]]]
         row: list[Line] = [[annotated(axis, result.cell.get(axis))] for axis in axes]
         row.append(entry(subject, [result]))
         row.append([code(one_line(result.signature, 60))] if several_errors and result.signature else [])
+        row.append([subject.describe({axis: result.cell[axis] for axis in rare if axis in result.cell})])
         rows.append([*row, [one_line(series(sources, 3), 80)], [one_line("; ".join(notes), room.width // 2)]])
     return header, rows
+
+
+def _given_once(subject: Subject) -> list[str]:
+    """Axes that only one row gives. Where there are several, they share a column instead of filling many."""
+    rows = len(subject.cells)
+    axes = [
+        a for a in subject.varied if a not in subject.tracked and subject.columns[a].count(None) == rows - 1
+    ]
+    return axes if len(axes) > 2 else []
 
 
 def _pivoted(subject: Subject, layout: Layout, room: Room) -> tuple[list[Line], list[list[Line]], int]:
@@ -181,7 +192,7 @@ def _key(subject: Subject, rows: Sequence[Sequence[Line]], on_show: Sequence[str
         "k/n is k failures in n runs.": has_counts,
         "A mixed entry pools cells with different outcomes.": MIXED in parts,
         f"{ABSENT.text} is not in the matrix.": ABSENT in parts,
-        f"{UNKNOWN} is unknown.": any(None in subject.values[axis] for axis in on_show),
+        f"{UNKNOWN} is unknown.": UNKNOWN in parts,
         _metric_key(subject): any(result.metric is not None for result in subject.cells),
     }
     return [sentence for sentence, is_used in signs.items() if is_used]

@@ -62,14 +62,12 @@ def _reasons(subject: Subject, outcome: Outcome, room: Room) -> Iterator[Line]:
             groups[result.reason, result.signature].append(result)
     largest = sorted(groups, key=lambda key: -len(groups[key]))
     for reason, signature in largest[: room.items]:
-        line: list[Span | str] = [
-            mark(subject, outcome),
-            ": ",
-            *sentence((reason or "").rstrip("."), room.width),
-        ]
+        where = _where(subject, groups[reason, signature], reason or "")
+        line: list[Span | str] = [mark(subject, outcome), f" ({where}): " if where else ": "]
+        line += sentence(reason or "", room.width)
         if signature and signature not in (reason or ""):
             line += [": " if reason else "", code(one_line(signature, room.width))]
-        yield [*line, f" ({_where(subject, groups[reason, signature], reason or '')})"]
+        yield line
     if rest := largest[room.items :]:
         cells = sum(len(groups[key]) for key in rest)
         yield [mark(subject, outcome), f": {count(cells, 'more cell')}, with their reasons in results.json"]
@@ -79,7 +77,7 @@ def _where(subject: Subject, results: list[CellResult], reason: str) -> str:
     common = subject.common(results)
     cells = count(len(results), "cell")
     if all(value in reason for value in common.values()):
-        return cells
+        return cells if len(results) > 1 else ""
     return subject.describe(common) if len(results) == 1 else f"{cells} with {subject.describe(common)}"
 
 
@@ -93,8 +91,8 @@ def _uncounted_runs(subject: Subject, room: Room) -> Iterator[Line]:
     for (outcome, reason), results in list(groups.items())[: room.items]:
         common = subject.describe(subject.common(results))
         runs = count(len(results), "run") + (f" with {common}" if common else "")
-        why = [": ", *sentence(reason.rstrip("."), room.width)] if reason else []
-        yield [mark(subject, outcome), *why, f" ({runs}, not counted)"]
+        why = [": ", *sentence(reason, room.width)] if reason else []
+        yield [mark(subject, outcome), f" ({runs}, not counted)", *why]
 
 
 def _notes(subject: Subject, room: Room) -> Iterator[Line]:

@@ -13,6 +13,8 @@ _TERMINAL_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # A report is often printed in a CI log, where GitHub Actions would obey a line such as `::error::`.
 _WORKFLOW_COMMAND = re.compile(r"(^[ \t]*:(?=:)|##(?=\[))", re.MULTILINE)
+# Where an environment lies is of no use to a reader, and pushes the file's name out of sight.
+_ENVIRONMENT_FOLDER = re.compile(r"""(?<![^\s"'(])[^\s"'(]+(?=[/\\](?:site|dist)-packages[/\\])""")
 _LINE_BREAK = re.compile(r"\r\n?|[\x0b\x0c\u2028\u2029]")
 
 
@@ -34,7 +36,8 @@ def one_line(text: str, limit: int = 2000) -> str:
 
 def excerpt(text: str, lines: int, width: int = 300) -> str:
     """Clean, and cut to its first few lines and its end, where the error usually stands."""
-    rows = _WORKFLOW_COMMAND.sub(r"\1 ", clean(text)).strip("\n").split("\n")
+    text = _ENVIRONMENT_FOLDER.sub("…", clean(text))
+    rows = _WORKFLOW_COMMAND.sub(r"\1 ", text).strip("\n").split("\n")
     if len(rows) > lines:
         head = lines // 4
         rows = [*rows[:head], f"… {len(rows) - lines + 1:,} lines left out …", *rows[head - lines + 1 :]]

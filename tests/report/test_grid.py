@@ -43,7 +43,7 @@ def test_a_folded_cell_without_evidence_is_counted_and_placed():
         return {"outcome": "unbuildable", "reason": "no wheel"} if broken else flask(cell)
 
     assert grid_of(flask_report(decide))[3][1] == "❌ fail 4/4, 🚧 unbuildable ×4"
-    assert "no wheel (8 cells with python 3.9, werkzeug 3.0.0)" in text_of(flask_report(decide))
+    assert "(8 cells with python 3.9, werkzeug 3.0.0): no wheel" in text_of(flask_report(decide))
 
 
 def test_an_axis_is_unfolded_where_its_values_disagree():
@@ -168,4 +168,12 @@ def test_a_run_that_was_not_counted_is_named():
     fault = Observation(cell.cell, Outcome.ERROR, reason="the driver does not match")
     retried = report([replace(cell, observations=(fault, *cell.observations)), result({"os": "b"})])
 
-    assert "error: the driver does not match (1 run with os a, not counted)" in text_of(retried)
+    assert "error (1 run with os a, not counted): the driver does not match" in text_of(retried)
+
+
+def test_what_only_one_row_gives_shares_a_column():
+    results = [result({"os": "a", "python": "3.6", "driver": "460", "wsl": "2"}), result({"os": "b"})]
+    assert grid_of(report(results, command="explain"))[:2] == [
+        ["os", "result", "also"],
+        ["a", "✅ pass", "python 3.6, driver 460, wsl 2"],
+    ]

@@ -65,7 +65,7 @@ def test_a_small_report_in_full():
 ← marks what the failure tracks. k/n is k failures in n runs.
 
 - ❌ **fail**: `ValueError: boom`
-- n/a: torch 2.0.0 has no CUDA 11.6 build (3 cells)
+- n/a (3 cells): torch 2.0.0 has no CUDA 11.6 build
 
 <details><summary>Error output</summary>
 
@@ -125,7 +125,7 @@ def test_any_text_comes_out_as_it_went_in(text):
     assert error == squeezed(f"❌ fail: {text}")
     # In these two, a pair of backticks stands for code.
     assert note.replace("`", "") == squeezed(text).replace("`", "")
-    assert reason.replace("`", "").startswith(squeezed(f"skip: {text} x").replace("`", ""))
+    assert reason.replace("`", "").endswith(squeezed(f": {text} x").replace("`", ""))
 
 
 def test_ordinary_text_is_not_escaped():
@@ -145,6 +145,12 @@ def test_no_format_holds_a_home_path_or_a_credential(format):
     text = render(samples.awkward_report(), format)
     assert "~/data" in text
     assert not any(secret in text for secret in ("alice", "hunter2", samples.TOKEN))
+
+
+def test_an_excerpt_drops_where_the_environment_lies():
+    log = 'File "/cache/envs/9f6c/lib/python3.11/site-packages/flask/app.py", line 27\nFile "/repro/r.py"'
+    page = rendered(report([result({"os": "x"}, "other", excerpt=log)]))
+    assert page.details.pre.get_text() == 'File "…/site-packages/flask/app.py", line 27\nFile "/repro/r.py"\n'
 
 
 def test_a_token_is_removed_before_its_line_is_cut():

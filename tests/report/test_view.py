@@ -140,8 +140,8 @@ def test_without_evidence_it_gives_reasons_and_how_to_add_a_host():
     page = rendered(report(full_grid({"gpu": ["A100", "L4"], "cuda": ["11.6", "11.8"]}, decide)))
 
     assert page.p.strong.get_text().startswith("No evidence")
-    assert "n/a: no such wheel (2 cells with cuda 11.6)" in page.get_text()
-    assert "no-host: no host has an L4" in page.get_text()
+    assert "n/a (2 cells with cuda 11.6): no such wheel" in page.get_text()
+    assert "no-host (gpu L4, cuda 11.8): no host has an L4" in page.get_text()
     assert 'docker: "ssh://me@gpu-box"' in page.get_text()
 
 
@@ -150,7 +150,7 @@ def test_passes_beside_other_errors_are_not_called_a_clean_bill():
     page = rendered(report(results, expect="boom"))
 
     assert page.p.strong.get_text() == "The expected failure did not appear, but other errors did."
-    assert "other: KeyError: 'x' (os b)" in page.get_text()
+    assert "other (os b): KeyError: 'x'" in page.get_text()
 
 
 def test_an_interrupted_run_is_marked_as_partial():
@@ -181,7 +181,11 @@ def test_a_plan_lists_environments_hosts_and_what_cannot_run():
     )
     assert environments[:5] == ["env-3.10", "python 3.10", "os ubuntu22.04", "lab", "2"]
     assert hosts[-2:] == ["2 × NVIDIA L4 (8.9)", "535.1"]
-    for said in ("n/a: too old", "The index was not asked.", "lab: The disk is full. Fix: Free it."):
+    for said in (
+        "n/a (2 cells with python 3.6): too old",
+        "The index was not asked.",
+        "lab: The disk is full. Fix: Free it.",
+    ):
         assert page.get_text().count(said) == 1
 
 
