@@ -46,6 +46,13 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      # The rigs are Debian's packages, and start daemons of their own.
+      - name: Take micromamba from its makers' image
+        run: |
+          docker run --rm --entrypoint cat mambaorg/micromamba:2 /bin/micromamba >"$RUNNER_TEMP/micromamba"
+          chmod +x "$RUNNER_TEMP/micromamba"
+      # The rigs are Debian's packages and start engines of their own, whose storage in /tmp cannot be an overlay.
       - name: Run .ci/run
-        run: docker run --rm --privileged --volume "$PWD:/repo" --workdir /repo python:3.11-bookworm .ci/run
+        run: >-
+          docker run --rm --init --privileged --volume /tmp --volume "$PWD:/repo" --workdir /repo
+          --volume "$RUNNER_TEMP/micromamba:/usr/local/bin/micromamba:ro"
+          python:3.11-bookworm bash -c 'git config --global --add safe.directory /repo && bash .ci/run'

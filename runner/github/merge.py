@@ -30,7 +30,8 @@ def merge_shards(plan: Plan, folder: Path) -> Report:
     merged = merge([rest, *runs.values()])
     if len(runs) == 1:
         (only,) = runs.values()
-        merged = replace(merged, command=only.command, search=only.search, flags=only.flags)
+        search = only.search and replace(only.search, grid_cells=max(only.search.grid_cells, plan.grid_cells))
+        merged = replace(merged, command=only.command, search=search, flags=only.flags)
     return analyse(merged)
 
 

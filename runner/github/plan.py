@@ -25,6 +25,7 @@ class Plan:
     evidence: Evidence  # the cells that must show in the grid, with an observation for those that cannot run
     shards: tuple[Shard, ...] = ()
     check: bool = False
+    grid_cells: int = 0
 
 
 def make_plan(
@@ -41,7 +42,7 @@ def make_plan(
         if (blocked := planner.check(cell) or _without_runner(cell, shards))
     )
     evidence = replace(setting.evidence((), options), command=command, cells=cells, observations=observations)
-    return Plan(evidence, shards, check)
+    return Plan(evidence, shards, check, Space(setting.matrix).size)
 
 
 def write_plan(plan: Plan, folder: Path) -> None:

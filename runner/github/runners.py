@@ -27,7 +27,7 @@ class Shard:
 
     @property
     def name(self) -> str:
-        return ", ".join(self.gpus) or "all cells"
+        return ", ".join("CPU" if means_no_gpu(gpu) else gpu for gpu in self.gpus) or "all cells"
 
     def holds(self, cell: Cell) -> bool:
         return not self.gpus or cell.get("gpu") in self.gpus

@@ -107,6 +107,14 @@ def test_a_job_that_was_killed_keeps_what_it_finished(tmp_path):
     assert sorted(cell["outcome"] for cell in run.results()["cells"]) == ["error", "pass"]
 
 
+def test_each_runner_stays_a_host_of_its_own(tmp_path):
+    run = Run(tmp_path, overrides="gpu=[none, K80]", runners='{"default": "any-box"}')
+    run.succeed("plan", "shard-1", "shard-2", "merge")
+    assert [cell["outcome"] for cell in run.results()["cells"]] == ["pass", "fail", "no-host", "no-host"]
+    summary = (tmp_path / "summary").read_text()
+    assert "CPU runner" in summary and "K80 runner" in summary
+
+
 def test_with_no_job_back_there_is_still_a_report(tmp_path):
     run = Run(tmp_path)
     run.succeed("plan")
