@@ -1,0 +1,1 @@
+"""Drafting a matrix from what a bug report says about the reporter's machine."""

@@ -1,0 +1,56 @@
+"""A commented matrix, from no paste, one or two."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from runner.draft.around import from_one
+from runner.draft.common import NEXT_STEPS
+from runner.draft.differences import from_two
+from runner.draft.paste import read_pastes
+from runner.draft.sheet import Axis, Sheet, write_sheet
+from runner.errors import InputError
+from runner.model import Site
+
+
+def draft_matrix(paths: Sequence[Path], site: Site, vary: Sequence[str] = ()) -> str:
+    """Of two environments, the first works and the second fails. `vary` picks the packages for one."""
+    pastes = [paste for path in paths for paste in read_pastes(path)]
+    if len(pastes) > 2:
+        raise InputError(
+            f"found {len(pastes)} environments; give the failing one, after at most one that works"
+        )
+    if vary and len(pastes) != 1:
+        raise InputError("it needs exactly one pasted environment, whose packages it picks from", "--vary")
+    if not pastes:
+        return write_sheet(_from_nothing())
+    if len(pastes) == 1:
+        return write_sheet(from_one(pastes[0], site, vary))
+    compared = from_two(*pastes)
+    if any(len(axis.values) > 1 for axis in compared.axes):
+        return write_sheet(compared)
+    sheet = from_one(pastes[1], site, vary)
+    sheet.introduction.insert(0, "The two environments differ in nothing that an axis can set.")
+    sheet.remarks = list(dict.fromkeys([*compared.remarks, *sheet.remarks]))
+    return write_sheet(sheet)
+
+
+def _from_nothing() -> Sheet:
+    return Sheet(
+        introduction=[
+            "A draft: put your reproducer under `run`, and what you suspect under `axes`.",
+            NEXT_STEPS,
+        ],
+        axes=[Axis("python", ["3.11", "3.12"])],
+        ideas=[
+            Axis("pip.numpy", ["1.26.4", "latest"], "any package; A..B is every release in between"),
+            Axis("date", ["2024-06-01", "2024-07-01"], "unpinned packages as they were on that day"),
+            Axis("torch", ["2.4.1", "2.5.1", "nightly"], "or a nightly's day, such as 2024-11-30"),
+            Axis("cuda", ["11.8", "12.4"]),
+            Axis("gpu", ["A100", "RTX 4090"], "or any, for whichever card a host has"),
+            Axis("os", ["ubuntu22.04", "rockylinux9"]),
+            Axis("extra", ["none", "tensorrt"], "installed last"),
+            Axis("env.CUDA_LAUNCH_BLOCKING", ["unset", "1"], "any variable"),
+        ],
+    )

@@ -1,0 +1,100 @@
+import re
+
+import pytest
+
+from runner.draft.paste import read_pastes
+from runner.errors import InputError
+from tests.draft.pastes import NEW, OLD, changed, in_an_issue
+
+FACTS = {
+    OLD: {"gpu": "Quadro P5000", "driver": "446.14", "os": "windows", "python": "3.7", "torch": "1.6.0",
+          "cuda": "10.2", "toolkit": "10.0"},
+    NEW: {"gpu": "NVIDIA A100-SXM4-80GB", "driver": "535.104.05", "os": "ubuntu22.04", "python": "3.10.12",
+          "torch": "2.5.1+cu121", "cuda": "12.1", "toolkit": "11.5", "env.CUDA_MODULE_LOADING": "LAZY"},
+}  # fmt: skip
+WAYS = {
+    "as printed": lambda text: text,
+    "in an issue": in_an_issue,
+    "quoted": lambda text: re.sub(r"(?m)^", "> ", text),
+    "on one line": lambda text: " ".join(text.split()),
+    "aligned": lambda text: re.sub(r"(?m)^([^:\n]*version):", r"\1      :", text),
+    "from a web page": lambda text: text.replace(" ", "\u00a0").replace("\n", "\r\n\r\n").replace("[", "\\["),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "paste").write_bytes(text.encode(encoding))
+        return read_pastes(tmp_path / "paste")
+
+    return read
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("text", FACTS, ids=["old", "new"])
+def test_collect_env(read, text, way):
+    (paste,) = read(WAYS[way](text))
+    assert paste.facts == FACTS[text]
+    assert {"numpy", "torchvision"} <= paste.packages.versions.keys()
+    assert not {"x", "mkl", "cudatoolkit"} & paste.packages.versions.keys()
+    assert not paste.packages.complete
+
+
+def test_placeholders_are_unknown_and_a_cpu_build_has_no_gpu(read):
+    replacements = {"PyTorch: 10.2": "PyTorch: None", "446.14": "No CUDA", "available: Yes": "available: No"}
+    (paste,) = read(changed(OLD, replacements))
+    assert (paste.facts["cuda"], paste.facts["gpu"], paste.facts.get("driver")) == ("cpu", "none", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "os"),
+    [
+        ("Debian GNU/Linux 12 (bookworm) (x86_64)", "debian12"),
+        ("Rocky Linux 9.3 (Blue Onyx) (x86_64)", "rockylinux9"),
+        ("CentOS Linux release 7.9.2009 (Core)", "centos7"),
+        ("Arch Linux (x86_64)", "linux"),
+        ("Microsoft Windows 11 Home (10.0.22631 64-bit)", "windows"),
+        ("macOS 14.5 (arm64)", "macos"),
+    ],
+)
+def test_systems(read, text, os):
+    assert read(changed(OLD, {"Microsoft Windows 10 Pro": text}))[0].facts["os"] == os
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "$ pip freeze\nFlask==2.2.2\ntyping_extensions==4.8.0\n",
+        "Package           Version\n----------------- -------\n"
+        "Flask             2.2.2\ntyping_extensions 4.8.0\n",
+        "# Name  Version  Build  Channel\n_mutex  0.1  main\nflask  2.2.2  pypi_0  pypi\nzlib  1.2  h5e_0\n"
+        "typing_extensions  4.8.0  py311h06_0\n",
+    ],
+    ids=["pip freeze", "pip list", "conda list"],
+)
+def test_package_lists(read, text):
+    (paste,) = read(text, "utf-16")  # as PowerShell redirects
+    assert paste.packages.versions == {"flask": "2.2.2", "typing-extensions": "4.8.0"}
+    assert paste.packages.complete
+
+
+def test_a_freeze_with_torch_urls_and_local_packages(read):
+    (paste,) = read(
+        "torch==2.1.0\nnvidia-cuda-runtime-cu12==12.1.105\na @ git+https://example.org/a@1f\n"
+        "b @ file:///build/b/work\n-e git+ssh://example.org/c#egg=c\n"
+    )
+    assert paste.facts == {"torch": "2.1.0", "cuda": "12.1"}
+    assert paste.packages.versions["a"] == "git+https://example.org/a@1f"
+    assert paste.packages.local == ["b", "c"]
+
+
+def test_two_outputs_in_one_file(read):
+    assert [paste.facts for paste in read(f"Works:\n{OLD}\nFails:\n{NEW}\nAgain:\n{NEW}")] == list(
+        FACTS.values()
+    )
+
+
+def test_text_without_versions(read):
+    with pytest.raises(InputError, match="found no versions"):
+        read("It crashes when x==1.")
