@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import random
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -184,6 +185,7 @@ def main() -> None:
         for side in zip(*results, strict=True):
             runs = [one.runs for one in side]
             row += [f"{mean(one.right for one in side):.1%}", f"{mean(runs):.1f} ({max(runs)})"]
+        print(*row, sep="; ", file=sys.stderr, flush=True)  # a setting takes minutes
         rows.append(row)
     print(tabulate(rows, ["", "right", "mean runs (most)", "usual way: right", "runs"], "github"))
     print(f"The full grids take {space_of(AXES).size:,} and {space_of(VERSIONS).size} runs for each repeat.")

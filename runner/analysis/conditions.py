@@ -55,11 +55,8 @@ def explanation(table: Table, candidate: Candidate, axes: Axes, masked: Ints) ->
 def term_text(term: Term) -> str:
     name = axis_name(term.axis)
     if term.values is not None:
-        return (
-            f"{name} = {term.values[0]}"
-            if len(term.values) == 1
-            else f"{name} is {listing(term.values, 'or', 12)}"
-        )
+        values = [value or '""' for value in term.values]
+        return f"{name} = {values[0]}" if len(values) == 1 else f"{name} is {listing(values, 'or', 12)}"
     if term.min is not None and term.max is not None:
         return f"{name} = {term.min}" if term.min == term.max else f"{term.min} ≤ {name} ≤ {term.max}"
     return f"{name} ≥ {term.min}" if term.max is None else f"{name} ≤ {term.max}"
@@ -67,6 +64,12 @@ def term_text(term: Term) -> str:
 
 def positions_in(codes: Ints) -> list[int]:
     return [position for position in np.unique(codes).tolist() if position != UNKNOWN]
+
+
+def ranked_labels(choice: Choice, positions: Sequence[int]) -> list[tuple[int, str]]:
+    """Those of the values that have a place in the term's order, lowest first."""
+    form = choice.form
+    return sorted((rank, str(form.labels[at])) for at in positions if (rank := form.ranks[at]) is not None)
 
 
 def _either(terms: Sequence[Term], among_others: bool) -> str:
@@ -83,12 +86,12 @@ def _terms(table: Table, contrast: Contrast, axes: Axes, hidden: Ints) -> list[T
     seen.sort(key=lambda position: order.get(one.values[position], len(order)))
     if not choice.is_range:
         return [Term(form.axis, tuple(dict.fromkeys(str(form.labels[position]) for position in seen)))]
-    ranked = sorted((rank, str(form.labels[at])) for at in seen if (rank := form.ranks[at]) is not None)
+    ranked = ranked_labels(choice, seen)
     loose = tuple(one.values[position] for position in seen if form.ranks[position] is None)
     terms = [Term(one.axis, loose)] if loose else []
     if not ranked:
         return terms
-    beyond = [rank for at in positions_in(hidden[:, contrast.column]) if (rank := form.ranks[at]) is not None]
+    beyond = [rank for rank, _ in ranked_labels(choice, positions_in(hidden[:, contrast.column]))]
     (lowest, low), (highest, high) = ranked[0], ranked[-1]
     has_min = choice.has_min or any(rank < lowest for rank in beyond)
     has_max = choice.has_max or any(rank > highest for rank in beyond)

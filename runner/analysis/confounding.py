@@ -10,6 +10,7 @@ import numpy as np
 from runner.analysis.conditions import contrasts, positions_in
 from runner.analysis.reading import Reading
 from runner.analysis.table import Bools, Table
+from runner.axes import label
 from runner.model import Observation
 
 _FACTS = ("host", "driver", "gpu", "os", "python", "cuda", "torch")
@@ -88,13 +89,16 @@ def _observations(table: Table, rows: Bools) -> list[Observation]:
 def _separating(
     table: Table, axis: str | None, failed: Sequence[Observation], passed: Sequence[Observation]
 ) -> Iterator[Confounder]:
-    varied = {one.axis for one in table.dimensions}
+    varied = {label(one.axis).lower() for one in table.dimensions}
     for fact in _FACTS:
         if fact in varied:
             continue
-        failing, passing = (
-            {seen.host if fact == "host" else seen.resolved.get(fact) for seen in side}
-            for side in (failed, passed)
-        )
-        if failing and passing and not failing & passing and None not in failing | passing:
-            yield Confounder(fact, axis, tuple(sorted(map(str, failing))), tuple(sorted(map(str, passing))))
+        failing, passing = ({_fact(seen, fact) for seen in side} for side in (failed, passed))
+        if failing and passing and not failing & passing and "" not in failing | passing:
+            yield Confounder(fact, axis, tuple(sorted(failing)), tuple(sorted(passing)))
+
+
+def _fact(seen: Observation, name: str) -> str:
+    """Empty if unknown. A torch wheel's suffix only repeats its CUDA."""
+    value = (seen.host if name == "host" else seen.resolved.get(name)) or ""
+    return value.partition("+")[0] if name == "torch" else value

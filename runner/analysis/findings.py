@@ -19,6 +19,8 @@ from runner.analysis.suggestions import Proposals, suggest
 from runner.analysis.table import Table, dimensions_of, encode
 from runner.model import Cell, CellResult, Difference, Evidence, Finding
 
+_MOST_WORDINGS = 20
+
 
 @dataclass(frozen=True)
 class _Failure:
@@ -36,15 +38,19 @@ def findings(
         table = Table(dimensions_of(evidence.axes, group.rows), group.rows)
         return _Failure(group, read(fit(table, STEADY if evidence.steady else USUAL)))
 
-    failures: list[_Failure] = []
+    wordings: list[list[_Failure]] = []
     # A bisection follows pass and fail, whatever the wording, and its finding must say the same.
     pooled = evidence.expect is not None or evidence.command == "bisect"
     for failure in map(study, signature_groups(observed, pooled)):
-        twin = next((index for index, other in enumerate(failures) if _are_alike(other, failure)), None)
-        if twin is None:
-            failures.append(failure)
+        twins = next((some for some in wordings if any(_are_alike(one, failure) for one in some)), None)
+        if twins is None:
+            wordings.append([failure])
         else:
-            failures[twin] = study(failures[twin].group.signatures + failure.group.signatures)
+            twins.append(failure)
+    failures = [
+        some[0] if len(some) == 1 else study(tuple(text for one in some for text in one.group.signatures))
+        for some in wordings
+    ]
     proposals = Proposals(evidence, results, runnable)
     by_cell = {result.cell: result for result in results}
     return tuple(_finding(failure, proposals, by_cell) for failure in failures)
@@ -69,12 +75,10 @@ def _are_alike(first: _Failure, second: _Failure) -> bool:
     return 2 * len(here & there) >= min(len(here), len(there))
 
 
-def _failing_at(failure: _Failure, axes: Sequence[str] | None) -> set[Cell]:
-    return {
-        Cell(pair for pair in row.values.items() if axes is None or pair[0] in axes)
-        for row in failure.group.rows
-        if row.failed
-    }
+def _failing_at(failure: _Failure, axes: Sequence[str] | None) -> set[object]:
+    table = failure.reading.table
+    rows = table.rows_where(table.failures > 0)
+    return {row.cell if axes is None else tuple(map(row.values.get, axes)) for row in rows}
 
 
 def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, CellResult]) -> Finding:
@@ -101,7 +105,7 @@ def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, Cel
         next=next_cells,
         next_repeat=repeat,
         notes=notes(account),
-        other_signatures=tuple(filter(None, group.signatures[1:])),
+        other_signatures=tuple(filter(None, group.signatures[1:]))[:_MOST_WORDINGS],
         failing=tuple(dict.fromkeys(failing)),
         excerpt=next((seen.excerpt for seen in shown if seen.excerpt), None),
         difference=changes,

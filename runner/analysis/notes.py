@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.analysis import rates
-from runner.analysis.conditions import contrasts, positions_in
+from runner.analysis.conditions import contrasts, positions_in, ranked_labels
 from runner.analysis.confounding import Confounder, moved_together
 from runner.analysis.reading import Reading, exact_test
 from runner.analysis.rows import Group, Row
@@ -82,11 +82,9 @@ def _runs(rows: Sequence[Row]) -> str:
         return "reported without run counts"
     if any(row.reports for row in rows):
         return "some reported without run counts"
-    return (
-        f"{counted(counts[0], 'run')} each"
-        if len(counts) == 1
-        else f"{sum(r.runs for r in rows):,} runs in all"
-    )
+    if len(counts) == 1 < len(rows):
+        return f"{counted(counts[0], 'run')} each"
+    return f"{counted(sum(row.runs for row in rows), 'run')} in all"
 
 
 def _tally(rows: Sequence[Row]) -> tuple[int, int]:
@@ -97,11 +95,10 @@ def _variety(account: Account) -> Iterator[str]:
     rows, table = account.group.rows, account.reading.table
     yield f"{counted(len(rows), account.unit)}, {_runs(rows)}."
     varied = [f"{axis_name(axis)} ({listing(values)})" for axis, values in account.irrelevant.items()]
-    yield (
-        f"Varied: {listing(varied, most=10)}."
-        if varied
-        else "Nothing was varied, so no axis is ruled in or out."
-    )
+    if varied:
+        yield f"Varied: {listing(varied, most=10)}."
+    elif not account.group.masked:
+        yield "Nothing was varied, so no axis is ruled in or out."
     fixed = {
         axis: values.pop()
         for axis in account.evidence.axes
@@ -109,13 +106,18 @@ def _variety(account: Account) -> Iterator[str]:
     }
     if fixed:
         yield f"Only ever seen with {listing(f'{axis_name(axis)} {value}' for axis, value in fixed.items())}."
-    yield "The failure may track something that was not varied."
+    if account.group.masked:
+        yield f"The other {account.unit}s failed in another way, which may hide this failure."
+    elif varied:
+        yield "The failure may track something that was not varied."
 
 
 def _chance(account: Account) -> Iterator[str]:
     rows = account.group.rows
     failing = [row for row in rows if row.failed]
     yield f"It showed in {len(failing):,} of {counted(len(rows), account.unit)}, {_runs(rows)}."
+    if len(rows) == 1:
+        yield "Nothing was varied, so no axis is ruled in or out."
     failures, runs = _tally(rows)
     if not failures:
         return
@@ -177,7 +179,7 @@ def _doubt(account: Account) -> Iterator[str]:
         yield f"It rests on one failing {'report' if reports else 'run'}, which may be a flake."
     elif not reports and (reading.status == "tentative" or not best.is_exact):
         luck = rates.percent(exact_test(reading.table, best))
-        yield f"Chance alone would split the runs this way {luck} of the time (one-sided exact test)."
+        yield f"By chance, a condition named beforehand would do this well {luck} of the time (exact test)."
     if reading.status == "ambiguous":
         columns = sorted({column for one in reading.candidates for column in one.columns})
         shared = frozenset.intersection(*(one.columns for one in reading.candidates))
@@ -238,13 +240,9 @@ def _open_ends(account: Account) -> Iterator[str]:
             choice = contrast.choice
             if choice.form.axis != "gpu.sm" or choice.has_min == choice.has_max:
                 continue
-            labels = (
-                choice.form.labels[at] for at in positions_in(table.codes[contrast.inside, contrast.column])
-            )
-            if seen := sorted(filter(None, labels), key=float):
-                yield f"{axis_name('gpu.sm')} " + (
-                    f"above {seen[-1]}" if choice.has_min else f"below {seen[0]}"
-                )
+            if seen := ranked_labels(choice, positions_in(table.codes[contrast.inside, contrast.column])):
+                beyond = f"above {seen[-1][1]}" if choice.has_min else f"below {seen[0][1]}"
+                yield f"{axis_name('gpu.sm')} {beyond}"
 
 
 def _confounding(account: Account) -> Iterator[str]:

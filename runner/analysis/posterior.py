@@ -18,6 +18,7 @@ _BY_TERMS = (0.58, 0.33, 0.09)  # the prior that a cause has one, two or three t
 _TWO_CAUSES = 0.05
 _WIDEST_BEAM, _NARROWEST_BEAM = 96, 16
 _BEAM_WORK = 3e7  # beam × rows × terms
+_ROWS_AT_ONCE = 1024  # bounds the memory
 _NEGLIGIBLE = log(1e-7)
 
 
@@ -182,7 +183,7 @@ class _Fit:
         """The causes that best explain some failures, and those that best explain what the first leaves."""
         count = self._beam // 3
         leaders = causes.terms[_top(self._promise(causes, self._weights), count)]
-        left = self._weights * ~all_hold(self._table.surely, leaders[:1]).T
+        left = self._weights * ~all_hold(self._table.surely, leaders[:1]).any(axis=0)[:, None]
         if not outcomes(left[:, : self._width])[0].any():
             return leaders
         rest = self._causes(left)
@@ -217,8 +218,12 @@ class _Fit:
 
 def _joint_sums(left: Bools, right: Bools, weights: Floats) -> Floats:
     """Left × right × column: the sum of the weights of the rows that both cover."""
-    transposed = right.T.astype(float)
-    return np.stack([(left * column) @ transposed for column in weights.T], axis=-1)
+    sums = np.zeros((len(left) * weights.shape[1], len(right)))
+    for start in range(0, len(weights), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        weighted = left[:, None, rows] * weights[rows].T
+        sums += weighted.reshape(len(sums), weighted.shape[2]) @ right[:, rows].astype(float).T
+    return sums.reshape(len(left), weights.shape[1], len(right)).transpose(0, 2, 1)
 
 
 def _top(scores: Floats, count: int) -> Ints:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import ceil, floor, log, log1p, log10, sqrt
+from math import ceil, floor, lgamma, log, log1p, log10, sqrt
 
 _Z = 1.96
 _MISS = 0.05
@@ -33,6 +33,10 @@ def runs_to_show(rate: float) -> int:
 def highest_unseen_rate(runs: int) -> float:
     """The rate above which this many runs would hardly all have passed."""
     return float(1 - _MISS ** (1 / runs))
+
+
+def log_choose(count: int, chosen: int) -> float:
+    return lgamma(count + 1) - lgamma(chosen + 1) - lgamma(count - chosen + 1)
 
 
 def percent(share: float) -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import exp, lgamma
+from math import exp
 
 import numpy as np
 
 from runner.analysis.likelihood import RUNS_PER_REPORT, STEADY, outcomes
 from runner.analysis.posterior import Posterior
-from runner.analysis.table import NEVER, Bools, Table, covered
+from runner.analysis.rates import log_choose
+from runner.analysis.table import NEVER, Bools, Ints, Table, covered
 from runner.analysis.terms import generality
 from runner.model import Status
 
@@ -84,9 +85,9 @@ def exact_test(table: Table, candidate: Candidate, per_report: int = RUNS_PER_RE
         for side in (candidate.surely, ~candidate.possibly)
     )
     term = exp(
-        _log_choose(failed + passed, failed)
-        + _log_choose(strays + clean, strays)
-        - _log_choose(failed + passed + strays + clean, failed + strays)
+        log_choose(failed + passed, failed)
+        + log_choose(strays + clean, strays)
+        - log_choose(failed + passed + strays + clean, failed + strays)
     )
     total = term
     for moved in range(min(passed, strays)):
@@ -95,10 +96,6 @@ def exact_test(table: Table, candidate: Candidate, per_report: int = RUNS_PER_RE
         if term <= total * 1e-9:
             break
     return min(total, 1.0)
-
-
-def _log_choose(count: int, chosen: int) -> float:
-    return lgamma(count + 1) - lgamma(chosen + 1) - lgamma(count - chosen + 1)
 
 
 def _candidates(posterior: Posterior) -> list[Candidate]:
@@ -113,13 +110,8 @@ def _candidates(posterior: Posterior) -> list[Candidate]:
     # An explanation needs a failure that is known to meet it and a row that is known not to.
     has_contrast = (surely & failing).any(axis=1) & ~possibly.all(axis=1)
     by_rows: dict[bytes, list[Candidate]] = {}
-    for index in np.flatnonzero(has_contrast):
-        causes = tuple(
-            terms
-            for cause in conditions[index].tolist()
-            if (terms := tuple(term for term in cause if term > NEVER))
-        )
-        columns = frozenset(int(table.column_of[term]) for cause in causes for term in cause)
+    listed = [(index, *_unpadded(table, conditions[index])) for index in np.flatnonzero(has_contrast)]
+    for index, causes, columns in sorted(listed, key=lambda one: len(one[2])):
         probability = float(posterior.probabilities[index])
         alike = by_rows.setdefault(possibly[index].tobytes(), [])
         simpler = next((one for one in alike if one.columns <= columns), None)
@@ -132,6 +124,13 @@ def _candidates(posterior: Posterior) -> list[Candidate]:
             simpler.causes = causes
     found = [one for alike in by_rows.values() for one in alike]
     return sorted(found, key=lambda one: -round(one.probability, 12))
+
+
+def _unpadded(table: Table, condition: Ints) -> tuple[Causes, frozenset[int]]:
+    """A condition's causes without their fillers, and the columns that they use."""
+    padded: list[list[int]] = condition.tolist()
+    causes = tuple(terms for cause in padded if (terms := tuple(term for term in cause if term > NEVER)))
+    return causes, frozenset(int(table.column_of[term]) for cause in causes for term in cause)
 
 
 def _is_more_general(table: Table, causes: Causes, others: Causes) -> bool:

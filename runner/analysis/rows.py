@@ -11,7 +11,8 @@ from runner.model import Cell, Observation
 Signatures = tuple[str | None, ...]
 Observed = Mapping[Cell, Sequence[Observation]]
 
-_MOST_GROUPS = 12
+# Each group costs a fit to the whole table, so the rarest wordings are taken together.
+_MOST_GROUPS, _LARGE = 12, 2000
 
 
 @dataclass
@@ -72,8 +73,9 @@ def signature_groups(by_cell: Observed, pooled: bool = False) -> list[Signatures
     # A failing row that quotes no error is about the thread's one error, if there is only one.
     if pooled or len(cells.keys() - {None}) <= 1:
         return [tuple(ranked)] if ranked else []
-    groups: list[Signatures] = [(signature,) for signature in ranked[:_MOST_GROUPS]]
-    return [*groups, tuple(ranked[_MOST_GROUPS:])] if len(ranked) > _MOST_GROUPS else groups
+    most = _MOST_GROUPS if len(by_cell) <= _LARGE else _MOST_GROUPS // 2
+    groups: list[Signatures] = [(signature,) for signature in ranked[:most]]
+    return [*groups, tuple(ranked[most:])] if len(ranked) > most else groups
 
 
 def group_of(by_cell: Observed, signatures: Signatures) -> Group:
@@ -91,12 +93,12 @@ def group_of(by_cell: Observed, signatures: Signatures) -> Group:
 def _rows(cell: Cell, observations: Sequence[Observation], wanted: Collection[str | None]) -> list[Row]:
     """One row, or one for each model of card where the cell asked for any."""
     by_card: dict[str | None, Row] = {}
-    any_card = cell.get("gpu", "").lower() == "any"
+    any_card = "gpu" in cell and cell["gpu"].lower() == "any"
     for seen in observations:
         if not seen.runs or (seen.failures and seen.signature not in wanted):
             continue
         card = seen.resolved.get("gpu") if any_card else None
         if card not in by_card:
-            by_card[card] = Row({**cell, "gpu": card} if card else cell)
+            by_card[card] = Row({**cell, "gpu": card} if card else dict(cell.items()))
         by_card[card].add(seen)
     return list(by_card.values())

@@ -14,7 +14,7 @@ from runner.analysis.obstacles import Obstacles
 from runner.analysis.rates import runs_to_show
 from runner.analysis.reading import Reading
 from runner.analysis.table import Bools, Table, encode
-from runner.catalog.spellings import canonical, derived, representative_gpu
+from runner.catalog.spellings import canonical, derived, order_key, representative_gpu
 from runner.model import Cell, CellResult, Evidence, Gap, Outcome
 from runner.plan.space import matches
 
@@ -96,17 +96,16 @@ def suggest(
 
 def capabilities_between(gap: Gap) -> list[str]:
     """The compute capabilities of real cards that lie in a gap, those that open a generation first."""
-    low, high = sorted(round(10 * float(bound)) for bound in (gap.good, gap.bad))
-    tenths = sorted(range(low + 1, high), key=lambda tenth: tenth % 10 != 0)
-    return [text for tenth in tenths if representative_gpu(text := f"{tenth / 10:.1f}")]
+    low, high = sorted(order_key(gap.axis, bound) or () for bound in (gap.good, gap.bad))
+    real = filter(representative_gpu, (f"{major}.{minor}" for minor in range(10) for major in range(1, 20)))
+    return [capability for capability in real if low < (order_key(gap.axis, capability) or ()) < high]
 
 
 def _cards_in(gaps: Sequence[Gap], table: Table) -> Iterator[Cell]:
-    for gap in gaps:
-        if gap.axis == "gpu.sm":
-            axis = next(one.axis for one in table.dimensions if one.forms[-1].axis == gap.axis)
+    for gap, one in product(gaps, table.dimensions):
+        if gap.axis == "gpu.sm" and any(form.axis == gap.axis for form in one.forms[1:]):
             for capability in capabilities_between(gap):
-                yield Cell({axis: str(representative_gpu(capability)), **gap.held})
+                yield Cell({one.axis: str(representative_gpu(capability)), **gap.held})
 
 
 def _to_repeat(reading: Reading) -> list[Cell]:

@@ -47,10 +47,8 @@ def encode(dimensions: Sequence[Dimension], cells: Iterable[Mapping[str, str]]) 
     listed = list(cells)
     codes = np.empty((len(listed), len(dimensions)), dtype=np.intp)
     for column, one in enumerate(dimensions):
-        axis, positions = one.axis, one.positions
-        codes[:, column] = [
-            positions.get(cell[axis], UNKNOWN) if axis in cell else UNKNOWN for cell in listed
-        ]
+        axis, position = one.axis, one.positions.get
+        codes[:, column] = [position(cell[axis], UNKNOWN) if axis in cell else UNKNOWN for cell in listed]
     return codes
 
 

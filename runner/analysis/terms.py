@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import combinations
-from math import comb, log
+from math import comb, exp, log
 
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.analysis.rates import log_choose
 from runner.axes import PREFIXES, is_ordered
 from runner.catalog.spellings import canonical, derived, order_key
 
@@ -158,7 +159,7 @@ def _choices(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[
         if 0 < len(subset) < count:
             members = frozenset(position for block in subset for position in blocks[block])
             # Every size is equally likely, so one bad value is likelier than a given half of them.
-            yield Choice(members, form), share / (count - 1) / min(comb(count, len(subset)), 10**200)
+            yield Choice(members, form), share / (count - 1) * exp(-log_choose(count, len(subset)))
 
 
 def _subsets(blocks: Sequence[Sequence[int]], tally: Tally | None) -> Iterable[frozenset[int]]:

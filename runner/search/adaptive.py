@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from runner.analysis.likelihood import Priors
 from runner.analysis.posterior import Posterior, fit
 from runner.analysis.reading import read
 from runner.analysis.rows import Row, group_of, signature_groups
@@ -19,6 +20,10 @@ from runner.search.progress import Progress, Stop
 from runner.search.strategy import Outlook
 from runner.search.turn import Turn
 
+DEFAULT_CONFIDENCE = 0.99
+
+# A search stops at the first moment that it is sure, so it is slower than a report to presume steadiness.
+_PRIORS = Priors(flaky=0.12)
 _QUIET_RUNS = 80  # without a budget, how long to look for a first failure
 _QUIET_REPEATS = 4  # and how often to try each cell of a small grid, in case it is flaky
 _START_RUNS = 6  # how often a cell that is known to fail may pass before others are tried
@@ -65,7 +70,7 @@ class AdaptiveSearch:
         steady: bool = False,
         repeat: int = 1,
     ) -> None:
-        self._progress = Progress(space, budget, confidence, steady, repeat)
+        self._progress = Progress(space, _PRIORS, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
         self._grid = Grid(space)
         self._start = Cell(start or {})
         if self._start.keys() == space.axes.keys() and self._start not in space:

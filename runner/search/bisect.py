@@ -10,6 +10,7 @@ from math import prod
 import numpy as np
 
 from runner.analysis.information import Forecast
+from runner.analysis.likelihood import Priors
 from runner.analysis.posterior import Posterior, fit
 from runner.analysis.reading import read
 from runner.analysis.rows import Row
@@ -23,6 +24,11 @@ from runner.plan.space import Space
 from runner.search.progress import Progress, Stop
 from runner.search.strategy import Outlook
 
+DEFAULT_CONFIDENCE = 0.995
+
+# One lucky pass sends a bisection the wrong way, so flakiness gets even odds. And bisecting presumes one
+# boundary, so a pass among failures is the run's luck and not the version's.
+_PRIORS = Priors(flaky=0.5, per_cell=1e-3)
 _MOST_LINES = 16
 # A failure that fires half the time hides from ten runs once in a thousand.
 _END_RUNS, _END_RUNS_BEFORE_INTERIOR = 10, 4
@@ -50,9 +56,7 @@ class Bisection:
         steady: bool = False,
         repeat: int = 1,
     ) -> None:
-        self._progress = Progress(space, budget, confidence, steady, repeat)
-        # Bisecting presumes one boundary, so a pass among failures is the run's luck and not the version's.
-        self._priors = replace(self._progress.priors, per_cell=1e-3)
+        self._progress = Progress(space, _PRIORS, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
         self._axis = axis
         self._known_bad = (start or {}).get(axis)
         self._lines = _lines(space, axis, start or {})
@@ -128,7 +132,9 @@ class Bisection:
             line = whole if differing[-1] == tried[-1] else whole[: differing[-1] + 1]
             along = replace(dimension(self._axis, (cell[self._axis] for cell in line)), thresholds_only=True)
             along = replace(along, forms=along.forms[:1])
-            posterior = fit(Table([along], [rows[cell] for cell in line if cell in rows]), self._priors)
+            posterior = fit(
+                Table([along], [rows[cell] for cell in line if cell in rows]), self._progress.priors
+            )
             return _Estimate(line, posterior, self._boundary(line, posterior))
         return None
 

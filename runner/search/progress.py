@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from runner.analysis.likelihood import STEADY, USUAL
+from runner.analysis.likelihood import STEADY, Priors
 from runner.analysis.obstacles import Obstacles
 from runner.analysis.rows import Row
 from runner.model import Boundary, Cell, Observation, Outcome, SearchSummary
@@ -15,7 +15,6 @@ from runner.search.strategy import Outlook
 Stop = Literal["confidence", "budget", "exhausted", "no-failure", "interrupted"]
 
 DEFAULT_BUDGET = 150
-DEFAULT_CONFIDENCE = 0.99
 
 _FREE = (Outcome.UNSUPPORTED, Outcome.NO_HOST, Outcome.NOT_RUN)
 _NOT_STARTED = (*_FREE, Outcome.UNBUILDABLE)
@@ -23,13 +22,19 @@ _NOT_STARTED = (*_FREE, Outcome.UNBUILDABLE)
 
 class Progress:
     def __init__(
-        self, space: Space, budget: int | None, confidence: float | None, steady: bool, repeat: int
+        self,
+        space: Space,
+        priors: Priors,
+        budget: int | None,
+        confidence: float,
+        steady: bool,
+        repeat: int,
     ) -> None:
         self.space = space
         self.budget = DEFAULT_BUDGET if budget is None else budget
-        self.confidence = DEFAULT_CONFIDENCE if confidence is None else confidence
+        self.confidence = confidence
         self.steady = steady
-        self.priors = STEADY if steady else USUAL
+        self.priors = STEADY if steady else priors
         self.repeat = repeat
         self.rows: dict[Cell, Row] = {}
         self.obstacles = Obstacles()

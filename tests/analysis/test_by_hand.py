@@ -170,3 +170,9 @@ def test_two_errors_seen_once_each_ask_for_repeats():
 def test_a_row_without_any_value_does_no_harm():
     finding = finding_of(by_hand("os |\n | fail\nLinux | pass"))
     assert (finding.status, finding.explanations) == ("unexplained", ())
+
+
+def test_a_column_of_compute_capabilities_in_any_spelling():
+    finding = finding_of(by_hand("gpu.sm |\nsm70 | pass\n7.5 | pass\nsm86 | fail\nsm_90 | fail"))
+    assert texts(finding) == ["GPU compute capability ≥ sm86"]
+    assert "GPU compute capability 8.0" in prose(finding)
