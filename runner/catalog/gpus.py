@@ -17,6 +17,7 @@ _OTHER_VENDORS = frozenset({"amd", "radeon", "rx", "instinct", "intel", "arc", "
 _OTHER_CHIP = frozenset({"ti", "super"})  # a 3090 Ti is no 3090, though both have one capability
 _NO_GPU = frozenset({"none", "cpu", "no gpu", "cpu only"})
 _STATED = re.compile(r"\b(?:sm|cc|compute[ _]capability|compute)[ _-]?(\d{1,2})\.?(\d)[af]?\b")
+_REMARK = re.compile(r"\((?![^)]*\d ?gi?b)[^)]*\)")  # brackets that do not give the memory
 _RESPELLINGS = (
     (re.compile(r"\b\d{1,2} ?[x×] ?(?=[a-z]|\d{4})|\b[x×] ?\d{1,2}$"), " "),  # how many cards
     (re.compile(r"[^a-z0-9]+"), " "),
@@ -95,7 +96,11 @@ def _stated_capability(name: str) -> str | None:
 
 @cache
 def _tokens(name: str) -> tuple[str, ...]:
-    text = re.sub(r"^\d{1,2}\.\d$", "", _STATED.sub(" ", name.strip().lower()))
+    text = name.strip().lower()
+    # In "sm86 (A10G)" and "Ampere (A100)" the brackets hold the model.
+    if not re.match(r"(sm|cc)[ _]?\d|[a-z]+ +\(", text):
+        text = _REMARK.sub(" ", text)
+    text = re.sub(r"^\d{1,2}\.\d$", "", _STATED.sub(" ", text))
     for pattern, replacement in _RESPELLINGS:
         text = pattern.sub(replacement, text)
     return tuple(token for token in text.split() if token not in _NOISE)

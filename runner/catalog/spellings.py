@@ -95,7 +95,8 @@ def wheel_cuda(version: str) -> str | None:
 
 @cache
 def _kind(axis: str) -> str:
-    name = re.sub(r"[ _-]+(version|model|name)$", "", axis.strip().lower()).replace("_", " ")
+    bare = re.sub(r"\s*\(.*\)$", "", axis.strip().lower())
+    name = re.sub(r"[ _-]+(version|model|name)$", "", bare).replace("_", " ")
     return _KINDS.get(name, name)
 
 

@@ -85,6 +85,7 @@ def satisfies(actual: str | None, asked: str) -> bool:
     if canonical_os(asked) in (canonical_os(actual), family(actual)):
         return True
     (name, version), (asked_name, asked_version) = split_os(actual), split_os(asked)
+    name = "ubi" if (name, asked_name) == ("rhel", "ubi") else name  # a UBI image calls itself RHEL
     return name == asked_name and (not asked_version or is_within(version, asked_version))
 
 

@@ -22,7 +22,7 @@ class Base:
 
 
 def base_for(wish: Wish, torch_cuda: str | None, site: Site, choices: Choices) -> Base:
-    """`torch_cuda` is the build chosen for a cell that names none. Only a `flavor` makes the base follow it."""
+    """`torch_cuda` is the build chosen where the cell names none. It counts only with a `flavor`."""
     if wish.image:
         return Base(site.images.get(wish.image, wish.image))
     cuda = wish.toolkit or wish.cuda or (torch_cuda if wish.flavor else None)

@@ -59,5 +59,5 @@ def _cards(wish: Wish, info: HostInfo) -> tuple[Gpu, ...]:
 def _check_without_containers(matrix: Matrix, wish: Wish) -> None:
     if wish.image:
         raise NoHost(f"no host can run the image {wish.image}; that needs containers")
-    if "flavor" in matrix.axes:
+    if len(matrix.axes.get("flavor", ())) > 1:
         raise NoHost("no host can vary `flavor`; that needs containers")

@@ -93,7 +93,7 @@ class Foundations:
         raise refusals[0]
 
     def _cudas(self, wish: Wish, torch: TorchWish, target: Target, indexes: Indexes) -> Sequence[str | None]:
-        """The builds to try in turn. None is the one on the site's own index, as `pip install torch` gives."""
+        """The builds to try in turn. None is the one that a plain `pip install torch` gives."""
         if wish.cuda:
             return [minor(wish.cuda) or wish.cuda]
         default = likely_release(torch).default

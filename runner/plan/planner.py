@@ -68,7 +68,9 @@ class Planner:
         wish, is_portable = self._wish(cell), info is _ANY_CONTAINER_HOST
         if isinstance(wish, Blocked):
             return wish
-        foundation = self.check(cell) or self._once(
+        if blocked := self.check(cell):
+            return blocked
+        foundation = self._once(
             ("foundation", info.name, wish),
             lambda: self._foundations.on(wish, info, site, any_cards=is_portable),
         )

@@ -80,7 +80,7 @@ def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, 
             return own
         between = _between(matrix, axis, own[0], own[-1], indexes)
         if axis == "torch":
-            # Among releases, the nightlies of a stretch are candidates only where both its ends are nightlies.
+            # Among releases, nightlies are candidates only between two nightlies that the user named.
             days = [value for value in own if nightly_day(value)]
             between += _between(matrix, axis, days[0], days[-1], indexes) if len(days) > 1 else []
     except Unreachable as error:

@@ -28,7 +28,10 @@ KEYS = (
 )  # fmt: skip
 
 # In a checkout, users keep their own and strangers' matrices in the same folder as these.
-EXAMPLES = ("black_click", "flask_werkzeug")
+EXAMPLES = (
+    "black_click", "custom_kernel", "fasterrcnn", "flask_werkzeug", "launch_failure", "stream_race", "tf32",
+    "vit_h_14", "yolov3",
+)  # fmt: skip
 
 _SUFFIXES = (".yaml", ".yml")
 _HINTS = {
