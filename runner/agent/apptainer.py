@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import Iterator
 
 from . import variables
 from .errors import AgentError, StepFailed
-from .files import remove
 from .orders import RunOrder
 from .processes import Command, Write, ask, run_step
 from .session import Scratch
@@ -39,15 +39,13 @@ def convert(
             # The image itself was built, so this says nothing about the cell.
             raise AgentError(f"Apptainer failed: {_last_line(failure.args[1])}") from failure
 
-    image = folder / "image.sif"
-    step(program, "build", str(image), source)
-    try:
-        entry = _working_entry(program, image)
-    except AgentError:
-        # Mounting the file takes FUSE or a setuid installation. A plain folder takes neither.
-        step(program, "build", "--sandbox", str(folder / "image"), str(image))
-        remove(image)
-        entry = _working_entry(program, folder / "image")
+    # One file is kinder to a shared disk, but mounting it takes FUSE. A plain folder needs nothing.
+    as_file = os.access("/dev/fuse", os.R_OK | os.W_OK)
+    image = folder / ("image.sif" if as_file else "image")
+    step(
+        program, "--nocolor", "build", *([] if as_file else ["--sandbox", "--fix-perms"]), str(image), source
+    )
+    entry = _working_entry(program, image)
     copies = " && ".join(
         f"cp -R --preserve=mode,timestamps {inside}/. /mnt/{name}" for name, inside in _FOLDERS.items()
     )
@@ -58,7 +56,7 @@ def convert(
 def _working_entry(program: str, image: Path) -> list[str]:
     # Where the host allows it, a run can write anywhere in its container, as under Docker.
     for writable in (["--writable-tmpfs"], []):
-        entry = [program, "--silent", "exec", "--cleanenv", "--no-eval", *writable, str(image)]
+        entry = [program, "--silent", "--nocolor", "exec", "--cleanenv", "--no-eval", *writable, str(image)]
         code, _, errors = ask([*entry[:-1], "--no-home", "--pwd=/", entry[-1], "true"], seconds=300)
         if code == 0:
             return entry
@@ -101,4 +99,5 @@ def _prefix(program: str) -> str:
 
 
 def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]
+    lines = re.sub(r"\x1b\[\d*m", "", text).strip().splitlines() or ["no message"]
+    return next((line for line in lines if line.startswith(("ERROR", "FATAL"))), lines[-1])

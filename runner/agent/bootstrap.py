@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 
-def start(name: str, archive: str, workdir: str, python: str, role: str) -> None:
+def start(name: str, archive: str, workdir: str, role: str) -> None:
     if sys.version_info < (3, 7):  # noqa: UP036
         sys.exit("this Python is older than 3.7; name a newer one with `python` in the hosts file")
     root = Path.home() / Path(os.path.expandvars(workdir)).expanduser()
@@ -21,4 +21,4 @@ def start(name: str, archive: str, workdir: str, python: str, role: str) -> None
         partial.replace(target)
     # In place of the home folder, whose files could hide modules of the standard library.
     sys.path[:] = [str(target), *filter(None, sys.path)]
-    __import__("agent.main").main.serve_role(role, str(root), python or None)
+    __import__("agent.main").main.serve_role(role, str(root))

@@ -12,13 +12,14 @@ from .host import HostAgent
 from .serving import Server
 
 
-def serve_role(role: str, root: str, python: str | None) -> None:
+def serve_role(role: str, root: str) -> None:
+    """The Python that the login shell started is the host's own."""
     if role == "slurm":
         from .slurm import SlurmAgent
 
-        Server(SlurmAgent(root, python)).serve()
+        Server(SlurmAgent(root, sys.executable)).serve()
     else:
-        Server(HostAgent(root, python)).serve()
+        Server(HostAgent(root, sys.executable)).serve()
 
 
 def main(action: str, path: str) -> int:

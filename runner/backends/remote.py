@@ -48,9 +48,7 @@ class RemoteBackend(AgentBackend):
     def _connected(self) -> Link:
         with self._connecting:
             if self._link is None or not self._link.is_up:
-                self._link = self._connect(
-                    opening_line(self._role, self._host.workdir or _DEFAULT_WORKDIR, self._host.python)
-                )
+                self._link = self._connect(opening_line(self._role, self._host.workdir or _DEFAULT_WORKDIR))
             return self._link
 
     def _connect(self, opening: bytes) -> Link:

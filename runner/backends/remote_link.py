@@ -47,11 +47,11 @@ def _archive() -> bytes:
     return buffer.getvalue()
 
 
-def opening_line(role: str, workdir: str, python: str | None) -> bytes:
+def opening_line(role: str, workdir: str) -> bytes:
     """What `LOADER` reads and runs."""
     source = (resources.files("runner.agent") / "bootstrap.py").read_text(encoding="utf-8")
     name = hashlib.sha256(_archive()).hexdigest()[:16] + ".zip"
-    arguments = (name, base64.b64encode(_archive()).decode(), workdir, python or "", role)
+    arguments = (name, base64.b64encode(_archive()).decode(), workdir, role)
     return f"exec({source!a}); start(*{arguments!a})\n".encode()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ from runner.backends.base import Job, Write
 from runner.backends.cluster import Poller, open_builder
 from runner.backends.native_orders import lookup_order, run_order
 from runner.backends.remote import RemoteBackend
-from runner.backends.remote_link import LOADER, Link
+from runner.backends.remote_link import LOADER, Link, NotStarted
 from runner.backends.slurm_cluster import NODE_QUERY, Cluster
 from runner.backends.slurm_states import Fate, Status
 from runner.backends.ssh import ssh_command
@@ -53,7 +54,13 @@ class SlurmBackend(RemoteBackend):
         if self._host.address != "local":
             return super()._connect(opening)
         # In a process of its own, so that a submission is recorded even if this one is killed.
-        return Link([str(Path(self._host.python or sys.executable).expanduser()), "-c", LOADER], opening)
+        python = Path(self._host.python or shutil.which("python3") or sys.executable).expanduser()
+        try:
+            return Link([str(python), "-c", LOADER], opening)
+        except NotStarted:
+            if self._host.python:
+                raise
+            return Link([sys.executable, "-c", LOADER], opening)  # the system's may be too old
 
     def discover(self) -> HostInfo:
         facts = self._call("describe")

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +14,7 @@ from tests.rigs.sshd import running_sshd
 
 NODES = {"north": "a100", "south": "a10g"}
 
+_NOBODY = 65534
 _SETTINGS = """\
 ClusterName=rig
 SlurmctldHost=localhost(127.0.0.1)
@@ -68,7 +69,7 @@ class Slurm:
 
 def _configure(folder, ports):
     nodes = [_NODE.format(name, ports[name], card, f"{name}side") for name, card in NODES.items()]
-    text = _SETTINGS.format( port=ports["controller"], folder=folder, nodes="\n".join(nodes))
+    text = _SETTINGS.format(port=ports["controller"], folder=folder, nodes="\n".join(nodes))
     (folder / "slurm.conf").write_text(text)
     (folder / "state").mkdir()
     # Slurm hands out only cards that have a device file, and any will do.
@@ -96,6 +97,7 @@ def running_slurm():
     controller, node = program("slurmctld", "Slurm"), program("slurmd", "Slurm")
     require_root("Slurm")
     with scratch("slurm") as folder, contextlib.ExitStack() as stack:
+        folder.chmod(0o755)
         slurm = Slurm(folder)
         ports = {name: free_port() for name in ("controller", *NODES)}
         _configure(folder, ports)
@@ -103,14 +105,17 @@ def running_slurm():
         commands = {"controller": [controller, "-D"]} | {name: [node, "-D", "-N", name] for name in NODES}
         for name, argv in commands.items():
             ready = lambda port=ports[name]: listening(port)  # noqa: E731
-            stack.enter_context(Service([*_AS_LOCALHOST, *argv], folder / f"{name}.log", ready, os.environ | slurm.variables))
+            stack.enter_context(
+                Service([*_AS_LOCALHOST, *argv], folder / f"{name}.log", ready, os.environ | slurm.variables)
+            )
         wait_until(
             lambda: slurm.ask("sinfo", "-hN", "-p", "main", "-o", "%T").split() == ["idle"] * 2, "nodes"
         )
         try:
             yield slurm
         finally:
-            slurm.ask("scancel", "--user=root")
+            for partition in ("main", "urgent", "brief"):
+                slurm.ask("scancel", f"--partition={partition}")
             wait_until(lambda: not slurm.queue(), "the last jobs to end")
 
 
@@ -131,8 +136,18 @@ def slurm_host(slurm):
 
 @pytest.fixture(scope="module")
 def apptainer_host(slurm, docker_engine):
-    """From the login node itself, with images that a Docker engine builds."""
-    folder = Path(program("apptainer", "Apptainer")).parent
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{folder}")
-        yield replace(slurm.host(runtime="apptainer", builder=docker_engine.url), site=docker_engine.site)
+    """From the login node itself and as an ordinary user, with images that a Docker engine builds."""
+    home = slurm.folder / "nobody"
+    if not home.exists():
+        home.mkdir()
+        os.chown(home, _NOBODY, _NOBODY)
+        # That user cannot reach into root's cache.
+        shutil.copytree(Path(program("apptainer", "Apptainer")).parents[1], home / "conda", symlinks=True)
+    python = home / "python"
+    python.write_text(
+        f"#!/bin/sh\ncd {home}\nexport HOME={home} PATH={home}/conda/bin:/usr/bin:/bin\n"
+        f'exec setpriv --reuid={_NOBODY} --regid={_NOBODY} --clear-groups /usr/bin/python3 "$@"\n'
+    )
+    python.chmod(0o755)
+    settings = {"python": str(python), "workdir": str(home / "work"), "site": docker_engine.site}
+    return slurm.host(runtime="apptainer", builder=docker_engine.url, **settings)

@@ -1,0 +1,60 @@
+"""Reading sinfo, and asking for what it shows."""
+
+import pytest
+
+from runner.backends.base import Job
+from runner.backends.slurm_cluster import Cluster
+from runner.model import Environment, Host, Recipe
+
+SINFO = """\
+cpu*|(null)|skylake|idle
+gpu|gpu:a100:4(S:0,1),shard:a100:16|ib|mixed
+gpu|gpu:tesla:2|v100,ib|allocated
+gpu|gpu:4|(null)|idle~
+lab|gpu:h100:8(S:0-1)|(null)|drained*
+"""
+
+
+def cluster(**settings):
+    return Cluster(Host("hpc", "slurm", "local", **settings), SINFO)
+
+
+def options(card, count=1, **settings):
+    site = cluster(**settings)
+    gpu = next(gpu for gpu in site.cards()[0] if gpu.name == card)
+    job = Job("run", "name", Recipe(), Environment("key"), "", gpus=(gpu,) * count)
+    return [
+        option for option in site.options(job) if option.startswith(("--gres", "--constraint", "--partition"))
+    ]
+
+
+def test_cards_come_from_gres_types_and_from_features():
+    gpus, problems = cluster().cards()
+    assert [(gpu.name, gpu.capability) for gpu in gpus] == [
+        ("a100", "8.0"),
+        ("v100", "7.0"),
+        ("unnamed GPU", None),
+    ]
+    assert [problem.what for problem in problems] == ["every node with h100 is down or drained"]
+
+
+def test_only_the_named_partition_counts():
+    assert cluster(partition="cpu").cards() == ((), ())
+    assert not cluster(partition="none").has_nodes
+
+
+@pytest.mark.parametrize(
+    ("card", "settings", "expected"),
+    [
+        ("a100", {}, ["--partition=gpu", "--gres=gpu:a100:2"]),
+        ("v100", {}, ["--partition=gpu", "--constraint=v100", "--gres=gpu:2"]),
+        ("P100", {"gpus": {"P100": "gpu:tesla:1"}}, ["--partition=gpu", "--gres=gpu:tesla:2"]),
+        ("a100", {"partition": "lab,gpu"}, ["--partition=lab,gpu", "--gres=gpu:a100:2"]),
+    ],
+)
+def test_a_card_becomes_options(card, settings, expected):
+    assert options(card, 2, **settings) == expected
+
+
+def test_the_sites_constraint_adds_to_the_cards():
+    assert options("v100", options=("--constraint=ib|eth",))[-2] == "--constraint=v100&(ib|eth)"
