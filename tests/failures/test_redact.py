@@ -9,6 +9,7 @@ SECRET = "x1Y2" * 9
     ("text", "clean"),
     [
         ('File "/home/ann/a.py"', 'File "~/a.py"'),
+        ("/root/.cache/a /mnt/root/a", "~/.cache/a /mnt/root/a"),
         ("file:///Users/ann.lee/a", "file://~/a"),
         (r"C:\Users\Ann Lee\a.py", r"~\a.py"),
         ("https://ann:p@ss@example.org/simple", "https://***@example.org/simple"),
