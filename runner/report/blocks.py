@@ -17,7 +17,7 @@ Tone = Literal["pass", "fail", "mixed", "trouble", "quiet"]
 @dataclass(frozen=True)
 class Span:
     text: str
-    style: Literal["plain", "strong", "code"] = "plain"
+    style: Literal["plain", "strong", "code", "subtitle"] = "plain"  # a subtitle may get its own line
     tone: Tone | None = None  # set on the word for an outcome, which formats give a symbol and a colour
 
 
@@ -99,6 +99,7 @@ class Room:
     findings: int = 6  # told in full
     headlines: int = 100  # further findings, a line each
     width: int = 400  # of one reason, signature or line of a log
+    can_fold: bool = True  # where nothing folds, side issues would push the finding out of sight
 
 
 def say(*parts: Span | str) -> Paragraph:

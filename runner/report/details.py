@@ -25,10 +25,10 @@ from runner.report.marks import mark
 from runner.report.subject import Subject, shown
 from runner.report.text import count, distinct, excerpt, one_line, series
 
-HOSTS = "Hosts and versions"
-
 
 def sections(subject: Subject, room: Room) -> list[Section]:
+    is_brief = subject.has_evidence and not room.can_fold
+    hosts = [] if is_brief else [*_hosts(subject, room), *_versions(subject, room)]
     found = [
         Section("Environments", _environments(subject, room) if subject.is_plan else [], folded=False),
         Section("Error output", list(_errors(subject, room)), folded=subject.has_evidence),
@@ -38,7 +38,7 @@ def sections(subject: Subject, room: Room) -> list[Section]:
             folded=subject.boundary is None,
         ),
         Section("Reproduce one cell", _reproduce(subject, room)),
-        Section(HOSTS, [*_hosts(subject, room), *_versions(subject, room)], folded=not subject.is_plan),
+        Section("Hosts and versions", hosts, folded=not subject.is_plan),
     ]
     return [section for section in found if section.blocks]
 
@@ -59,6 +59,8 @@ def _errors(subject: Subject, room: Room) -> Iterator[Block]:
     if subject.evidence.command == "explain":
         # A hand-gathered error is mostly its own signature, which the legend has given.
         samples = {key: sample for key, sample in samples.items() if sample[1].strip() != key[1]}
+    if subject.has_evidence and not room.can_fold:
+        samples = {key: sample for key, sample in samples.items() if key[0] is not Outcome.UNBUILDABLE}
     for (outcome, _), (where, text) in list(samples.items())[: room.findings]:
         yield say(mark(subject, outcome), f" with {where}:" if where else ":")
         yield Listing(excerpt(text, room.log_lines, room.width))
@@ -74,6 +76,7 @@ def _differences(subject: Subject, room: Room) -> Iterator[Block]:
 
 def _difference(subject: Subject, letter: str, difference: Difference, room: Room) -> list[Block]:
     ends = f"From {subject.name(difference.passing)} (passes) to {subject.name(difference.failing)} (fails)"
+    header = [["what"], ["passing"], ["failing"], ["pulled in by"]]
     rows: list[list[Line]] = [
         [
             [one_line(change.name, 60), "" if change.kind == "package" else f" ({change.kind})"],
@@ -91,7 +94,7 @@ def _difference(subject: Subject, letter: str, difference: Difference, room: Roo
             one_line(difference.summary, room.width).rstrip("."),
             ".",
         ),
-        *table([["what"], ["passing"], ["failing"], ["pulled in by"]], rows, len(difference.changes)),
+        *(table(header, rows, len(difference.changes)) if room.can_fold or len(rows) > 1 else []),
     ]
 
 

@@ -49,8 +49,9 @@ def _reads_best_as_rows(subject: Subject) -> bool:
 
 
 def _heading(subject: Subject, axis: str, value: str = "") -> Line:
-    name, value = subject.label(axis), f" {value}" if value else ""
-    return [strong(name), value, TRACKED] if axis in subject.tracked else [name, value]
+    name = subject.label(axis)
+    subtitle: Line = [" ", Span(value, "subtitle")] if value else []
+    return [strong(name), *subtitle, TRACKED] if axis in subject.tracked else [name, *subtitle]
 
 
 def _listed(subject: Subject, room: Room) -> tuple[list[Line], list[list[Line]]]:

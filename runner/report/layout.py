@@ -138,6 +138,8 @@ def _bands(subject: Subject, axis: str, axes: Sequence[str], band_above: int) ->
     if is_ordered(axis):
         # "1.0 … none" would mean nothing, so a value that is no version stays apart.
         apart = {value for value in values if value is None or order_key(axis, value) is None}
+        if (boundary := subject.boundary) and boundary.axis == axis:
+            apart |= {boundary.good, boundary.bad}
         runs = groupby(values, key=lambda value: [value] if value in apart else profiles[value])
         groups = [list(group) for _, group in runs]
     else:

@@ -19,10 +19,11 @@ from runner.report.blocks import Room, spans
 from runner.report.layout import lay_out
 from runner.report.marks import mark
 from runner.report.subject import Subject, annotated
-from runner.report.text import clean, number, one_line
+from runner.report.text import clean, excerpt, number, one_line
 from runner.report.view import build_view
 
 _ROOM = Room(rows=300, columns=16, items=40, log_lines=120, findings=20, headlines=500, width=1000)
+_LOG_LINES = 1000
 _ASSETS = files("runner.report") / "templates"
 
 
@@ -65,7 +66,7 @@ def _data(subject: Subject) -> dict[str, Any]:
         "shown": [names.index(axis) for axis in on_show],
         "cells": [shared.cell(result) for result in subject.cells],
         "environments": shared.environments,
-        "logs": [clean(text) for text in shared.logs],
+        "logs": [excerpt(text, _LOG_LINES, _ROOM.width) for text in shared.logs],
         "marks": {outcome.value: vars(mark(subject, outcome)) for outcome in Outcome},
         "vacancy": "untried" if subject.is_sample else "–",
         "command": evidence.matrix and commands.rerun(evidence, {}),

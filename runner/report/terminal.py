@@ -8,20 +8,18 @@ from dataclasses import dataclass
 from rich import box
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.padding import Padding
-from rich.segment import Segment
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from runner.model import Report
-from runner.report.blocks import Block, Bullets, Line, Listing, Paragraph, Room, Table, spans
+from runner.report.blocks import Block, Bullets, Line, Listing, Paragraph, Room, Span, Table, spans
 from runner.report.commands import wrapped
-from runner.report.details import HOSTS
 from runner.report.subject import Subject
 from runner.report.view import build_view
 
 _COLOURS = {"pass": "green", "fail": "red", "mixed": "yellow", "trouble": "magenta", "quiet": "dim"}
 _SYMBOLS = {"pass": "✓ ", "fail": "✗ ", "mixed": "~ ", "trouble": "! "}
-_STYLES = {"plain": "", "strong": "bold", "code": "cyan"}
+_STYLES = {"plain": "", "strong": "bold", "code": "cyan", "subtitle": ""}
 _COLUMN_WIDTH = 14
 
 
@@ -35,19 +33,18 @@ class _Screen:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width = options.max_width
-        # Less detail than in Markdown, where it folds: here it would push the finding off the screen.
-        room = Room(rows=40, columns=min(8, width // _COLUMN_WIDTH - 1), items=8, log_lines=10, headlines=20)
+        columns = min(8, width // _COLUMN_WIDTH - 1)
+        room = Room(rows=40, columns=columns, items=8, log_lines=12, headlines=20, can_fold=False)
         view = build_view(self.subject, room)
         yield from _blocks([*view.summary, *view.grid, *view.legend], width)
         for section in view.sections:
-            if section.title != HOSTS or not section.folded or not self.subject.has_evidence:
-                yield Text(section.title, "bold")
-                yield from _blocks(section.blocks, width)
+            yield Text(section.title, "bold")
+            yield from _blocks(section.blocks, width)
         yield from _blocks(view.advice, width)
         yield _text(view.footer, "dim")
 
 
-def _blocks(blocks: Sequence[Block], width: int) -> Iterator[RenderableType | Segment]:
+def _blocks(blocks: Sequence[Block], width: int) -> Iterator[RenderableType]:
     for block, following in zip(blocks, [*blocks[1:], None], strict=False):
         yield _block(block, width)
         if not (isinstance(block, Paragraph) and isinstance(following, Listing)):
@@ -78,7 +75,7 @@ def _bullets(items: Sequence[Line]) -> RichTable:
 
 
 def _table(block: Table, width: int) -> RenderableType:
-    header = [_text(line) for line in block.header]
+    header = [_heading(line) for line in block.header]
     rows = [[_text(line) for line in row] for row in block.rows]
     longest_words = [
         max((len(word) for text in column for word in text.plain.split()), default=0)
@@ -92,6 +89,12 @@ def _table(block: Table, width: int) -> RenderableType:
     for row in rows:
         drawn.add_row(*row)
     return drawn
+
+
+def _heading(line: Line) -> Text:
+    subtitle = [part for part in line if isinstance(part, Span) and part.style == "subtitle"]
+    title = [part for part in line if part not in (*subtitle, " ")]
+    return Text("\n").join(_text(parts) for parts in (title, subtitle) if parts)
 
 
 def _record(header: Sequence[Line], row: Sequence[Line]) -> Line:

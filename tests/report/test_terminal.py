@@ -31,7 +31,7 @@ def test_outcomes_are_coloured_and_still_readable_under_no_color(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     text = printed(samples.gpu_report())
     assert not colours(text)
-    assert "│ A10G (8.6) │ n/a       │ ✗ fail 3/3 │ ✗ fail 3/3 │" in STYLE_CODE.sub("", text)
+    assert "│ A10G (8.6) │ n/a  │ ✗ fail 3/3 │ ✗ fail 3/3 │" in STYLE_CODE.sub("", text)
 
 
 def test_a_log_brings_neither_markup_nor_control_codes():

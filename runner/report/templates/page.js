@@ -61,21 +61,34 @@ function drawControls() {
     filters.delete(change.columns);
     update(change);
   };
-  const chooseRows = (index) => show({ rows: varied[index], columns: varied[index] === columns ? rows : columns });
+  const chooseRows = (index) =>
+    show({ rows: varied[index], columns: varied[index] === columns ? rows : columns });
   const chooseColumns = (index) => {
     const axis = varied[index];
     show({ columns: axis, rows: axis === rows ? (columns ?? varied.find((other) => other !== axis)) : rows });
   };
   const filter = (axis) =>
-    choice(axis.label, `filter-${axes.indexOf(axis)}`, ["all", ...axis.values], (filters.get(axis) ?? -1) + 1, (index) => {
-      if (index) filters.set(axis, index - 1);
-      else filters.delete(axis);
-      update({});
-    });
+    choice(
+      axis.label,
+      `filter-${axes.indexOf(axis)}`,
+      ["all", ...axis.values],
+      (filters.get(axis) ?? -1) + 1,
+      (index) => {
+        if (index) filters.set(axis, index - 1);
+        else filters.delete(axis);
+        update({});
+      },
+    );
   if (varied.length < 2) return;
   find("#controls").replaceChildren(
     choice("Rows", "rows", names, varied.indexOf(rows), chooseRows),
-    choice("Columns", "columns", [...names, "none"], columns ? varied.indexOf(columns) : varied.length, chooseColumns),
+    choice(
+      "Columns",
+      "columns",
+      [...names, "none"],
+      columns ? varied.indexOf(columns) : varied.length,
+      chooseColumns,
+    ),
     ...varied.filter((axis) => axis !== rows && axis !== columns).map(filter),
   );
 }
@@ -96,12 +109,17 @@ function places() {
 function drawGrid() {
   const { rows, columns } = state;
   const title = (axis, attributes) =>
-    element("th", { ...attributes, class: `axis ${attributes.class ?? ""} ${axis.tracked ? "tracked" : ""}` }, axisName(axis));
+    element(
+      "th",
+      { ...attributes, class: `axis ${attributes.class ?? ""} ${axis.tracked ? "tracked" : ""}` },
+      axisName(axis),
+    );
   const headings = (columns?.values ?? ["result"]).map((value) => element("th", { scope: "col" }, value));
   const head = element(
     "thead",
     {},
-    columns && element("tr", {}, element("td", {}), title(columns, { scope: "colgroup", colspan: headings.length })),
+    columns &&
+      element("tr", {}, element("td", {}), title(columns, { scope: "colgroup", colspan: headings.length })),
     element("tr", {}, title(rows, { scope: "col", class: "corner" }), headings),
   );
   const body = places().map((row, index) =>
@@ -114,7 +132,10 @@ function drawGrid() {
   );
   const map = element("table", { class: "map", onkeydown: moveFocus }, head, element("tbody", {}, body));
   const hint = "k/n is k failures in n runs. ← marks a tracked axis. Arrow keys move, Enter opens.";
-  find("#grid").replaceChildren(element("div", { class: "scroll" }, map), element("p", { class: "hint" }, hint));
+  find("#grid").replaceChildren(
+    element("div", { class: "scroll" }, map),
+    element("p", { class: "hint" }, hint),
+  );
 }
 
 function heatButton(ids) {
@@ -172,7 +193,8 @@ function drawSelection() {
 }
 
 function factRows(facts) {
-  const row = ([name, value]) => element("tr", {}, element("th", { scope: "row" }, name), element("td", {}, value));
+  const row = ([name, value]) =>
+    element("tr", {}, element("th", { scope: "row" }, name), element("td", {}, value));
   return facts.filter(([, value]) => value).map(row);
 }
 
@@ -187,29 +209,51 @@ function resultOf(id) {
 
 function drawCell(id, neighbours) {
   const cell = cells[id];
-  const listed = neighbours.length <= LISTED_CELLS ? neighbours : [...new Set([id, ...neighbours.slice(0, LISTED_CELLS)])];
+  const listed =
+    neighbours.length <= LISTED_CELLS ? neighbours : [...new Set([id, ...neighbours.slice(0, LISTED_CELLS)])];
   const names = listed.map((other) => `${marks[cells[other].outcome].text}: ${cellName(other)}`);
   const said = ["signature", "reason", "metric", "host", "note"].map((key) => [key, cell[key]]);
-  const command = data.command && [data.command, ...axes.map((axis) => axis.options[axis.ofCell[id]])].join(" ");
+  const options = axes.flatMap((axis) => [" ", element("span", {}, axis.options[axis.ofCell[id]])]);
   const isPinned = state.pinned === id;
-  const pin = { type: "button", id: "pin", "aria-pressed": isPinned, onclick: () => update({ pinned: isPinned ? null : id }) };
+  const pin = {
+    type: "button",
+    id: "pin",
+    "aria-pressed": isPinned,
+    onclick: () => update({ pinned: isPinned ? null : id }),
+  };
   const parts = [
     listed.length > 1 &&
-      choice(`${neighbours.length} cells share this place`, "neighbours", names, listed.indexOf(id), (index) =>
-        update({ selected: listed[index] }),
+      choice(
+        `${neighbours.length} cells share this place`,
+        "neighbours",
+        names,
+        listed.indexOf(id),
+        (index) => update({ selected: listed[index] }),
       ),
     factTable([["outcome", resultOf(id)], ...valuesOf(id), ...said]),
     element("p", {}, element("button", pin, "Pin for comparison"), isPinned && " Now choose another cell."),
     cell.logs.flatMap(([outcome, log]) => [
-      element("h3", {}, cell.logs.length > 1 ? `Log of a run with the outcome ${marks[outcome].text}` : "Log"),
+      element(
+        "h3",
+        {},
+        cell.logs.length > 1 ? `Log of a run with the outcome ${marks[outcome].text}` : "Log",
+      ),
       element("pre", { class: "log", tabindex: 0 }, data.logs[log]),
     ]),
-    command && [element("h3", {}, "Run it again"), element("pre", { class: "sh" }, command)],
+    data.command && [
+      element("h3", {}, "Run it again"),
+      element("pre", { class: "sh" }, data.command, options),
+    ],
     Object.entries(environmentOf(id))
       .filter(([, facts]) => facts.length)
       .map(([title, facts]) => {
         const folding = title === "Packages" && facts.length <= 16 ? { open: "" } : {};
-        return element("details", folding, element("summary", {}, `${title} (${facts.length})`), factTable(facts));
+        return element(
+          "details",
+          folding,
+          element("summary", {}, `${title} (${facts.length})`),
+          factTable(facts),
+        );
       }),
   ];
   find("#cell > div").replaceChildren(element("div", {}, ...parts));
@@ -236,8 +280,12 @@ function drawComparison() {
   find("#comparison").hidden = pair[0] === null || pair[0] === pair[1];
   if (find("#comparison").hidden) return;
   const [left, right] = pair.map((id) => ({ Axes: valuesOf(id), ...environmentOf(id) }));
-  const headings = pair.map((id, side) => element("th", { scope: "col" }, side ? "Selected: " : "Pinned: ", resultOf(id)));
-  const groups = Object.keys({ ...left, ...right }).map((title) => comparedRows(title, left[title], right[title]));
+  const headings = pair.map((id, side) =>
+    element("th", { scope: "col" }, side ? "Selected: " : "Pinned: ", resultOf(id)),
+  );
+  const groups = Object.keys({ ...left, ...right }).map((title) =>
+    comparedRows(title, left[title], right[title]),
+  );
   const head = element("thead", {}, element("tr", {}, element("td", {}), headings));
   find("#comparison > div").replaceChildren(element("table", { class: "facts" }, head, groups));
 }
@@ -252,7 +300,11 @@ function rateTable(axis) {
       {},
       element("th", { scope: "row" }, axis.values[index]),
       element("td", {}, runs > 0 && element("div", { class: "bar", rate: failures / runs })),
-      element("td", {}, runs ? `${Math.round((100 * failures) / runs)}% · ${failures}/${runs}` : "no evidence"),
+      element(
+        "td",
+        {},
+        runs ? `${Math.round((100 * failures) / runs)}% · ${failures}/${runs}` : "no evidence",
+      ),
     );
   });
   const caption = element("caption", { class: axis.tracked ? "tracked" : "" }, axisName(axis));
@@ -261,13 +313,15 @@ function rateTable(axis) {
 
 function setUpTheme() {
   const button = find("#theme");
-  let isDark = matchMedia("(prefers-color-scheme: dark)").matches;
-  const name = () => (button.textContent = isDark ? "Light theme" : "Dark theme");
+  const chosen = document.documentElement.dataset;
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const isDark = () => (chosen.theme ? chosen.theme === "dark" : system.matches);
+  const name = () => (button.textContent = isDark() ? "Light theme" : "Dark theme");
   button.onclick = () => {
-    isDark = !isDark;
-    document.documentElement.dataset.theme = isDark ? "dark" : "light";
+    chosen.theme = isDark() ? "light" : "dark";
     name();
   };
+  system.onchange = name;
   button.hidden = false;
   name();
 }
