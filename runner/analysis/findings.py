@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from runner.analysis.conditions import explanation, nearest_pair
+from runner.analysis.conditions import explanation
 from runner.analysis.confounding import confounders, irrelevant
 from runner.analysis.difference import difference
+from runner.analysis.examples import example_rows
 from runner.analysis.likelihood import STEADY, USUAL
 from runner.analysis.notes import Account, headline, notes
 from runner.analysis.posterior import fit
@@ -88,7 +87,8 @@ def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, Cel
     explanations = tuple(explanation(table, one, evidence.axes, masked) for one in reading.candidates)
     account = Account(evidence, group, reading, explanations, irrelevant(reading), confounders(reading))
     next_cells, repeat = suggest(reading, explanations[0].gaps if explanations else (), proposals)
-    passing, example = _example(reading)
+    boundary = evidence.search.boundary if evidence.search else None
+    passing, example = example_rows(reading, boundary.axis if boundary else None)
     shown = [seen for seen in table.rows[example].observations if seen.failures]
     shown.sort(key=lambda seen: seen.signature != group.signatures[0])
     failing = [shown[0].cell, *(row.cell for row in table.rows if row.failed)]
@@ -110,18 +110,6 @@ def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, Cel
         excerpt=next((seen.excerpt for seen in shown if seen.excerpt), None),
         difference=changes,
     )
-
-
-def _example(reading: Reading) -> tuple[int | None, int]:
-    """The nearest passing row, if any, and the failing row that shows the failure best."""
-    table = reading.table
-    failing, passing = table.failures > 0, table.failures == 0
-    if reading.candidates:
-        best = reading.candidates[0]
-        failing, passing = failing & best.surely, passing & ~best.possibly
-    if passing.any():
-        return nearest_pair(table, passing, failing)
-    return None, int(np.argmax(table.failures / (table.failures + table.passes)))
 
 
 def _changes(passing: CellResult, failing: CellResult) -> Difference | None:

@@ -256,17 +256,28 @@ def _confounding(account: Account) -> Iterator[str]:
 
 def _unjudged(account: Account) -> Iterator[str]:
     """Axes about which the evidence is silent, though a reader may think that they were tried."""
-    if account.reading.status == "everywhere":
+    reading, rows = account.reading, account.group.rows
+    if reading.status == "everywhere":
         return
-    rows = account.group.rows
-    failing = [row for row in rows if row.failed]
-    unknown, lone = [], []
+    failing = account.rows(reading.table.failures > 0)
+    named = {reading.table.dimensions[column].axis for one in reading.candidates for column in one.columns}
+    unknown, once, lone, constant = [], [], [], []
     for axis, values in account.evidence.axes.items():
-        if not any(axis in row.values for row in failing):
+        given = [row.values[axis] for row in rows if axis in row.values]
+        failed = {row.values[axis] for row in failing if axis in row.values}
+        if not failed:
             unknown.append(axis)
-        elif len(values) > 1 and len(seen := {row.values[axis] for row in rows if axis in row.values}) == 1:
-            lone.append(f"{axis_name(axis)} (only {seen.pop()} gave evidence)")
+        elif len(values) > 1 and len(set(given)) == 1:
+            lone.append(f"{axis_name(axis)} (only {given[0]} gave evidence)")
+        elif len(given) == 1 < len(rows):
+            once.append(axis)
+        elif named and axis not in named and len(failed) == 1 < len(set(given)):
+            constant.append(f"{axis_name(axis)} {failed.pop()}")
+    if constant:
+        yield f"It was seen to fail only with {listing(constant)}, which may matter too."
     if unknown:
         yield f"No failing {account.unit} gives {axis_names(unknown, 'or')}, which may matter too."
+    if once:
+        yield f"Given in one {account.unit} only, and so not judged: {axis_names(once)}."
     if lone:
         yield f"Unresolved: {listing(lone)}."

@@ -8,13 +8,14 @@ from itertools import combinations, islice, product
 
 import numpy as np
 
-from runner.analysis.conditions import nearest_pair
+from runner.analysis.examples import example_rows
+from runner.analysis.feasibility import is_feasible
 from runner.analysis.information import Forecast
 from runner.analysis.obstacles import Obstacles
 from runner.analysis.rates import runs_to_show
 from runner.analysis.reading import Reading
 from runner.analysis.table import Bools, Table, encode
-from runner.catalog.spellings import canonical, derived, order_key, representative_gpu
+from runner.catalog.spellings import order_key, representative_gpu
 from runner.model import Cell, CellResult, Evidence, Gap, Outcome
 from runner.plan.space import matches
 
@@ -23,6 +24,7 @@ _SEEDS, _VARIANTS, _CHECKS = 16, 3000, 200
 _WORTHWHILE = 0.04  # bits
 _PER_CHANGE = 0.8  # a cell that differs little from a tried one is easier to set up and to read
 _CONFIRMING_RUNS = 5
+_WORTH_A_TRY = (Outcome.NOT_RUN, Outcome.ERROR)
 
 
 class Proposals:
@@ -35,31 +37,23 @@ class Proposals:
         self._results = results
         self._runnable = runnable
         self.tried = {result.cell for result in results if result.runs}
-        self.waiting = [result.cell for result in results if result.outcome is Outcome.NOT_RUN]
+        self.waiting = [result.cell for result in results if result.outcome in _WORTH_A_TRY]
 
     def allows(self, cell: Cell) -> bool:
         if cell in self.tried:
             return True
-        if self.evidence.command == "explain" and not self._is_new_and_possible(cell):
-            return False
         if any(matches(entry, cell) for entry in self.evidence.exclude) or self._obstacles.is_blocked(cell):
             return False
         if self._runnable is not None:
             return self._runnable(cell) and self._obstacles.strikes(cell) < 2
-        return not self._obstacles.strikes(cell)
-
-    def _is_new_and_possible(self, cell: Cell) -> bool:
-        """Hand-made rows can be partial, and one column can settle another, as a wheel does its CUDA."""
-        stated = {axis.lower(): canonical(axis, value) for axis, value in cell.items()}
-        implied = (fact for axis, value in cell.items() for fact in derived(axis, value).items())
-        if any(stated.get(axis, value) != value for axis, value in implied):
-            return False
-        return not any(cell.items() <= tried.items() for tried in self.tried)
+        if len(cell) < len(self.evidence.axes) and any(cell.items() <= row.items() for row in self.tried):
+            return False  # somebody has reported it, in more detail
+        return not self._obstacles.strikes(cell) and is_feasible(cell)
 
     @cached_property
     def _obstacles(self) -> Obstacles:
         obstacles = Obstacles()
-        blocked = [r for r in self._results if not r.runs and r.outcome is not Outcome.NOT_RUN]
+        blocked = [one for one in self._results if not one.runs and one.outcome not in _WORTH_A_TRY]
         for result in blocked:
             obstacles.block(result.cell, result.outcome)
         for cell in self.tried if blocked else ():
@@ -76,7 +70,9 @@ def suggest(
         return (), None
     chosen: list[Cell] = []
     if reading.status in ("tentative", "unexplained"):
-        chosen = _to_repeat(reading)
+        # Repeats of a failing cell and its nearest passing one tell a difference from luck.
+        passing, failing = example_rows(reading)
+        chosen = [] if passing is None else [table.rows[failing].cell, table.rows[passing].cell]
     if proposals.evidence.command == "explain":
         chosen += [cell for cell in _cards_in(gaps, table) if proposals.allows(cell)][:1]
     if reading.status == "everywhere":
@@ -106,18 +102,6 @@ def _cards_in(gaps: Sequence[Gap], table: Table) -> Iterator[Cell]:
         if gap.axis == "gpu.sm" and any(form.axis == gap.axis for form in one.forms[1:]):
             for capability in capabilities_between(gap):
                 yield Cell({one.axis: str(representative_gpu(capability)), **gap.held})
-
-
-def _to_repeat(reading: Reading) -> list[Cell]:
-    """A failing cell and its nearest passing one: repeats of the two tell a difference from luck."""
-    table = reading.table
-    failing, passing = table.failures > 0, table.failures == 0
-    if reading.candidates:
-        best = reading.candidates[0]
-        failing, passing = failing & best.surely, passing & ~best.possibly
-    if not passing.any():
-        return []
-    return [table.rows[index].cell for index in nearest_pair(table, passing, failing)[::-1]]
 
 
 def _most_informative(reading: Reading, proposals: Proposals, count: int) -> list[Cell]:

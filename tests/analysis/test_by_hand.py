@@ -107,6 +107,7 @@ def test_any_column_of_versions_is_ordered_and_its_spellings_are_one_value():
     assert report.evidence.axes["ptxas"] == ("V12.8.93", "v12.9.86")
     assert finding.explanations[0].when == ((Term("triton", min="3.5", max="3.5"),),)
     assert finding.next[0] == {"triton": "3.5", "ptxas": "v12.9.86"}
+    assert "only with ptxas V12.8.93, which may matter too" in prose(finding)
 
 
 def test_a_card_from_the_untested_generation_is_proposed():
@@ -120,6 +121,7 @@ def test_a_card_from_the_untested_generation_is_proposed():
     )
     assert (texts(finding), finding.irrelevant) == (["GPU compute capability ≥ 8.6"], ())
     assert finding.next[0]["gpu"] == "A100"
+    assert "Given in one row only, and so not judged: cuda." in finding.notes
 
 
 def test_a_missing_value_counts_neither_for_nor_against():
@@ -176,3 +178,8 @@ def test_a_column_of_compute_capabilities_in_any_spelling():
     finding = finding_of(by_hand("gpu.sm |\nsm70 | pass\n7.5 | pass\nsm86 | fail\nsm_90 | fail"))
     assert texts(finding) == ["GPU compute capability ≥ sm86"]
     assert "GPU compute capability 8.0" in prose(finding)
+
+
+def test_a_wheel_that_never_existed_is_not_proposed():
+    finding = finding_of(by_hand("torch | cuda |\n1.13.1 | 11.7 | pass\n2.0.1 | 11.8 | fail"))
+    assert finding.next == ({"torch": "2.0.1", "cuda": "11.7"},)

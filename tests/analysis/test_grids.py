@@ -257,3 +257,18 @@ def test_a_run_without_failures_has_no_finding_and_does_not_load_numpy():
         "print(analyse(Evidence('x', {}, (seen,))).findings, 'numpy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["()", "False"]
+
+
+def test_the_difference_steps_along_the_date_rather_than_a_pin():
+    axes = {"pip.black": "22.1.0 latest", "date": "2022-02-15 2022-03-27 2022-03-28 2022-06-01"}
+    evidence = grid_run(
+        axes, lambda black, day: black != "latest" and day >= "2022-03-28", 2, lambda cell: {"resolved": cell}
+    )
+    difference = finding_of(evidence).difference
+    assert (difference.passing["date"], difference.failing["date"]) == ("2022-03-27", "2022-03-28")
+
+
+def test_a_cell_that_met_a_host_fault_is_worth_another_try():
+    assert finding_of(diagonal({"1.0": Outcome.ERROR, "2.0": Outcome.UNSUPPORTED})).next == (
+        Cell({"pip.lib": "1.0", "env.MODE": "b"}),
+    )
