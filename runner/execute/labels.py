@@ -44,6 +44,7 @@ def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
     for what, promised, found in (
         ("Python", labels.python, environment.python),
         ("torch with CUDA", labels.torch_cuda, environment.torch_cuda),
+        ("CUDA", labels.cuda, environment.torch_cuda or environment.toolkit),
         ("CUDA toolkit", labels.toolkit, environment.toolkit),
     ):
         if promised and not _same_release(promised, found):

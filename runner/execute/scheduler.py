@@ -127,9 +127,7 @@ class Scheduler:
                 refusal, load = lane.dead_end()
                 environment = lane.environment(load)
                 for cell in (ticket.cell for ticket in lane.tickets):
-                    resolved = (
-                        resolved_values(cell, environment) if environment else lane.placement(load).resolved
-                    )
+                    resolved = resolved_values(cell, environment) if environment else {}
                     observation = observation_of(cell, refusal.verdict, load.station.name)
                     self._settle(
                         replace(observation, log=refusal.log, environment=environment, resolved=resolved)

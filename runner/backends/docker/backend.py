@@ -17,6 +17,7 @@ from runner.backends.docker.engine import Engine
 from runner.backends.docker.gpus import GpuFinder
 from runner.backends.docker.images import REPOSITORY, Images, first_error
 from runner.backends.probe import parse_environment
+from runner.catalog.systems import canonical_os
 from runner.errors import BuildFailed, HostFault
 from runner.model import Completion, Environment, Host, HostInfo, Recipe, Sources
 from runner.paths import cache_folder
@@ -51,7 +52,7 @@ class DockerBackend:
             self._host.name,
             "docker",
             containers=True,
-            os=info.get("OperatingSystem"),
+            os=canonical_os(info.get("OperatingSystem") or "linux"),
             arch=arch,
             cpus=info.get("NCPU") or 1,
             gpus=gpus,
