@@ -12,6 +12,7 @@ from runner.catalog.spellings import wheel_cuda
 from runner.catalog.systems import canonical_os, family, split_os
 from runner.draft.packages import Packages, read_packages
 from runner.errors import InputError
+from runner.spec.axis_values import parse_axis_value
 from runner.spec.requirements import normal_name
 from runner.spec.text import MIB, read_paste, source_name
 
@@ -100,7 +101,17 @@ def _read_paste(source: str, values: dict[str, str], packages: Packages, suspect
     if values.get("is cuda available", "").lower() in ("no", "false") and not is_rocm:
         facts["gpu"] = "none"  # whatever cards the machine has, torch did not use them
     others = {key: values[key.lower()] for key in _OTHER_FACTS if key.lower() in values}
-    return Paste(source, {axis: fact for axis, fact in facts.items() if fact}, packages, others, suspects)
+    usable = {axis: fact for axis, fact in facts.items() if fact and _is_value(axis, fact)}
+    return Paste(source, usable, packages, others, suspects)
+
+
+def _is_value(axis: str, text: str) -> bool:
+    """A line that was cut or edited must not make a draft that cannot be loaded."""
+    try:
+        parse_axis_value(axis, text)
+    except InputError:
+        return False
+    return ".." not in text
 
 
 def _cuda(values: dict[str, str], torch: str, packages: Packages) -> str | None:

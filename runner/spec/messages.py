@@ -15,7 +15,9 @@ def quote(text: str) -> str:
 
 
 def listing(names: Iterable[str]) -> str:
-    shown = [name if name.isprintable() and name else quote(name) for name in names]
+    shown = [
+        name if name.isprintable() and 0 < len(name) <= _LONGEST_QUOTE else quote(name) for name in names
+    ]
     return ", ".join(shown[:_MOST_LISTED]) + (", …" if len(shown) > _MOST_LISTED else "")
 
 

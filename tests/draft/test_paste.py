@@ -89,6 +89,10 @@ def test_a_freeze_with_torch_urls_and_local_packages(read):
     assert paste.packages.local == ["b", "c"]
 
 
+def test_a_garbled_version_is_unknown(read):
+    assert "python" not in read(changed(NEW, {"3.10.12": "3.1012"}))[0].facts
+
+
 def test_two_outputs_in_one_file(read):
     assert [paste.facts for paste in read(f"Works:\n{OLD}\nFails:\n{NEW}\nAgain:\n{NEW}")] == list(
         FACTS.values()

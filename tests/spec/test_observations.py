@@ -179,6 +179,7 @@ def test_the_products_own_output_reads_back(rows, form):
         ("a.csv", "gpu,runs,failures\nT4,-3,1", 'a.csv:2: runs: "-3" is not a count'),
         ("a.csv", "gpu,outcome\nT4,L4,pass", "a.csv:2: this row has 3 cells"),
         ("a.csv", 'gpu,outcome\n"T4,pass\nL4,fail', "a.csv:2: not valid CSV"),
+        ("a.csv", "gpu,runs,failed\nT4,9,1", 'a.csv:1: beside runs, "failed" is unclear'),
         ("a.csv", "gpu,outcome", "a.csv:1: has no rows"),
         ("a.csv", "gpu,state\nT4,pass\nL4,fail", "a.csv:1: found no outcome"),
         ("a.txt", "It fails.", "a.txt: found no rows"),

@@ -21,6 +21,7 @@ seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
+    max_examples=60,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 any_text = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"))

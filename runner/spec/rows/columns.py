@@ -36,6 +36,10 @@ def read_columns(table: Table) -> Columns:
     if not names_outcome(table.columns):
         roles["outcome"] = _stand_in(table)
         yes_means = STAND_INS[fold(roles["outcome"])]
+        if yes_means and "runs" in roles:  # a 1 there could be a yes or a count
+            raise _mistake(
+                table, f'beside runs, {quote(roles["outcome"])} is unclear; give "failures" instead'
+            )
     axes = {column: _value_reader(table, column) for column in table.columns if column not in roles.values()}
     if not axes:
         raise _mistake(table, "no column says where the results came from; add some, such as gpu or cuda")
