@@ -48,8 +48,8 @@ class _Writer:
         self._planned = set(evidence.cells)
         self._texts = _Scrubbed()
         self._outputs: dict[str, int] = {}
-        self._environments: dict[str, int] = {}  # by their JSON
-        self._environment_objects: dict[int, int] = {}  # by id(): most cells share one object
+        self._environments: list[Environment] = []
+        self._built_from: dict[str, list[int]] = {}  # one recipe may give several, on different hosts or days
         for values in evidence.axes.values():
             self._keep_apart(values)
 
@@ -78,7 +78,7 @@ class _Writer:
         document["search"] = self._plain(search and replace(search, boundary=None))
         document["warnings"] = self._plain(report.warnings)
         document |= {key: self._plain(getattr(evidence, key)) for key in RUN_KEYS}
-        document["environments"] = [json.loads(text) for text in self._environments]
+        document["environments"] = self._plain(self._environments)
         document["outputs"] = list(self._outputs)
         return document
 
@@ -139,11 +139,13 @@ class _Writer:
         return plain
 
     def _environment(self, environment: Environment) -> int:
-        if id(environment) not in self._environment_objects:
-            text = json.dumps(self._plain(environment))
-            index = self._environments.setdefault(text, len(self._environments))
-            self._environment_objects[id(environment)] = index
-        return self._environment_objects[id(environment)]
+        indexes = self._built_from.setdefault(environment.key, [])
+        for index in indexes:
+            if self._environments[index] == environment:
+                return index
+        indexes.append(len(self._environments))
+        self._environments.append(environment)
+        return indexes[-1]
 
 
 def _every_field(value: Any) -> dict[str, Any]:
