@@ -35,6 +35,23 @@ class Project:
         return self.start("run", "bug.yaml", "--out=out", "--format=json", *options)
 
 
+class Gate:
+    """Holds runs until it is opened, and counts how often each was started."""
+
+    script = 'echo "$N" >>/gate/starts; until [ -e /gate/open ]; do sleep 0.2; done; exit "$N"'
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.settings = {"mounts": [f"{folder}:/gate:rw"]}
+        (folder / "starts").touch()
+
+    def starts(self):
+        return sorted((self._folder / "starts").read_text().split())
+
+    def open(self):
+        (self._folder / "open").touch()
+
+
 def report_of(process):
     output, _ = process.communicate()
     assert process.returncode == 0, output
@@ -58,6 +75,11 @@ def project(tmp_path, cluster):
         cluster.kubectl("delete", "jobs", "--all")
 
 
+@pytest.fixture
+def gate(tmp_path_factory):
+    return Gate(tmp_path_factory.mktemp("gate"))
+
+
 def test_each_gpu_type_goes_to_its_node(project, cluster):
     axes = {"gpu": ["A10G", "T4", "H100"], "os": "debian12"}
     project.write({"ci": cluster.entry()}, run="nvidia-smi | grep T4", axes=axes)
@@ -69,12 +91,14 @@ def test_each_gpu_type_goes_to_its_node(project, cluster):
     }
 
 
-def test_a_pod_deleted_from_outside_is_run_again(project, cluster):
-    project.write({"ci": cluster.entry()}, run="sleep 8", axes={"os": "debian12"})
+def test_a_pod_deleted_from_outside_is_run_again(project, cluster, gate):
+    axes = {"os": "debian12", "env.N": "0"}
+    project.write({"ci": cluster.entry() | gate.settings}, run=gate.script, axes=axes)
     run = project.run()
-    (first,) = wait_until(cluster.running_pods, "a pod")
-    cluster.kubectl("delete", "pod", first, "--wait=false")
-    wait_until(lambda: set(cluster.running_pods()) - {first}, "a second pod")
+    wait_until(gate.starts, "the cell to start")
+    cluster.kubectl("delete", "pods", "--all", "--wait=false")
+    wait_until(lambda: gate.starts() == ["0", "0"], "the cell to start again")
+    gate.open()
     (cell,) = report_of(run)["cells"]
     assert (cell["outcome"], cell["runs"], cell["failures"]) == ("pass", 1, 0)
 
@@ -92,21 +116,17 @@ def test_ctrl_c_deletes_the_jobs_of_which_only_so_many_were_in_flight(project, c
 
 
 @pytest.mark.parametrize("builder", [True, False])
-def test_resume_adopts_the_jobs_of_a_killed_client(project, cluster, tmp_path, builder):
-    shared = tmp_path / "shared"
-    shared.mkdir()
-    starts = shared / "starts"
-    starts.touch()
-    host = {**cluster.entry(builder=builder), "mounts": [f"{shared}:/shared:rw"]}
-    script = 'echo "$N" >>/shared/starts; until [ -e /shared/go ]; do sleep 0.2; done; exit "$N"'
-    project.write({"ci": host}, run=script, axes={"os": "debian12", "env.N": ["0", "1"]})
+def test_resume_adopts_the_jobs_of_a_killed_client(project, cluster, gate, builder):
+    axes = {"os": "debian12", "env.N": ["0", "1"]}
+    project.write({"ci": cluster.entry(builder=builder) | gate.settings}, run=gate.script, axes=axes)
     killed = project.run()
-    wait_until(lambda: len(starts.read_text().split()) == 2, "both cells to start")
+    wait_until(lambda: gate.starts() == ["0", "1"], "both cells to start")
     killed.kill()
-    (shared / "go").touch()
+    killed.wait()
+    gate.open()
     cells = report_of(project.run("--resume"))["cells"]
     assert [(cell["outcome"], cell["runs"]) for cell in cells] == [("pass", 1), ("fail", 1)]
-    assert sorted(starts.read_text().split()) == ["0", "1"]
+    assert gate.starts() == ["0", "1"]
 
 
 def test_clean_removes_the_jobs_of_a_dead_client_only(project, cluster):
@@ -128,3 +148,27 @@ def test_shell_enters_a_cell(project, cluster, monkeypatch):
     output, _ = shell.communicate('echo "$WORD in $PWD"; exit 7\n')
     assert "here in /repro" in output
     assert shell.returncode == 7
+
+
+@pytest.mark.index
+def test_one_matrix_spans_four_kinds_of_host(project, cluster, docker_engine, slurm_host):
+    slurm = {"slurm": slurm_host.address, "runtime": slurm_host.runtime, "workdir": slurm_host.workdir}
+    hosts = {
+        "engine": {"docker": docker_engine.url, **docker_engine.settings},
+        "bare": {"native": "local"},
+        "hpc": slurm,
+        "ci": cluster.entry(),
+    }
+    axes = {"host": list(hosts), "os": "debian12", "pip.six": ["1.12.0", "1.13.0"]}
+    project.write(hosts, run='python -c "from six.moves import collections_abc"', axes=axes)
+    report = report_of(project.run())
+    seen = {
+        (cell["values"]["host"], cell["host"], cell["values"]["pip.six"], cell["outcome"])
+        for cell in report["cells"]
+    }
+    assert seen == {
+        (name, name, *result) for name in hosts for result in (("1.12.0", "fail"), ("1.13.0", "pass"))
+    }
+    (finding,) = report["findings"]
+    assert [term["axis"] for term in finding["explanations"][0]["when"][0]] == ["pip.six"]
+    assert finding["irrelevant"] == ["host"]
