@@ -183,7 +183,7 @@ class _Fit:
         """The causes that best explain some failures, and those that best explain what the first leaves."""
         count = self._beam // 3
         leaders = causes.terms[_top(self._promise(causes, self._weights), count)]
-        left = self._weights * ~all_hold(self._table.surely, leaders[:1]).any(axis=0)[:, None]
+        left = self._weights * (all_hold(self._table.surely, leaders[:1]).sum(axis=0) == 0)[:, None]
         if not outcomes(left[:, : self._width])[0].any():
             return leaders
         rest = self._causes(left)

@@ -26,6 +26,7 @@ DEFAULT_CONFIDENCE = 0.99
 _PRIORS = Priors(flaky=0.12)
 _QUIET_RUNS = 80  # without a budget, how long to look for a first failure
 _QUIET_REPEATS = 4  # and how often to try each cell of a small grid, in case it is flaky
+_FRUITLESS_TRIES = 24  # if so many varied cells gave no evidence, the matrix itself is at fault
 _START_RUNS = 6  # how often a cell that is known to fail may pass before others are tried
 _RUNS_TO_BLAME_CHANCE = 60  # fewer could miss a cause that stray failures blur
 _MOST_REFUTATIONS = 16
@@ -98,6 +99,8 @@ class AdaptiveSearch:
         progress = self._progress
         if progress.runs + len(turn.pending) >= self._quiet_runs:
             return "no-failure"
+        if not progress.rows and progress.observations >= _FRUITLESS_TRIES:
+            return "exhausted"
         from_start = sum(
             row.runs for cell, row in progress.rows.items() if self._start.items() <= cell.items()
         )

@@ -16,8 +16,8 @@ Stop = Literal["confidence", "budget", "exhausted", "no-failure", "interrupted"]
 
 DEFAULT_BUDGET = 150
 
-_FREE = (Outcome.UNSUPPORTED, Outcome.NO_HOST, Outcome.NOT_RUN)
-_NOT_STARTED = (*_FREE, Outcome.UNBUILDABLE)
+_MOST_REASONS = 24
+_NOT_STARTED = (Outcome.UNSUPPORTED, Outcome.NO_HOST, Outcome.NOT_RUN, Outcome.UNBUILDABLE)
 
 
 class Progress:
@@ -43,6 +43,9 @@ class Progress:
         self.observations = 0
         self.runs = 0
         self._failed_builds = 0
+        self._unasked: dict[Cell, None] = {}  # refused without being proposed, so the report lacks the reason
+        self._values_seen: set[tuple[str, str]] = set()
+        self._reasons_wanted = _MOST_REASONS
 
     def observe(self, observation: Observation) -> None:
         cell = observation.cell
@@ -50,6 +53,7 @@ class Progress:
         self.observations += 1
         self.runs += max(observation.runs, observation.outcome not in _NOT_STARTED)
         self._failed_builds += observation.outcome is Outcome.UNBUILDABLE
+        self._values_seen.update(cell.items())
         if cell not in self.space:
             return
         if observation.runs:
@@ -80,6 +84,8 @@ class Progress:
         cost = None if self.obstacles.is_blocked(cell) else outlook.cost(cell)
         if cost is None:
             self.refused.add(cell)
+            if not self.obstacles.is_blocked(cell):
+                self._unasked[cell] = None
         return cost
 
     def answer(self, step: Cell | Stop | None, pending: Sequence[Cell]) -> Sequence[Cell]:
@@ -88,8 +94,14 @@ class Progress:
             if self.has_budget(pending):
                 return [step]
             step = "budget" if self.has_failure else "no-failure"
-        if step is not None and not pending:
-            self.stopped = step
+        if step is None or pending:
+            return []
+        # Proposing a cell that cannot run costs nothing, and records why one of its values was never tried.
+        unseen = (cell for cell in self._unasked if not self._values_seen.issuperset(cell.items()))
+        if self._reasons_wanted and (cell := next(unseen, None)):
+            self._reasons_wanted -= 1
+            return [cell]
+        self.stopped = "exhausted" if step == "no-failure" and not self.rows else step
         return []
 
     def summary(self, cells: int, notes: Sequence[str], boundary: Boundary | None = None) -> SearchSummary:

@@ -106,14 +106,32 @@ def test_excluded_hostless_and_unbuildable_cells_are_routed_around():
             return None if cell["env.D"] == "d3" else 1.0
 
     def run(cell):
+        if cell["env.D"] == "d3":
+            return Observation(cell, Outcome.NO_HOST)
         return Observation(cell, Outcome.UNBUILDABLE) if cell["pip.b"] == "1.0" else failing_on(CAUSE)(cell)
 
     report = search(run, exclude=[{"pip.c": ("1.1",), "env.F": ("f0",)}], outlook=NoHostForD3())
     cells = [result.cell for result in report.cells]
     assert found(report) == [CAUSE]
-    assert not any(cell["env.D"] == "d3" or (cell["pip.c"], cell["env.F"]) == ("1.1", "f0") for cell in cells)
+    assert not any((cell["pip.c"], cell["env.F"]) == ("1.1", "f0") for cell in cells)
+    assert [result.outcome for result in report.cells if result.cell["env.D"] == "d3"] == [Outcome.NO_HOST]
     assert sum(cell["pip.b"] == "1.0" for cell in cells) <= 5
     assert "No evidence for b 1.0; D d3." in report.evidence.search.notes
+
+
+def test_where_no_cell_has_a_host_the_report_says_so():
+    class NoHosts(EvenOutlook):
+        def cost(self, cell):
+            return None
+
+    report = search(lambda cell: Observation(cell, Outcome.NO_HOST), outlook=NoHosts())
+    assert (report.evidence.search.stopped, report.evidence.search.runs) == ("exhausted", 0)
+    assert {result.outcome for result in report.cells} == {Outcome.NO_HOST}
+
+
+def test_where_nothing_builds_it_gives_up_early():
+    report = search(lambda cell: Observation(cell, Outcome.UNBUILDABLE))
+    assert (report.evidence.search.stopped, len(report.cells)) == ("exhausted", 24)
 
 
 def test_a_tie_that_no_cell_can_break_ends_the_search():
