@@ -17,7 +17,7 @@ _OTHER_VENDORS = frozenset({"amd", "radeon", "rx", "instinct", "intel", "arc", "
 _OTHER_CHIP = frozenset({"ti", "super"})  # a 3090 Ti is no 3090, though both have one capability
 _NO_GPU = frozenset({"none", "cpu", "no gpu", "cpu only"})
 _STATED = re.compile(r"\b(?:sm|cc|compute[ _]capability|compute)[ _-]?(\d{1,2})\.?(\d)[af]?\b")
-_REMARK = re.compile(r"\((?![^)]*\d ?gi?b)[^)]*\)")  # brackets that do not give the memory
+_REMARK = re.compile(r"\((?!ada\)|[^)]*\d ?gi?b)[^)]*\)")  # unless it tells two models apart
 _RESPELLINGS = (
     (re.compile(r"\b\d{1,2} ?[x×] ?(?=[a-z]|\d{4})|\b[x×] ?\d{1,2}$"), " "),  # how many cards
     (re.compile(r"[^a-z0-9]+"), " "),

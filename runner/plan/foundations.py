@@ -9,7 +9,7 @@ from runner.catalog.gpus import capabilities, capability
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.releases import releases
 from runner.catalog.systems import system_python
-from runner.errors import Unsupported
+from runner.errors import NoHost, Unsupported
 from runner.model import Gpu, HostInfo, Matrix, Site
 from runner.plan.bases import Base, base_for
 from runner.plan.choices import Choices, likely_release
@@ -47,14 +47,17 @@ class Foundations:
         """Raises `Unsupported` for what no host could change."""
         self._torch(wish, Target(platform_of(wish)), self._indexes_for(site), None, ())
 
-    def on(self, wish: Wish, info: HostInfo, site: Site, *, any_cards: bool = False) -> Foundation:
+    def on(self, wish: Wish, info: HostInfo, site: Site, *, portable: bool = False) -> Foundation:
         """Raises `Unsupported` or `NoHost`."""
         base = Base()
         if platform_of(wish) == "linux" and (info.containers or not has_system(wish, info)):
             # Also for a host that cannot take the cell: that its image does not exist is the better reason.
             base = base_for(wish, None, site, self._choices)
-        asked = replace(wish, gpu=None, gpu_count=0, driver=None, host=None) if any_cards else wish
+        asked = replace(wish, gpu=None, gpu_count=0, driver=None, host=None) if portable else wish
         cards = suitable_cards(self._matrix, asked, info)
+        lacks_torch = info.containers and wish.installed_torch and not self._may_hold_torch(wish, base, site)
+        if lacks_torch and not portable:
+            raise NoHost("no host has torch installed; name an `image` that has it, or use a native host")
         target, indexes = Target(info.platform, info.arch), self._indexes_for(site)
         own = system_python(base.os) if info.containers else info.python
         torch, cards = self._torch(wish, target, indexes, own, cards, info.queues)
@@ -64,6 +67,11 @@ class Foundations:
             raise Unsupported(problem)
         python = _python_to_install(wish, torch, own, info.containers)
         return Foundation(wish, target, indexes, base, cards, torch, python, wish.python or python or own)
+
+    def _may_hold_torch(self, wish: Wish, base: Base, site: Site) -> bool:
+        """The stock base images have none."""
+        is_stock = not wish.image and base.image not in site.images.values()
+        return not is_stock or bool(self._matrix.setup)
 
     def _torch(
         self,

@@ -72,7 +72,7 @@ class Planner:
             return blocked
         foundation = self._once(
             ("foundation", info.name, wish),
-            lambda: self._foundations.on(wish, info, site, any_cards=is_portable),
+            lambda: self._foundations.on(wish, info, site, portable=is_portable),
         )
         if isinstance(foundation, Blocked):
             return foundation
@@ -168,7 +168,7 @@ def _labels(foundation: Foundation, installs: Installs) -> Labels:
 def _describe(chosen: dict[str, dict[str, None]]) -> list[str]:
     """Only what varies is worth a note: a steady choice is in every cell's `resolved`."""
     return [
-        f"The matrix names no {_CHOSEN[axis]}, and it could not be the same in every cell: "
+        f"The matrix names no {_CHOSEN[axis]}, and it is not the same in every cell: "
         f"{', '.join(sorted(values, key=lambda value: (len(value), value)))}. Set `{axis}` to hold it."
         for axis, values in chosen.items()
         if len(values) > 1

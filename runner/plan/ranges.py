@@ -151,7 +151,9 @@ def _nightly_days(first: date, last: date, cudas: Sequence[str], indexes: Indexe
 
 
 def _settled(axis: str, value: str, indexes: Indexes) -> str:
-    """`latest` as a version, so that it can be one end of a bisection."""
+    """`latest`, or a torch without its patch, as the version that it means: that has a place in the order."""
+    if axis == "torch" and value == minor(value):
+        return max((each for each in releases() if minor(each) == value), key=Version, default=value)
     if value == "latest" and (axis == "torch" or axis.startswith("pip.")):
         return max(_final(indexes.project(axis.removeprefix("pip."))), key=Version, default=value)
     return value

@@ -63,7 +63,7 @@ def _has_build(release: Release, cuda: str | None) -> bool:
 
 def _catalog_is_enough(query: Query) -> bool:
     known = catalogued(query.wish)
-    if not known:
+    if not known or (query.cuda is None and not query.wish.specifier.startswith("==")):
         return False
     return not known[0].open or (_exact(query.wish) is not None and _has_build(known[0], query.cuda))
 

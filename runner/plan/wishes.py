@@ -89,7 +89,7 @@ def wish_of(matrix: Matrix, cell: Mapping[str, str]) -> Wish:
     own_base = image == "default"
     asked_cuda = cuda_version(cell["cuda"]) if "cuda" in cell else None
     toolkit = cuda_version(cell["toolkit"]) if own_base and "toolkit" in cell else None
-    torch = _torch_wish(matrix, cell, follows_cuda=asked_cuda is not None and own_base)
+    torch = _torch_wish(matrix, cell, own_base)
     cuda = _agreed_cuda(asked_cuda, torch)
     gpu, count = _gpus(matrix, cell, uses_cuda=(cuda or toolkit or "cpu") != "cpu")
     if gpu and cuda == "cpu":
@@ -176,7 +176,7 @@ def _agreed_cuda(asked: str | None, torch: TorchWish | None) -> str | None:
     return asked or (torch.cuda if torch else None)
 
 
-def _torch_wish(matrix: Matrix, cell: Mapping[str, str], follows_cuda: bool) -> TorchWish | None:
+def _torch_wish(matrix: Matrix, cell: Mapping[str, str], own_base: bool) -> TorchWish | None:
     value = cell.get("torch")
     if value in ("installed", "none"):
         return None
@@ -190,8 +190,11 @@ def _torch_wish(matrix: Matrix, cell: Mapping[str, str], follows_cuda: bool) -> 
         return None
     elif named and named.is_pinned:
         wish = _from_version(named.specifier.lstrip("="))
-    elif follows_cuda and (named or companions):
+    elif own_base and (named or companions):
         wish = _implied(named, companions)
+        # Where nothing narrows it, torch is a package like any other.
+        if not wish.specifier and "cuda" not in cell:
+            return None
     else:
         return None
     return replace(wish, companions=companions, before=cutoff(cell.get("date")))
@@ -220,7 +223,7 @@ def _from_version(value: str) -> TorchWish:
 
 
 def _implied(named: Package | None, companions: tuple[Package, ...]) -> TorchWish:
-    """The torch that the packages would bring, which then has to be the build that `cuda` names."""
+    """The torch that the packages would bring, so that its build, Python and NumPy can be made to fit."""
     specifier = named.specifier if named else ""
     limited = [each for each in companions if each.specifier]
     fitting = [

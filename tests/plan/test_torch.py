@@ -1,0 +1,151 @@
+import pytest
+
+from runner.model import Outcome, Placement, Site
+from tests.plan.planning import CLOSED, NATIVE, step, with_cards
+
+A100, H100 = with_cards("NVIDIA A100-SXM4-40GB"), with_cards("NVIDIA H100 80GB HBM3")
+
+
+@pytest.mark.parametrize(
+    ("axes", "reason"),
+    [
+        ("torch: 2.0.0, cuda: 11.6", "torch 2.0.0 has no CUDA 11.6 build"),
+        ("torch: 2.0.1, python: 3.12", "no wheel for Python 3.12"),
+        ("torch: 2.0.1+cu117, cuda: 11.8", "is no CUDA 11.8 build"),
+        ("torch: 2.0.1, cuda: 11.7, gpu: H100", "no code for compute capability 9.0"),
+        ("torch: 2.11.0, cuda: 12.8, gpu: V100", "no code for compute capability 7.0"),
+        ("cuda: 13.0, gpu: V100", "needs compute capability 7.5"),
+        ("torch: 2.1.0, cuda: 12.1, driver: 470", "needs driver 525.60.13"),
+        ("torch: 2.1.0, cuda: cpu, gpu: A100", "cannot use a GPU"),
+        ("torch: 2023-11-30, cuda: 11.6", "has no CUDA 11.6 build"),
+        ("torch: 2.16.0, cuda: 11.8", "has no CUDA 11.8 build"),
+    ],
+)
+def test_impossible_cells_need_no_host_and_no_network(plan, axes, reason):
+    blocked = plan(f"axes: {{{axes}}}").check()
+    assert blocked.outcome is Outcome.UNSUPPORTED
+    assert reason in blocked.reason
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        "torch: 1.13.1, cuda: 11.6, gpu: L4",
+        "torch: 2.1.0, cuda: 12.1, driver: 525",
+        "torch: 2.0.1, gpu: H100",
+        "cuda: 11.7, gpu: H100",
+        "torch: 2.16.0, cuda: 13.4",
+        "torch: 3.1.0, cuda: 14.0, gpu: Z900",
+    ],
+)
+def test_what_may_work_is_tried(plan, axes):
+    assert plan(f"axes: {{{axes}}}").check() is None
+
+
+def test_a_release_is_pinned_with_its_build_and_companion(plan):
+    placed = plan("packages: [torchvision]\naxes: {torch: '2.0', cuda: cu118}").one(A100)
+    assert step(placed, "torch").requirements == ("torch==2.0.1+cu118", "torchvision==0.15.2")
+    assert step(placed, "torch").index_url.endswith("/whl/cu118")
+    assert placed.recipe.base_image == "nvidia/cuda:11.8.0-base-ubuntu22.04"
+    assert (placed.labels.torch_cuda, placed.resolved["torch"], placed.unchecked) == ("11.8", "2.0.1", ())
+
+
+@pytest.mark.parametrize(
+    ("text", "torch"),
+    [
+        ("packages: [torch]\naxes: {cuda: 11.8}", "2.7.1"),
+        ("packages: [torchvision]\naxes: {cuda: 11.8, date: 2023-06-01}", "2.0.1"),
+        ("axes: {cuda: 11.8, pip.torch: '<2.2'}", "2.1.2"),
+        ("axes: {cuda: 11.8, pip.torch: '2.1'}", "2.1.0"),
+        ("axes: {cuda: 11.8, pip.torchvision: 0.16.1}", "2.1.1"),
+    ],
+)
+def test_cuda_is_true_without_a_torch_axis(plan, text, torch):
+    assert step(plan(text).one(A100), "torch").requirements[0] == f"torch=={torch}+cu118"
+
+
+def test_an_old_torch_that_comes_with_a_companion_gets_an_old_numpy(plan):
+    torch = step(plan("axes: {pip.torchvision: 0.15.2}").one(), "torch")
+    assert torch.requirements == ("torch==2.0.1", "torchvision==0.15.2")
+    assert (torch.constraints, torch.index_url) == (("numpy<2",), None)
+
+
+def test_one_torch_step_serves_all_cells_and_a_pinned_numpy_wins(plan):
+    old, new = plan("axes: {torch: 2.1.0, pip.numpy: [1.26.4, 2.0.0]}").all()
+    assert step(old, "torch") == step(new, "torch")
+    assert step(new, "packages").constraints == ("torch==2.1.0",)
+
+
+def test_python_and_os_are_held_across_cells_even_under_only(plan):
+    text = "axes: {cuda: [11.6, 12.1], torch: [1.13.1, 2.5.1]}"
+    whole = plan(text)
+    placed = [each for each in whole.all(A100) if isinstance(each, Placement)]
+    assert {(each.resolved["python"], each.resolved["os"]) for each in placed} == {("3.10", "ubuntu20.04")}
+    assert whole.planner.notes() == ()
+    assert plan(text, only=["cuda=12.1", "torch=2.5.1"]).one(A100).recipe == placed[-1].recipe
+
+
+def test_a_python_that_has_to_vary_is_reported(plan):
+    planned = plan("axes: {torch: [1.9.1, 2.9.1]}")
+    assert [each.resolved["python"] for each in planned.all(NATIVE)] == ["3.9", "3.11"]
+    assert "names no Python" in planned.planner.notes()[0]
+
+
+def test_the_build_is_chosen_to_suit_the_card_and_the_driver(plan):
+    assert step(plan("axes: {torch: 2.0.1, gpu: any}").one(H100), "torch").requirements == (
+        "torch==2.0.1+cu118",
+    )
+    old_driver = with_cards("Tesla T4", driver="470.82.01")
+    assert plan("axes: {torch: 2.4.1, gpu: any}").one(old_driver).labels.torch_cuda == "11.8"
+
+
+def test_only_cards_that_can_run_the_build_are_offered(plan):
+    placed = plan("axes: {torch: 2.0.1, cuda: 11.7}").one(with_cards("NVIDIA H100 PCIe", "NVIDIA L4"))
+    assert [card.name for card in placed.gpus] == ["NVIDIA L4"]
+
+
+def test_a_mirrors_listing_overrules_the_catalog(plan, index):
+    index.add_torch("2.0.0+cu116")
+    listed, unlisted = plan("axes: {torch: 2.0.0, cuda: [11.6, 11.7]}", index.site).all(A100)
+    assert step(listed, "torch").requirements == ("torch==2.0.0+cu116",)
+    assert unlisted.outcome is Outcome.UNSUPPORTED
+
+
+def test_a_site_that_forbids_everything_proves_nothing(plan, index, monkeypatch):
+    monkeypatch.setattr("runner.plan.index.PYTORCH_INDEX", index.site.torch_index_url)
+    assert "was not looked up" in plan("axes: {torch: 2023-11-30, cuda: 11.8}").one(A100).unchecked[0]
+
+
+@pytest.mark.parametrize(("hidden", "nearest"), [("20231202", "2023-12-02"), ("20230901", "2024-01-10")])
+def test_a_nightly_that_is_gone_names_what_could_stand_in(plan, index, hidden, nearest):
+    index.add_torch("2.3.0.dev20240110+cu121")
+    index.add_torch(f"2.2.0.dev{hidden}+cu121", listed=False)
+    reason = plan("axes: {torch: 2023-11-30, cuda: 12.1}", index.site).check().reason
+    assert f"the nearest is {nearest}" in reason
+    assert "pytorch-nightly:2.2.0.dev20231130-cuda12.1-cudnn8-runtime" in reason
+
+
+def test_a_nightlys_base_comes_from_the_index(plan, index):
+    index.add_torch("2.4.0.dev20240620+cu121", pythons=["3.9"], listed=False)
+    placed = plan("axes: {torch: 2024-06-20, cuda: 12.1}", index.site).one(A100)
+    assert (placed.resolved["torch"], placed.recipe.python) == ("2.4.0.dev20240620", "3.9")
+
+
+def test_nightly_is_the_newest_whose_torchvision_is_out(plan, index):
+    for day in ("20261222", "20261223"):
+        index.add_torch(f"2.17.0.dev{day}+cpu")
+    index.add_build("torchvision", "0.30.0.dev20261223+cpu", requires=["torch==2.17.0.dev20261222"])
+    placed = plan("packages: [torchvision]\naxes: {torch: nightly}", index.site).one()
+    assert (placed.resolved["torch"], placed.recipe.freshness) == ("2.17.0.dev20261222", None)
+
+
+def test_without_a_network_nightly_is_marked_and_never_reused(plan):
+    placed = plan("axes: {torch: nightly}", Site(torch_index_url=CLOSED)).one()
+    assert placed.recipe.freshness == "run-1"
+    assert "was not looked up" in placed.unchecked[0]
+
+
+def test_an_installed_torch_is_only_checked(plan):
+    placed = plan("axes: {torch: installed, cuda: 12.1, gpu: none}").one(NATIVE)
+    assert (placed.recipe.inherit, placed.recipe.steps, placed.labels.torch_cuda) == (True, (), "12.1")
+    assert plan("axes: {torch: installed}").one().outcome is Outcome.NO_HOST
