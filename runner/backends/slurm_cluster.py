@@ -11,7 +11,7 @@ from runner.backends.base import Job
 from runner.catalog.gpus import capability
 from runner.model import Gpu, Host, Problem
 
-NODE_QUERY = ["sinfo", "--noheader", "--Node", "--format=%P|%G|%f|%T"]
+NODE_QUERY = ["sinfo", "--noheader", "--Node", "--format=%P|%G|%f|%T|%l"]
 
 _OUT_OF_SERVICE = re.compile(r"down|drain|fail|future|inval")
 _GRES = re.compile(r"(?:^|,)gpu(?::(?!no_consume)([^:,]+))?(?::no_consume)?:\d+")
@@ -26,6 +26,7 @@ class _Node:
     gres: tuple[str, ...]  # "gpu:a100", or "gpu" where the site names no type
     features: tuple[str, ...]
     in_service: bool
+    most_minutes: float
 
     def offers(self, request: str) -> bool:
         if request == "gpu":
@@ -48,7 +49,7 @@ class _Node:
 class Cluster:
     def __init__(self, host: Host, sinfo_output: str) -> None:
         self._host = host
-        nodes = [_parse_node(line) for line in sinfo_output.splitlines() if line.count("|") == 3]
+        nodes = [_parse_node(line) for line in sinfo_output.splitlines() if line.count("|") == 4]
         named = host.partition.split(",") if host.partition else None
         self._nodes = [node for node in nodes if named is None or node.partition in named]
 
@@ -73,24 +74,33 @@ class Cluster:
 
     def options(self, job: Job) -> list[str]:
         """For sbatch and srun. The hosts file's own options come last, so that they win."""
-        minutes = math.ceil(job.timeout / 60)
-        # With --time-min, a partition's lower limit shortens the spare time and does not block the job.
-        options = [
-            "--nodes=1",
-            "--ntasks=1",
-            f"--time={minutes + _SPARE_MINUTES}",
-            f"--time-min={minutes + 1}",
-        ]
+        request = job.gpus[0].id if job.gpus else None
+        partition = self._host.partition or (request and self._partition_for(request))
+        options = ["--nodes=1", "--ntasks=1", f"--time={self._minutes_for(job, partition)}"]
         if job.memory:
             options.append(f"--mem={math.ceil(job.memory / 2**20) + _AGENT_MIB}M")
         if self._host.account:
             options.append(f"--account={self._host.account}")
-        request = job.gpus[0].id if job.gpus else None
-        if partition := self._host.partition or (request and self._partition_for(request)):
+        if partition:
             options.append(f"--partition={partition}")
-        if request is None:
-            return [*options, *self._host.options]
-        return options + self._asking_for(request, len(job.gpus))
+        return options + (self._asking_for(request, len(job.gpus)) if request else list(self._host.options))
+
+    def _minutes_for(self, job: Job, partition: str | None) -> int:
+        """A partition's limit shortens the spare time, and never the job's own."""
+        needed = math.ceil(job.timeout / 60)
+        nodes = [
+            node
+            for node in self._nodes
+            if (node.partition in partition.split(",") if partition else node.is_default)
+        ]
+        return int(
+            min(
+                [
+                    needed + _SPARE_MINUTES,
+                    *(node.most_minutes for node in nodes if node.most_minutes >= needed),
+                ]
+            )
+        )
 
     def _asking_for(self, request: str, count: int) -> list[str]:
         if _is_gres(request):
@@ -112,14 +122,24 @@ class Cluster:
 
 
 def _parse_node(line: str) -> _Node:
-    partition, gres, features, state = (field.strip() for field in line.split("|"))
+    partition, gres, features, state, limit = (field.strip() for field in line.split("|"))
     return _Node(
         partition=partition.rstrip("*"),
         is_default=partition.endswith("*"),
         gres=tuple(f"gpu:{kind}" if kind else "gpu" for kind in _GRES.findall(re.sub(r"\(.*?\)", "", gres))),
         features=tuple(features.split(",")),
         in_service=not _OUT_OF_SERVICE.match(state),
+        most_minutes=_minutes(limit),
     )
+
+
+def _minutes(limit: str) -> float:
+    """From `[[DAYS-]HOURS:]MINUTES:SECONDS`, or a word such as `infinite`."""
+    match = re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit)
+    if match is None:
+        return math.inf
+    days, hours, minutes = map(int, match.groups("0"))
+    return (days * 24 + hours) * 60 + minutes
 
 
 def _request(text: str) -> str:

@@ -112,9 +112,10 @@ def test_the_memory_limit_is_kept(here, mebibytes, killed):
 @linux_only
 def test_an_offline_run_has_only_a_loopback_of_its_own(here):
     with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
         script = f"""python -c 'import socket
 own = socket.create_server(("127.0.0.1", 0))
-print([socket.socket().connect_ex(to) == 0 for to in (own.getsockname(), ("127.0.0.1", {server.getsockname()[1]}))])'"""
+print([socket.socket().connect_ex(to) == 0 for to in (own.getsockname(), ("127.0.0.1", {port}))])'"""
         assert here.run(script)[1] == b"[True, True]\n"
         assert confined(here, script, offline=True)[1] == b"[True, False]\n"
 

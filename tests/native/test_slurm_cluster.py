@@ -7,11 +7,11 @@ from runner.backends.slurm_cluster import Cluster
 from runner.model import Environment, Host, Recipe
 
 SINFO = """\
-cpu*|(null)|skylake|idle
-gpu|gpu:a100:4(S:0,1),shard:a100:16|ib|mixed
-gpu|gpu:tesla:2|v100,ib|allocated
-gpu|gpu:4|(null)|idle~
-lab|gpu:h100:8(S:0-1)|(null)|drained*
+cpu*|(null)|skylake|idle|15:00
+gpu|gpu:a100:4(S:0,1),shard:a100:16|ib|mixed|2-00:00:00
+gpu|gpu:tesla:2|v100,ib|allocated|2-00:00:00
+gpu|gpu:4|(null)|idle~|2-00:00:00
+lab|gpu:h100:8(S:0-1)|(null)|drained*|infinite
 """
 
 
@@ -58,3 +58,9 @@ def test_a_card_becomes_options(card, settings, expected):
 
 def test_the_sites_constraint_adds_to_the_cards():
     assert options("v100", options=("--constraint=ib|eth",))[-2] == "--constraint=v100&(ib|eth)"
+
+
+@pytest.mark.parametrize(("minutes", "asked"), [(1, 11), (10, 15), (60, 70)])
+def test_spare_time_gives_way_to_the_partitions_limit(minutes, asked):
+    job = Job("run", "name", Recipe(), Environment("key"), "", timeout=minutes * 60)
+    assert f"--time={asked}" in cluster().options(job)

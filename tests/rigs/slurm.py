@@ -34,7 +34,7 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
-ReturnToService=2
+ReturnToService=1
 KillWait=5
 GresTypes=gpu
 PreemptType=preempt/partition_prio
