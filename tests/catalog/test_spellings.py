@@ -52,7 +52,7 @@ def test_values_that_stay_apart(axis, values):
     ],
 )
 def test_order(axis, values):
-    assert sorted(reversed(values), key=lambda value: order_key(axis, value)) == values
+    assert sorted(values[::-1], key=lambda value: order_key(axis, value)) == values
 
 
 @pytest.mark.parametrize(("axis", "value"), [("torch", "nightly"), ("pip.numpy", "<2"), ("gpu", "3080")])
