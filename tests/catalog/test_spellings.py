@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from runner.catalog.gpus import matches
@@ -52,7 +54,8 @@ def test_values_that_stay_apart(axis, values):
     ],
 )
 def test_order(axis, values):
-    assert sorted(values[::-1], key=lambda value: order_key(axis, value)) == values
+    keys = [order_key(axis, value) for value in values]
+    assert all(earlier < later for earlier, later in pairwise(keys))
 
 
 @pytest.mark.parametrize(("axis", "value"), [("torch", "nightly"), ("pip.numpy", "<2"), ("gpu", "3080")])
