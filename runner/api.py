@@ -49,7 +49,8 @@ def run(
     env: Sequence[str] = (),
 ) -> Report:
     """Run every cell, as `repromatrix run` does. Ctrl-C stores the partial report, then propagates."""
-    from runner.execute.session import Options, Setting, run_grid
+    from runner.execute.session import run_grid
+    from runner.execute.setting import Options, Setting
 
     if backend not in (None, "docker", "native"):
         raise InputError(f"backend is {backend!r}; it can be 'docker', 'native' or None")

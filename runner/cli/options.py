@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
     from runner.execute.progress import Progress
-    from runner.execute.session import Options, Setting
+    from runner.execute.setting import Options, Setting
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -110,7 +110,7 @@ search_options = _together(
 def setting_from(given: dict[str, Any]) -> Setting:
     """From `matrix_argument`, `matrix_options` and `hosts_option`."""
     from runner.api import load
-    from runner.execute.session import Setting
+    from runner.execute.setting import Setting
 
     matrix = load(
         given["matrix"],
@@ -125,7 +125,7 @@ def setting_from(given: dict[str, Any]) -> Setting:
 def options_from(given: dict[str, Any], progress: Progress) -> Options:
     """From whichever of `run_options` the command has."""
     from runner.cli.progress import asker
-    from runner.execute.session import Options
+    from runner.execute.setting import Options
 
     names = ("hosts", "backend", "jobs", "out", "resume", "rebuild", "env")
     return Options(

@@ -7,7 +7,7 @@ from itertools import cycle
 from pathlib import Path
 
 from runner.analysis.analyse import analyse
-from runner.execute.session import Options, Setting
+from runner.execute.setting import Options, Setting
 from runner.execute.stations import Route, Router, Station, open_stations
 from runner.model import Blocked, Cell, Environment, Observation, Outcome, Placement, Recipe, Report
 from runner.plan.dockerfile import build_context, write_context

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from runner.errors import InputError
-from runner.execute.session import Options, Setting, execute
+from runner.execute.session import execute
+from runner.execute.setting import Options, Setting
 from runner.model import Axes, Report
 from runner.plan.ranges import versions_between
 from runner.plan.space import Space

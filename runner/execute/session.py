@@ -5,106 +5,31 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import secrets
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timezone
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Literal
 
-from runner import __version__
 from runner.analysis.analyse import analyse
 from runner.errors import HostFault, InputError
 from runner.execute.cleanup import in_use
-from runner.execute.progress import Progress
 from runner.execute.records import End
 from runner.execute.scheduler import Scheduler
+from runner.execute.setting import Options, Setting
 from runner.execute.stations import Router, Station, open_stations
 from runner.execute.store import Store, latest_folder, new_folder
 from runner.execute.worker import Worker
-from runner.model import Cell, Evidence, Fleet, Matrix, Observation, Outcome, Placement, Report, Site
+from runner.model import Cell, Evidence, Matrix, Observation, Outcome, Placement, Report
 from runner.plan.dockerfile import render_dockerfile
-from runner.plan.index import Indexes
 from runner.plan.planner import Planner
-from runner.plan.ranges import expand_ranges
-from runner.plan.sources import site_sources
 from runner.plan.space import Space
 from runner.report.formats import render
 from runner.search.full import FullGrid
 from runner.search.strategy import Strategy
-from runner.spec.hosts import load_fleet
 from runner.spec.matrix import is_bundled
 
-MOST_CELLS = 100_000
-
 _RAN = (Outcome.PASS, Outcome.FAIL, Outcome.SKIP, Outcome.OTHER)
-
-
-@dataclass(frozen=True)
-class Options:
-    hosts: Path | None = None
-    backend: str | None = None
-    jobs: int | None = None
-    out: Path | None = None
-    resume: bool = False
-    rebuild: bool = False
-    env: Sequence[str] = ()
-    progress: Progress = field(default_factory=Progress)
-    confirm: Callable[[str], bool] | None = None  # asks the user a question, where there is one to ask
-
-
-class Setting:
-    """A matrix at one site: its ranges expanded, and its look-ups shared."""
-
-    def __init__(self, matrix: Matrix, hosts: Path | None) -> None:
-        self.fleet: Fleet = load_fleet(hosts)
-        self._indexes: dict[tuple[object, ...], Indexes] = {}
-        self.matrix = expand_ranges(matrix, self.indexes(self.fleet.site))
-
-    def indexes(self, site: Site) -> Indexes:
-        key = (site.index_url, site.torch_index_url, site.ca_bundle)
-        if key not in self._indexes:
-            self._indexes[key] = Indexes(site_sources(site))
-        return self._indexes[key]
-
-    def planner(self) -> Planner:
-        return Planner(self.matrix, self.indexes, self.fleet.site, secrets.token_hex(4))
-
-    def cells(self) -> tuple[Cell, ...]:
-        space = Space(self.matrix)
-        if space.size > MOST_CELLS:
-            raise InputError(
-                f"the matrix has {space.size:,} cells, and at most {MOST_CELLS:,} can be listed; "
-                "narrow it with --only, or use `repromatrix search`, which needs few of them",
-                self.matrix.path,
-            )
-        if not space.size:
-            raise InputError(
-                "no cell is left after `exclude` and --only; loosen one of them", self.matrix.path
-            )
-        return tuple(space.cells())
-
-    def evidence(self, stations: Sequence[Station], options: Options) -> Evidence:
-        """All that is known before any cell has run."""
-        matrix = self.matrix
-        flags = [*matrix.flags, *(word for name in options.env for word in ("--env", name))]
-        flags += ["--hosts", str(options.hosts)] if options.hosts else []
-        flags += ["--backend", options.backend] if options.backend else []
-        return Evidence(
-            name=matrix.name,
-            axes=Space(matrix).axes,
-            exclude=matrix.exclude,
-            matrix=matrix.argument,
-            flags=tuple(flags),
-            expect=matrix.expect,
-            metric=matrix.metric,
-            repeat=matrix.repeat,
-            hosts=tuple(station.info for station in stations),
-            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            version=__version__,
-        )
 
 
 def run_grid(setting: Setting, options: Options) -> Report:

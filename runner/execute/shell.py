@@ -13,7 +13,8 @@ from runner.execute.capture import Capture
 from runner.execute.cards import CardsBusy, lease
 from runner.execute.labels import false_label
 from runner.execute.load import Load
-from runner.execute.session import Options, Setting, passed_variables, working_stations
+from runner.execute.session import passed_variables, working_stations
+from runner.execute.setting import Options, Setting
 from runner.execute.stations import Router, Station
 from runner.execute.worker import Assignment, job_for
 from runner.model import Cell, Environment, Gpu, Placement

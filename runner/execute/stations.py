@@ -125,7 +125,9 @@ class Router:
             if _wants_gpu(cell) and not station.info.gpus:
                 refusals += _ailing(station, cell)
             refusals.append(placed)
-        return Route(placements) if placements else Route(blocked=most_telling(refusals, cell))
+        # A script that was written for bash is not sent to PowerShell unless it must be.
+        posix = {each: placed for each, placed in placements.items() if each.info.platform != "windows"}
+        return Route(posix or placements) if placements else Route(blocked=most_telling(refusals, cell))
 
 
 def most_telling(refusals: Sequence[Blocked], cell: Cell) -> Blocked:

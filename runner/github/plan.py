@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from runner.errors import InputError
-from runner.execute.session import Options, Setting
+from runner.execute.setting import Options, Setting
 from runner.github.runners import Labels, Shard, share_out
 from runner.model import Blocked, Cell, Evidence, Observation, Outcome
 from runner.plan.space import Space

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -57,6 +57,7 @@ class Recipe:
     os: str | None = None  # the `os` value behind `base_image`; None for the user's own image
     python: str | None = None  # "3.10" or "3.10.13"; None takes what the image or host has
     inherit: bool = False  # keep the image's or the host's own Python and packages
+    keep: tuple[str, ...] = ()  # inherited packages that no step may replace
     apt: tuple[str, ...] = ()
     steps: tuple[InstallStep, ...] = ()
     remove: tuple[str, ...] = ()  # `pip.NAME: none`; uninstalled after the steps
@@ -69,9 +70,9 @@ class Recipe:
     @cached_property
     def key(self) -> str:
         """Equal for recipes that make the same environment, wherever their files lie."""
-        content = asdict(self)
-        content["files"] = [(file.name, file.digest, file.executable) for file in self.files]
-        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+        files = [(file.name, file.digest, file.executable) for file in self.files]
+        content = json.dumps({**vars(self), "files": files}, sort_keys=True, default=vars)
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ def render_dockerfile(recipe: Recipe, sources: Sources) -> str:
         recipe=recipe,
         base_image=recipe.base_image,
         python_arguments=_python_arguments(recipe, sources),
+        kept_lines=[f"--expression=/^{name}==/p" for name in recipe.keep],
         steps=steps,
         pip_variables=pip_variables(sources),
     )

@@ -101,6 +101,7 @@ class Planner:
             os=foundation.base.os,
             python=foundation.python,
             inherit=foundation.wish.inherits,
+            keep=("torch",) if foundation.wish.installed_torch else (),
             apt=matrix.apt,
             steps=tuple(installs.steps),
             remove=installs.absent,

@@ -1,0 +1,88 @@
+"""What every command starts from: the matrix at its site, and the user's options."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+
+from runner import __version__
+from runner.errors import InputError
+from runner.execute.progress import Progress
+from runner.execute.stations import Station
+from runner.model import Cell, Evidence, Fleet, Matrix, Site
+from runner.plan.index import Indexes
+from runner.plan.planner import Planner
+from runner.plan.ranges import expand_ranges
+from runner.plan.sources import site_sources
+from runner.plan.space import Space
+from runner.spec.hosts import load_fleet
+
+MOST_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    hosts: Path | None = None
+    backend: str | None = None
+    jobs: int | None = None
+    out: Path | None = None
+    resume: bool = False
+    rebuild: bool = False
+    env: Sequence[str] = ()
+    progress: Progress = field(default_factory=Progress)
+    confirm: Callable[[str], bool] | None = None  # asks the user a question, where there is one to ask
+
+
+class Setting:
+    """A matrix at one site: its ranges expanded, and its look-ups shared."""
+
+    def __init__(self, matrix: Matrix, hosts: Path | None) -> None:
+        self.fleet: Fleet = load_fleet(hosts)
+        self._indexes: dict[tuple[object, ...], Indexes] = {}
+        self.matrix = expand_ranges(matrix, self.indexes(self.fleet.site))
+
+    def indexes(self, site: Site) -> Indexes:
+        key = (site.index_url, site.torch_index_url, site.ca_bundle)
+        if key not in self._indexes:
+            self._indexes[key] = Indexes(site_sources(site))
+        return self._indexes[key]
+
+    def planner(self) -> Planner:
+        return Planner(self.matrix, self.indexes, self.fleet.site, secrets.token_hex(4))
+
+    def cells(self) -> tuple[Cell, ...]:
+        space = Space(self.matrix)
+        if space.size > MOST_CELLS:
+            raise InputError(
+                f"the matrix has {space.size:,} cells, and at most {MOST_CELLS:,} can be listed; "
+                "narrow it with --only, or use `repromatrix search`, which needs few of them",
+                self.matrix.path,
+            )
+        if not space.size:
+            raise InputError(
+                "no cell is left after `exclude` and --only; loosen one of them", self.matrix.path
+            )
+        return tuple(space.cells())
+
+    def evidence(self, stations: Sequence[Station], options: Options) -> Evidence:
+        """All that is known before any cell has run."""
+        matrix = self.matrix
+        flags = [*matrix.flags, *(word for name in options.env for word in ("--env", name))]
+        flags += ["--hosts", str(options.hosts)] if options.hosts else []
+        flags += ["--backend", options.backend] if options.backend else []
+        return Evidence(
+            name=matrix.name,
+            axes=Space(matrix).axes,
+            exclude=matrix.exclude,
+            matrix=matrix.argument,
+            flags=tuple(flags),
+            expect=matrix.expect,
+            metric=matrix.metric,
+            repeat=matrix.repeat,
+            hosts=tuple(station.info for station in stations),
+            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            version=__version__,
+        )
