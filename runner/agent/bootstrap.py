@@ -11,7 +11,7 @@ from pathlib import Path
 
 def start(name: str, archive: str, workdir: str, role: str) -> None:
     if sys.version_info < (3, 7):  # noqa: UP036
-        sys.exit("this Python is older than 3.7; name a newer one with `python` in the hosts file")
+        sys.exit("Python " + sys.version.split()[0] + " is too old")
     root = Path.home() / Path(os.path.expandvars(workdir)).expanduser()
     target = root / "agents" / name
     if not target.exists():

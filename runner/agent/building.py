@@ -52,8 +52,7 @@ class Builder:
     ) -> None:
         self._order = order
         self._base = python
-        # uv cannot inspect interpreters older than this.
-        self._uv = uv if python.numbers >= (3, 8) else None
+        self._uv = uv
         self._folder = folder
         self._scratch = scratch
         self._log = log
@@ -101,22 +100,14 @@ class Builder:
             target.chmod(0o755 if file["executable"] else 0o644)
 
     def _create_venv(self) -> None:
+        base, venv = self._base.executable, str(self._venv)
         if self._uv:
-            self._step(
-                "python",
-                [
-                    *self._uv,
-                    "venv",
-                    "--quiet",
-                    "--no-project",
-                    f"--python={self._base.executable}",
-                    str(self._venv),
-                ],
-            )
-        else:
-            self._step(
-                "python", [self._base.executable, "-I", "-m", "venv", "--without-pip", str(self._venv)]
-            )
+            try:
+                self._step("python", [*self._uv, "venv", "--quiet", "--no-project", f"--python={base}", venv])
+            except StepFailed:
+                self._uv = None  # it does not know this interpreter, or does not work on this host
+        if not self._uv:
+            self._step("python", [base, "-I", "-m", "venv", "--clear", "--without-pip", venv])
         if self._order.inherit:
             inherited.link_packages(self.site_packages, self._base.folders)
 
@@ -126,13 +117,10 @@ class Builder:
         for name in order.remove:
             if probe.normalise(name) in of_host:
                 raise Unavailable(f"{name} belongs to the host's own Python, and cannot be removed from it")
-        steps = list(order.steps)
-        if "pip" not in of_host and self._uv and order.pip_step:
-            steps.insert(0, order.pip_step)
-        elif "pip" not in of_host and not self._uv and (steps or order.pip_step):
-            self._step("pip", [str(self._python), "-I", "-m", "ensurepip", "--default-pip"])
-            if order.pip_step and self._base.numbers < (3, 9):  # theirs is too old for today's wheels
-                steps.insert(0, {**order.pip_step, "requirements": ["pip>=20.3"]})
+        kept = [f"{name}=={of_host[name][0]}" for name in order.keep if name in of_host]
+        steps = [{**step, "constraints": step["constraints"] + kept} for step in order.steps]
+        if "pip" not in of_host:
+            steps = self._provide_pip() + steps
         with ExitStack() as stack:
             if self._uv and order.inherit and steps:
                 stack.enter_context(inherited.declared(self.site_packages, self._base.folders))
@@ -143,6 +131,20 @@ class Builder:
                 "remove", [*self._pip("uninstall"), *([] if self._uv else ["--yes"]), "--", *order.remove]
             )
 
+    def _provide_pip(self) -> list[dict[str, Any]]:
+        """Put pip in if the cell or the install needs it. Returns any step that finishes that."""
+        step = self._order.pip_step
+        if self._uv or not (step or self._order.steps):
+            return [step] if step else []
+        try:
+            self._step("pip", [str(self._python), "-I", "-m", "ensurepip", "--default-pip"])
+        except StepFailed as failure:
+            raise Refused(
+                "this host has neither uv nor ensurepip; install uv or python3-venv there"
+            ) from failure
+        # The pip that older Pythons bring does not know today's wheels.
+        return [{**step, "requirements": ["pip>=20.3"]}] if step and self._base.numbers < (3, 9) else []
+
     def _pip(self, verb: str) -> list[str]:
         if self._uv:
             return [*self._uv, "pip", verb, f"--python={self._python}"]
@@ -151,9 +153,7 @@ class Builder:
     def _install_step(self, step: dict[str, Any]) -> None:
         options = step["uv_options" if self._uv else "pip_options"]
         if options is None:
-            raise Refused(
-                "resolving as of a date needs uv and Python 3.8 or later, and this host lacks one of them"
-            )
+            raise Refused("resolving as of a date needs uv on this host; run `pip install uv` there")
         argv = self._pip("install") + options
         if self._uv:
             # An edit to a hard-linked file would reach the cache, and every environment made from it.

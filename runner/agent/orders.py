@@ -11,6 +11,7 @@ class BuildOrder:
     key: str  # covers the recipe and the indexes; the agent adds the interpreter
     python: str | None = None
     inherit: bool = False
+    keep: list[str] = field(default_factory=list)  # inherited packages that no step may replace
     apt: list[str] = field(default_factory=list)
     # Each has name, requirements, constraints, uv_options, and pip_options unless only uv can do it.
     steps: list[dict[str, Any]] = field(default_factory=list)

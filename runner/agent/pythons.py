@@ -136,6 +136,8 @@ class Pythons:
 
     def fetch(self, order: BuildOrder, uv: str | None, scratch: Scratch, log: Write, cancel: Event) -> Python:
         asked, given = str(order.python), overlay(os.environ, order.network)
+        if asked.startswith("2"):
+            raise Unavailable("a native environment needs Python 3; use an `image` that has Python 2")
         if not re.fullmatch(r"3(\.\d+){1,2}t?", asked) or given.get("UV_PYTHON_DOWNLOADS") in (
             "never",
             "manual",

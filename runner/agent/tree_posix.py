@@ -20,6 +20,7 @@ from typing import Callable, Iterable
 
 MARK_VARIABLE = "REPROMATRIX_MARK"
 _RLIMIT_LOCKS = 10
+_FEW = 200
 _LINUX = sys.platform == "linux"
 
 
@@ -76,9 +77,9 @@ class Tree:
 
     def uses_more_than(self, limit: int) -> bool:
         members = self._members()
-        if sum(_kibibytes(pid, "status", b"RssAnon|RssShmem") for pid in members) * 1024 <= limit:
+        if sum(_kibibytes(pid, "status", b"VmRSS") for pid in members) * 1024 <= limit:
             return False
-        # Forked workers share most pages. Counting each page once is slow, so it comes second.
+        # That counts libraries, and the pages that forked workers share. The exact count is slow.
         shares = sum(
             _kibibytes(pid, "smaps_rollup", b"Pss_Anon|Pss_Shmem") or _kibibytes(pid, "smaps", b"Pss")
             for pid in members
@@ -90,10 +91,13 @@ class Tree:
         if not _LINUX:
             return _marked(self._mark)
         # After a short run, only the few ids handed out since its start need a look.
-        newest = int(_read("loadavg").rpartition(b" ")[2] or 0)
-        recent = time.monotonic() - self._started < 0.5 and 0 <= newest - leader < 200
+        newest = _newest_process()
+        recent = time.monotonic() - self._started < 0.5 and 0 <= newest - leader < _FEW
         candidates = range(leader, newest + 1) if recent else _all_processes()
-        return [pid for pid in candidates if _belongs(pid, self._mark, leader)]
+        members = [pid for pid in candidates if _belongs(pid, self._mark, leader)]
+        # A daemon may have forked and left during that look.
+        born = range(newest + 1, _newest_process() + 1)[:_FEW]
+        return members + [pid for pid in born if _belongs(pid, self._mark, leader)]
 
 
 def end_marked(mark: int) -> None:
@@ -124,6 +128,10 @@ def _marked(mark: int) -> list[int]:
     return [int(line.split()[0]) for line in listing.splitlines() if _entry(mark) in line]
 
 
+def _newest_process() -> int:
+    return int(_read("loadavg").rpartition(b" ")[2] or 0)
+
+
 def _all_processes() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]  # noqa: PTH208
 
@@ -135,8 +143,10 @@ def _entry(mark: int) -> bytes:
 def _belongs(pid: int, mark: int, session: int | None) -> bool:
     try:
         found = os.getsid(pid) == session or resource.prlimit(pid, _RLIMIT_LOCKS)[1] == mark
-    except OSError:
+    except ProcessLookupError:
         return False
+    except OSError:
+        found = False
     if not found and _entry(mark) not in _read(f"{pid}/environ"):
         return False
     # Threads have ids from the same sequence, and nothing can end a zombie.

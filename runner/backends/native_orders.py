@@ -26,6 +26,7 @@ def build_order(recipe: Recipe, sources: Sources, deliver: Callable[[Path], str]
     """`deliver` gives a file's path on the host."""
     order = BuildOrder(
         **lookup_order(recipe, sources),
+        keep=list(recipe.keep),
         apt=list(recipe.apt),
         steps=[_step(step, sources) for step in recipe.steps],
         pip_step=_step(InstallStep("pip", ("pip",)), sources) if recipe.needs_pip else None,

@@ -7,6 +7,7 @@ import platform
 import shlex
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from secrets import token_hex
@@ -26,16 +27,17 @@ from runner.model import Host, Recipe, Sources
 
 # Relative to the home folder. Not `native`: a shared home may hold a local cache there too.
 _DEFAULT_WORKDIR = ".cache/repromatrix/remote"
-_PIECE = 256 << 10  # small enough for heartbeats to get through on a slow line
+_FIRST_PIECE, _LARGEST_PIECE = 256 << 10, 4 << 20
 
 
 class RemoteBackend(AgentBackend):
     _role = "native"
 
     def __init__(self, host: Host, sources: Sources) -> None:
-        super().__init__(host, without_local_paths(sources))
+        super().__init__(host, sources if host.address == "local" else without_local_paths(sources))
         self._link: Link | None = None
         self._connecting = Lock()
+        self._failure: HostFault | None = None
         self._python_command: str | None = None
         self._delivering = Lock()
         self._delivered: dict[tuple[Link, Path], str] = {}
@@ -46,9 +48,18 @@ class RemoteBackend(AgentBackend):
         return self._connected().call(operation, arguments, write, cancel)
 
     def _connected(self) -> Link:
+        failed_before = self._failure
         with self._connecting:
-            if self._link is None or not self._link.is_up:
+            if self._link is not None and self._link.is_up:
+                return self._link
+            # Threads that waited for a failing attempt share its failure, or each would wait again.
+            if self._failure is not failed_before:
+                raise HostFault(str(self._failure))
+            try:
                 self._link = self._connect(opening_line(self._role, self._host.workdir or _DEFAULT_WORKDIR))
+            except HostFault as failure:
+                self._failure = failure
+                raise
             return self._link
 
     def _connect(self, opening: bytes) -> Link:
@@ -73,18 +84,19 @@ class RemoteBackend(AgentBackend):
             return self._delivered[key]
 
     def _upload(self, path: Path, cancel: Event) -> str:
-        name, offset = token_hex(6), 0
+        name, size = token_hex(6), _FIRST_PIECE
         with path.open("rb") as file:
-            while True:
-                piece = file.read(_PIECE)
+            while not cancel.is_set():
+                started, offset, piece = time.monotonic(), file.tell(), file.read(size)
                 target = self._call(
                     "receive", name=name, offset=offset, data=base64.b64encode(piece).decode()
                 )
-                offset += len(piece)
-                if len(piece) < _PIECE:
+                if len(piece) < size:
                     return str(target)
-                if cancel.is_set():
-                    raise Cancelled
+                # Large pieces hide a long way's delay; small ones let heartbeats through a slow line.
+                if time.monotonic() - started < 0.5:
+                    size = min(size * 2, _LARGEST_PIECE)
+        raise Cancelled
 
     def _make(self, recipe: Recipe, log: Write, cancel: Event, rebuild: bool) -> Any:
         self._provide_uv(recipe, cancel)

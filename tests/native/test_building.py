@@ -3,6 +3,7 @@
 import base64
 import functools
 import http.server
+import shutil
 import subprocess
 import sys
 import threading
@@ -138,6 +139,22 @@ def test_a_step_hides_an_inherited_package_and_leaves_the_hosts_copy_alone(open_
         with pytest.raises(Unsupported, match="host's own"):
             target.build(inherit=True, remove=("base",))
     assert subprocess.check_output([Path(host_venv).with_name("tool")]) == b"tool on base 1.0\n"
+
+
+def test_a_kept_package_is_never_replaced(open_here, host_venv):
+    with open_here(host_venv) as target, pytest.raises(BuildFailed) as failure:
+        target.build(inherit=True, keep=("base",), steps=packages("base>1"))
+    assert "base==1.0" in failure.value.output
+
+
+def test_an_inherited_build_that_no_index_has_serves_a_new_package(open_here, host_venv):
+    site = next(Path(host_venv).parents[1].glob("lib/*/site-packages"))
+    shutil.rmtree(site / "tool-1.0.dist-info")
+    metadata = (site / "base-1.0.dist-info").rename(site / "base-1.5+cu130.dist-info") / "METADATA"
+    metadata.write_text(metadata.read_text().replace("Version: 1.0", "Version: 1.5+cu130"))
+    with open_here(host_venv) as target:
+        built = target.build(inherit=True, keep=("base",), steps=packages("tool"))
+    assert built[1].packages == {"tool": "1.0", "base": "1.5+cu130"}
 
 
 def test_a_change_to_the_hosts_own_packages_is_seen(open_here, host_venv):

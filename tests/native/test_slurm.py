@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from runner.errors import Displaced, NoHost
@@ -160,3 +161,31 @@ def test_resuming_adopts_running_and_finished_jobs(hosts, slurm, tmp_path):
     (tmp_path / "go-0").touch()
     assert [cell["outcome"] for cell in cells_of(resumed)] == ["pass", "fail"]
     assert sorted((tmp_path / "ran").read_text().split()) == ["0", "1"]
+
+
+def test_a_job_outlives_a_dropped_link_to_the_login_node(slurm_host, tmp_path):
+    script = (
+        f"echo >> {tmp_path}/ran; echo before; until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo after"
+    )
+    with open_target(slurm_host) as target, ThreadPoolExecutor(1) as pool:
+        running = pool.submit(target.run, script)
+        wait_until((tmp_path / "ran").exists, "the job")
+        (link,) = (child for child in psutil.Process().children() if child.name() == "ssh")
+        link.kill()
+        (tmp_path / "go").touch()
+        assert running.result()[1] == b"before\nafter\n"
+    assert (tmp_path / "ran").read_text() == "\n"
+
+
+@pytest.mark.docker
+def test_one_matrix_spans_kinds_of_host(slurm, sshd, docker_engine, tmp_path):
+    fleet = {
+        "box": {"docker": docker_engine.url, **docker_engine.settings},
+        "here": {"native": "local"},
+        "there": {"native": sshd.url},
+        "hpc": {"slurm": "local", "runtime": "native", "workdir": slurm.host().workdir},
+    }
+    matrix = f"run: exit $CODE\naxes: {{host: {list(fleet)}, os: linux, env.CODE: [0, 1]}}\n"
+    cells = cells_of(start_run(tmp_path, matrix, json.dumps({"hosts": fleet})))
+    expected = [(name, outcome) for name in fleet for outcome in ("pass", "fail")]
+    assert [(cell["host"], cell["outcome"]) for cell in cells] == expected

@@ -12,7 +12,7 @@ from runner.backends.ssh import ssh_command
 from runner.errors import HostFault, InputError
 from runner.model import Host
 from tests.contract.target import open_target
-from tests.native.support import is_running, unique_sleep
+from tests.native.support import is_running, packages, unique_sleep
 from tests.rigs import wait_until
 
 
@@ -93,3 +93,11 @@ def test_a_lost_link_is_a_fault_that_leaves_nothing_running(host, sshd, fault):
                 relay.kill()
         assert target.run("echo again", built)[1] == b"again\n"
     wait_until(lambda: not any(Path(host.workdir, "runs").iterdir()), "the host to clean up", seconds=30)
+
+
+@pytest.mark.backends
+@pytest.mark.index
+def test_a_host_without_uv_gets_a_copy_and_can_resolve_by_date(host):
+    with open_target(host) as target:
+        built = target.build(steps=packages("six", exclude_newer="2020-01-01T00:00:00Z"))
+    assert built[1].packages == {"six": "1.13.0"}

@@ -1,10 +1,17 @@
 """What is special about Windows hosts, under Wine."""
 
-import pytest
+import json
+import subprocess
+from pathlib import Path
 
+import pytest
+from uv import find_uv_bin
+
+import runner
 from runner.agent.console import ConsoleText
 from runner.errors import NoHost
 from tests.contract.target import open_target
+from tests.rigs.wine import windows_path
 
 FAIL = "python -c 'exit(3)'"
 
@@ -62,3 +69,23 @@ def test_the_first_failing_command_ends_a_powershell_script(windows, script, cod
 def test_a_limit_that_cannot_be_kept_is_refused(windows, limit):
     with pytest.raises(NoHost, match="need Linux"):
         windows.run("echo ran", **limit)
+
+
+@pytest.mark.backends
+@pytest.mark.index
+def test_the_command_itself_runs_on_windows(wine, tmp_path):
+    project = Path(runner.__file__).parents[1]
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--target", tmp_path / "site"]
+    install += ["--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11"]
+    # Wine 8 lacks C functions that numpy 2 calls.
+    subprocess.run([*install, "-r", project / "pyproject.toml", "numpy<2"], check=True)
+    (tmp_path / "a bug.yaml").write_text(
+        "run: python -c \"assert $env:A == 1, 'é☃'\"\naxes: {env.A: [1, 2]}\n", encoding="utf-8"
+    )
+    start = "import site, sys; site.addsitedir(sys.argv.pop(1)); from runner.cli import main; main()"
+    site, matrix, out = (windows_path(tmp_path / name) for name in ("site", "a bug.yaml", "out"))
+    arguments = ["run", matrix, "--backend", "native", "--out", out, "--format", "json"]
+    variables = {"PYTHONPATH": windows_path(project), "REPROMATRIX_CACHE": "C:\\cache"}
+    done = wine.run(wine.launcher, "-B", "-c", start, site, *arguments, **variables)
+    assert done.returncode == 0, done.stderr
+    assert [cell["signature"] for cell in json.loads(done.stdout)["cells"]] == [None, "AssertionError: é☃"]
