@@ -27,8 +27,16 @@ def _kubernetes_without_builder(fixture):
     return fixture("cluster").host(builder=False), fixture("cluster").remains
 
 
-def _from_fixture(name):
-    return lambda fixture: (fixture(name), list)
+def _windows(fixture):
+    return fixture("windows_host"), list
+
+
+def _slurm(fixture):
+    return fixture("slurm_host"), fixture("slurm").queue
+
+
+def _apptainer(fixture):
+    return fixture("apptainer_host"), fixture("slurm").queue
 
 
 @pytest.fixture(
@@ -40,9 +48,9 @@ def _from_fixture(name):
             pytest.param(reach, id=name, marks=pytest.mark.backends)
             for name, reach in {
                 "ssh": _ssh,
-                "windows": _from_fixture("windows_host"),
-                "slurm": _from_fixture("slurm_host"),
-                "slurm-apptainer": _from_fixture("apptainer_host"),
+                "windows": _windows,
+                "slurm": _slurm,
+                "slurm-apptainer": _apptainer,
                 "kubernetes": _kubernetes,
                 "kubernetes-without-builder": _kubernetes_without_builder,
             }.items()
