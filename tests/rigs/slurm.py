@@ -140,6 +140,8 @@ def apptainer_host(slurm, docker_engine):
     home = slurm.folder / "nobody"
     if not home.exists():
         home.mkdir()
+        # Unpacking and removing images is several times slower on a disk.
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", home], check=True)
         os.chown(home, _NOBODY, _NOBODY)
         # That user cannot reach into root's cache.
         shutil.copytree(Path(program("apptainer", "Apptainer")).parents[1], home / "conda", symlinks=True)
