@@ -11,7 +11,7 @@ from threading import Event
 from typing import Iterator
 
 from . import variables
-from .errors import AgentError, StepFailed
+from .errors import AgentError, NeverStarted, StepFailed
 from .orders import RunOrder
 from .processes import Command, Write, ask, run_step
 from .session import Scratch
@@ -88,10 +88,12 @@ def entered(
     )
     unset = [f"--unset={name}" for name, value in wanted.items() if value is None]
     start = ["sh", "-c", f': >/var/tmp/{_STARTED}; exec "$@"', "sh", "env", *unset]
-    yield [*entry[:-1], *options, entry[-1], *start], given
+    # `shm` starts Apptainer in a mount namespace. It finds its own files only while something stays in that.
+    keeper = ["sh", "-c", '"$@"; exit $?', "sh"] if order.shm else []
+    yield [*keeper, *entry[:-1], *options, entry[-1], *start], given
     # Apptainer's own exit code for a failure, 255, is one that a reproducer may have too.
     if not (spare / _STARTED).exists():
-        raise AgentError("Apptainer could not start the container on this node")
+        raise NeverStarted("Apptainer could not start the container on this node")
 
 
 def _prefix(program: str) -> str:

@@ -11,6 +11,10 @@ class StepFailed(AgentError):
     """A build step failed. The arguments are the step's name and the end of its output."""
 
 
+class NeverStarted(AgentError):
+    """The shell or the container failed before the script began. What it printed tells why."""
+
+
 class Unavailable(AgentError):
     """What the recipe asks for does not exist."""
 

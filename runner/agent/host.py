@@ -103,7 +103,7 @@ class HostAgent:
 
             def make(folder: Path) -> Built:
                 spoiled = self._environments.spoiled(key)
-                if uv and spoiled and _edits_reached_cache(spoiled):
+                if uv and spoiled and spoiled.facts["packages"] and _edits_reached_cache(spoiled):
                     ask([*uv, "cache", "clean", "--", *spoiled.facts["packages"]], seconds=600)
                 builder = Builder(wanted, python, uv, folder, scratch, write, cancel)
                 facts = builder.build()

@@ -15,13 +15,14 @@ from typing import Iterator
 
 from . import apptainer, shells, variables
 from .environments import Built, Environments
-from .errors import Disturbed, Refused
+from .errors import AgentError, Disturbed, NeverStarted, Refused
 from .files import copy_tree
 from .orders import RunOrder
 from .processes import Command, Ending, Write, ask, end_marked, supervise
 from .session import Scratch, Session
 
 _INSTALLS = re.compile(r"\b(pip[\d.]*|uv|setup\.py)\b.*\b(install|uninstall|sync|develop)\b")
+_OPENING_BYTES = 400
 _CHECKING_SHARE = 0.05  # of a run's time, for looking at every file of its environment
 
 
@@ -43,17 +44,27 @@ class Runner:
 
     def run(self, order: RunOrder, write: Write, cancel: Event) -> Ending:
         built = self._environments.open(order.folder)
-        placing = self._place(order, built, self._needs_copy(built, order))
-        with placing as place, shells.script_command(order.script, place.scratch, place.shell) as argv:
-            mark = place.scratch.mark
-            command = Command(
-                place.prefix + argv, place.folder, place.variables, mark, order.timeout, order.memory
-            )
-            ending = supervise(command, write, cancel)
+        opening = bytearray()
+
+        def relay(chunk: bytes) -> None:
+            opening.extend(chunk[: _OPENING_BYTES - len(opening)])
+            write(chunk)
+
+        try:
+            ending = self._supervise(order, built, relay, cancel)
+        except NeverStarted as failure:
+            raise AgentError(f"{failure}: {' '.join(opening.decode(errors='replace').split())}") from failure
         if self._was_changed(built, order.script, ending.seconds):
             self._environments.spoil(built)
             raise Disturbed("a run changed the shared environment; from now on each run gets its own copy")
         return ending
+
+    def _supervise(self, order: RunOrder, built: Built, write: Write, cancel: Event) -> Ending:
+        placing = self._place(order, built, self._needs_copy(built, order))
+        with placing as place, shells.script_command(order.script, place.scratch, place.shell) as argv:
+            limits = order.timeout, order.memory
+            command = Command(place.prefix + argv, place.folder, place.variables, place.scratch.mark, *limits)
+            return supervise(command, write, cancel)
 
     def shell(self, order: RunOrder) -> int:
         built = self._environments.open(order.folder)

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Iterator
 
-from .errors import AgentError
+from .errors import AgentError, NeverStarted
 from .session import Scratch
 
 if sys.platform != "win32":
@@ -60,4 +60,4 @@ def _powershell_command(powershell: str, script: str, folder: Path) -> Iterator[
     yield [powershell, "-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File", str(wrapper)]
     # The wrapper removes the script once it has read it. Without that, the exit code is not the script's.
     if source.exists():
-        raise AgentError(f"{powershell} did not start the script; a policy on this host may forbid scripts")
+        raise NeverStarted(f"{powershell} did not start the script")

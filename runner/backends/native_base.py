@@ -71,7 +71,7 @@ class AgentBackend(ABC):
     def discover(self) -> HostInfo:
         facts = self._call("describe")
         visible = facts.pop("visible_cards")
-        gpus, problems = self._cards()
+        gpus, problems = nvidia.find_gpus(self._query)
         self._has_cards = bool(gpus)
         return HostInfo(
             self._host.name,
@@ -82,19 +82,14 @@ class AgentBackend(ABC):
             **facts,
         )
 
-    def _cards(self) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
-        for query in nvidia.GPU_QUERIES:
-            code, output, errors = self._call("query", argv=list(query))
-            if code == _NOT_FOUND:
-                return (), ()
-            if code == 0:
-                return nvidia.parse_gpus(output), ()
-        return (), (nvidia.diagnose(output + errors),)
+    def _query(self, command: Sequence[str]) -> tuple[int, str]:
+        code, output, errors = self._call("query", argv=list(command))
+        return code, output + errors
 
     def busy_gpus(self) -> frozenset[str]:
         if not self._has_cards:
             return frozenset()
-        code, output, _ = self._call("query", argv=list(nvidia.BUSY_QUERY))
+        code, output = self._query(nvidia.BUSY_QUERY)
         return nvidia.parse_busy(output) if code == 0 else frozenset()
 
     def has(self, recipe: Recipe) -> bool:

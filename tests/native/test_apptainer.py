@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from runner.errors import HostFault
 from runner.model import Mount
 from tests.contract.target import open_target
 
@@ -50,3 +51,12 @@ def test_shared_memory_has_the_asked_size(run):
 
 def test_a_scripts_own_255_is_its_result(run):
     assert run("exit 255")[0].exit_code == 255
+
+
+def test_a_container_that_cannot_start_is_a_host_fault_with_its_cause(run, slurm):
+    away = (slurm.folder / "data").rename(slurm.folder / "away")
+    try:
+        with pytest.raises(HostFault, match=r"could not start the container.*data"):
+            run("true")
+    finally:
+        away.rename(slurm.folder / "data")
