@@ -45,7 +45,7 @@ class Leftover:
 
 class Backend(Protocol):
     def discover(self) -> HostInfo:
-        """Describe the host. Called once, before `has`, `build` and `run`."""
+        """Describe the host. Called before anything else, and again after a fault, to see if it is back."""
 
     def has(self, recipe: Recipe) -> bool:
         """Whether the environment is already built here. Cheap."""

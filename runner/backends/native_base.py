@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,11 +16,9 @@ from runner.backends.base import Job, Leftover, Write
 from runner.backends.native_orders import build_order, lookup_order, run_order
 from runner.backends.probe import environment_from
 from runner.errors import BuildFailed, Cancelled, Displaced, HostFault, NoHost, Unsupported
-from runner.model import Completion, Environment, Gpu, Host, HostInfo, Problem, Recipe, Sources
+from runner.model import Completion, Environment, Gpu, Host, HostInfo, Recipe, Sources
 
 Result = TypeVar("Result")
-
-_NOT_FOUND = 127
 
 
 class StaleEnvironment(Displaced):

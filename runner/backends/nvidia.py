@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from runner.catalog.gpus import capability
 from runner.model import Gpu, Problem
+
+NOT_FOUND = 127
 
 _FIELDS = "index,uuid,name,compute_cap,driver_version,memory.total"
 _FORMAT = "--format=csv,noheader"
 
 # Drivers before 510 reject `compute_cap`.
-GPU_QUERIES = (
+_GPU_QUERIES = (
     ["nvidia-smi", f"--query-gpu={_FIELDS}", _FORMAT],
     ["nvidia-smi", f"--query-gpu={_FIELDS.replace('compute_cap,', '')}", _FORMAT],
 )
@@ -25,8 +29,18 @@ _FIXES = (
 )
 
 
-def parse_gpus(text: str) -> tuple[Gpu, ...]:
-    """The cards in the answer to either of `GPU_QUERIES`. Warnings between the rows are passed over."""
+def find_gpus(ask: Callable[[Sequence[str]], tuple[int, str]]) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
+    """`ask` runs a command on the host, and gives its exit status and output."""
+    for query in _GPU_QUERIES:
+        status, text = ask(query)
+        # One failed card makes nvidia-smi exit non-zero, and the others are still good.
+        if (gpus := _parse_gpus(text)) or status in (0, NOT_FOUND) or "No devices were found" in text:
+            return gpus, ()
+    return (), (diagnose(text),)
+
+
+def _parse_gpus(text: str) -> tuple[Gpu, ...]:
+    """The cards in the answer to either of the two queries. Warnings between the rows are passed over."""
     gpus = []
     for line in text.splitlines():
         fields = [field.strip() for field in line.split(",")]

@@ -26,6 +26,8 @@ def command(hosts: Path | None, backend: str | None, dry_run: bool, yes: bool) -
     from runner.execute.stations import every_station
     from runner.spec.hosts import load_fleet
 
+    if not dry_run:
+        cleanup.check_not_in_use()
     with every_station(load_fleet(hosts), backend) as stations:
         found = [(station.name, each) for station in stations for each in _leftovers(station)]
         found += [("local", each) for each in cleanup.cached_files()]
@@ -38,7 +40,7 @@ def command(hosts: Path | None, backend: str | None, dry_run: bool, yes: bool) -
         ask = None if yes else asker()
         if dry_run or (ask and not ask("Remove these?")):
             return
-        cleanup.check_not_in_use()
+        cleanup.check_not_in_use()  # the question may have waited long
         click.echo(f"Removed {sum(_remove(leftover) for _, leftover in found)} of {len(found)}.")
 
 

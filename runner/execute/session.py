@@ -56,7 +56,7 @@ def execute(
         evidence = replace(setting.evidence(stations, options), command=command, cells=cells, steady=steady)
         store.start(evidence, _reproducer_digest(matrix))
         planner = setting.planner()
-        router = Router(planner, stations)
+        router = Router(planner, stations, store.run.evidence().observations)
         worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
         scheduler = Scheduler(stations, router, worker, store, progress, cancel, options.jobs)
         interrupted = False

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -11,8 +12,20 @@ from runner.axes import is_run_time
 from runner.backends import open_backend
 from runner.backends.base import Backend
 from runner.catalog.gpus import means_no_gpu
-from runner.errors import HostFault, InputError
-from runner.model import Blocked, Cell, Fleet, Host, HostInfo, Outcome, Placement, Problem, Sources
+from runner.errors import HostFault
+from runner.execute.floating import Meanings
+from runner.model import (
+    Blocked,
+    Cell,
+    Fleet,
+    Host,
+    HostInfo,
+    Observation,
+    Outcome,
+    Placement,
+    Problem,
+    Sources,
+)
 from runner.plan.planner import Planner
 from runner.plan.sources import site_sources
 
@@ -53,8 +66,7 @@ def open_stations(
     """`allow_native` is called before falling back to this machine without containers. It may raise."""
     hosts = [host for host in fleet.hosts if backend in (None, host.kind)]
     if hosts:
-        with ThreadPoolExecutor(len(hosts)) as pool:
-            stations = list(pool.map(_open, hosts))
+        stations = _open(hosts)
     else:
         stations = [_this_machine(fleet, backend, allow_native)]
     try:
@@ -77,19 +89,23 @@ def every_station(fleet: Fleet, backend: str | None) -> Iterator[list[Station]]:
 
 def _this_machine(fleet: Fleet, backend: str | None, allow_native: Callable[[], None]) -> Station:
     if backend != "native":
-        station = _open(Host("local", "docker", "local", fleet.site))
+        (station,) = _open([Host("local", "docker", "local", fleet.site)])
         if station.info.usable or backend == "docker":
             return station
         station.backend.close()
         allow_native()
-    return _open(Host("local", "native", "local", fleet.site))
+    return _open([Host("local", "native", "local", fleet.site)])[0]
 
 
-def _open(host: Host) -> Station:
-    sources = site_sources(host.site)
-    if sources.ca_bundle and not sources.ca_bundle.is_file():
-        raise InputError(f"host {host.name}: ca_bundle {sources.ca_bundle} is not a file; name a PEM bundle")
-    backend = open_backend(host, sources)
+def _open(hosts: Sequence[Host]) -> list[Station]:
+    sysconfig.get_config_vars()  # finding uv needs these, and before Python 3.12 threads race to load them
+    sources = [site_sources(host.site) for host in hosts]
+    backends = list(map(open_backend, hosts, sources))
+    with ThreadPoolExecutor(len(hosts)) as pool:
+        return list(pool.map(_discover, hosts, backends, sources))
+
+
+def _discover(host: Host, backend: Backend, sources: Sources) -> Station:
     try:
         info = backend.discover()
     except HostFault as fault:
@@ -99,14 +115,17 @@ def _open(host: Host) -> Station:
 
 
 class Router:
-    def __init__(self, planner: Planner, stations: Sequence[Station]) -> None:
+    def __init__(
+        self, planner: Planner, stations: Sequence[Station], earlier: Iterable[Observation] = ()
+    ) -> None:
         self._planner, self._stations = planner, stations
+        self._meanings = Meanings(earlier)
         self._routes: dict[tuple[tuple[str, str], ...], Route] = {}
 
     def route(self, cell: Cell) -> Route:
         key = tuple(item for item in cell.items() if not is_run_time(item[0]))
         if key not in self._routes:
-            self._routes[key] = self._find(cell)
+            self._routes[key] = self._find(self._meanings.pinned(cell))
         return self._routes[key]
 
     def _find(self, cell: Cell) -> Route:

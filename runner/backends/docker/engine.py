@@ -31,7 +31,7 @@ class Engine:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._tunnel: Tunnel | None = None
-        self._version: str | None = None
+        self._version = "1.41"  # until `connect` has asked; with none, the SDK asks before it is set up
         self._tls: TLSConfig | None = None
         self._clients: dict[int, docker.APIClient] = {}
         self.url = ""
@@ -41,9 +41,8 @@ class Engine:
             self.url, self._tls = _endpoint(self._host)
             if self.url.startswith("ssh://") and hasattr(socket, "AF_UNIX") and not self._tunnel:
                 self._tunnel = Tunnel(self.url)
-            self._version = None
             with self.new_client(_GREETING_SECONDS) as client:
-                self._version = client.api_version
+                self._version = client.version(api_version=False)["ApiVersion"]
         self._clients = {}
 
     @property

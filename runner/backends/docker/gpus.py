@@ -16,7 +16,6 @@ from runner.errors import HostFault
 from runner.model import Environment, Gpu, Problem, Recipe
 
 _SECONDS = 60
-_NOT_FOUND = 127
 _EVERY_CARD = Gpu("all", "every card")
 
 
@@ -30,13 +29,8 @@ class GpuFinder:
         )
 
     def find(self) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
-        for query in nvidia.GPU_QUERIES:
-            status, text = self._ask(query)
-            if gpus := nvidia.parse_gpus(text):
-                return gpus, self._toolkit_problems(gpus[0])
-            if status == _NOT_FOUND or "No devices were found" in text:
-                return (), ()
-        return (), (nvidia.diagnose(text),)
+        gpus, problems = nvidia.find_gpus(self._ask)
+        return gpus, self._toolkit_problems(gpus[0]) if gpus else problems
 
     def busy(self) -> frozenset[str]:
         return nvidia.parse_busy(self._ask(nvidia.BUSY_QUERY)[1])
@@ -54,15 +48,15 @@ class GpuFinder:
         url = self._engine.url
         if url.startswith(("unix://", "npipe://", "ssh://")):
             status, text = _call([*(ssh_command(url) if url.startswith("ssh://") else ()), *command])
-            if status != _NOT_FOUND or not self._has_toolkit:
+            if status != nvidia.NOT_FOUND or not self._has_toolkit:
                 return status, text
         if not (image := self._any_image()):
             hint = "the engine has no image to run nvidia-smi in: pull any Debian or Ubuntu image there"
-            return (1, hint) if self._has_toolkit else (_NOT_FOUND, "")
+            return (1, hint) if self._has_toolkit else (nvidia.NOT_FOUND, "")
         try:
             return self._in_container(image, _EVERY_CARD, command)
         except HostFault as fault:
-            return (1 if self._has_toolkit else _NOT_FOUND), str(fault)
+            return (1 if self._has_toolkit else nvidia.NOT_FOUND), str(fault)
 
     def _any_image(self) -> str | None:
         """The toolkit brings nvidia-smi into any image with glibc, and large images have it."""
@@ -85,7 +79,7 @@ def _call(command: Sequence[str]) -> tuple[int, str]:
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, start_new_session=True
         )
     except FileNotFoundError:
-        return _NOT_FOUND, ""
+        return nvidia.NOT_FOUND, ""
     except subprocess.TimeoutExpired:
         return 1, f"nvidia-smi gave no answer in {_SECONDS} s"
     return done.returncode, (done.stdout + done.stderr).decode(errors="replace")

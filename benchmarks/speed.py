@@ -1,0 +1,166 @@
+"""repromatrix beside the tools that people use today, two jobs each, in one run.
+
+Run it with `make bench`, on a quiet machine. Name parts to run only those: native, docker, cells, start.
+The docker part starts a private engine, which needs what the Docker tests need.
+"""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+
+import yaml
+from tabulate import tabulate
+
+Row = tuple[str, str, float | None, float]  # work, peer, the peer's seconds, ours
+
+BIN = Path(sys.executable).parent
+ROUNDS = 5
+FLASK, WERKZEUG = ["2.1.3", "2.2.2", "2.3.3", "3.0.0"], ["2.2.3", "2.3.7", "3.0.0"]
+PANDAS, NUMPY = ["1.5.3", "2.0.3", "2.2.2"], ["1.26.4", "2.0.0"]
+
+
+def seconds(command: str, folder: Path, statuses: tuple[int, ...] = (0,)) -> float:
+    variables = {
+        **os.environ,
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "REPROMATRIX_CACHE": str(folder / "cache"),
+        "REPROMATRIX_HOSTS": str(folder / "hosts.yaml"),
+        "DOCKER_BUILDKIT": "0",
+    }
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    variables.pop("UV_CACHE_DIR", None)
+    started = time.perf_counter()
+    done = subprocess.run(["bash", "-c", command], cwd=folder, env=variables, capture_output=True, text=True)
+    if done.returncode not in statuses:
+        raise RuntimeError(f"{command} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return time.perf_counter() - started
+
+
+def side_by_side(
+    peer: Callable[[], float], ours: Callable[[], float], rounds: int = ROUNDS
+) -> tuple[float, float]:
+    """Medians, taken in turns so that a slow minute hits both."""
+    peers, own = zip(*((peer(), ours()) for _ in range(rounds)), strict=True)
+    return statistics.median(peers), statistics.median(own)
+
+
+def write_matrix(folder: Path, run: str, axes: dict[str, list[str]], hosts: dict | None = None) -> None:
+    (folder / "bug.yaml").write_text(yaml.safe_dump({"run": run, "axes": axes}))
+    (folder / "hosts.yaml").write_text(yaml.safe_dump(hosts or {"hosts": {"here": {"native": "local"}}}))
+
+
+def our_run(folder: Path, passes: int) -> float:
+    taken = seconds("repromatrix run bug.yaml --jobs 2 --out out > report.md", folder)
+    cells = json.loads((folder / "out" / "results.json").read_text())["cells"]
+    if (passed := sum(cell["outcome"] == "pass" for cell in cells)) != passes:
+        raise RuntimeError(f"{passed} cells passed, not {passes}, so the time means nothing")
+    shutil.rmtree(folder / "out")
+    return taken
+
+
+def native(folder: Path) -> Iterator[Row]:
+    write_matrix(folder, "python -c 'import flask'", {"pip.flask": FLASK, "pip.werkzeug": WERKZEUG})
+    pins = [f"f{number}: flask=={version}" for number, version in enumerate(FLASK)]
+    pins += [f"w{number}: werkzeug=={version}" for number, version in enumerate(WERKZEUG)]
+    (folder / "tox.ini").write_text(
+        "[tox]\nenv_list = f{0,1,2,3}-w{0,1,2}\nno_package = true\n"
+        "[testenv]\ncommands = python -c 'import flask'\ndeps =\n" + "".join(f"  {pin}\n" for pin in pins)
+    )
+
+    def tox() -> float:
+        return seconds("UV_CACHE_DIR=$PWD/tox-cache tox p -p 2 | grep -c ': OK' | grep -x 7", folder)
+
+    def cold(run: Callable[[], float], *kept: str) -> float:
+        for name in kept:
+            shutil.rmtree(folder / name, ignore_errors=True)
+        return run()
+
+    def ours() -> float:
+        return our_run(folder, passes=7)
+
+    work, peer = "flask × werkzeug, 12 cells, native", "tox p with tox-uv"
+    yield (
+        f"{work}, cold",
+        peer,
+        *side_by_side(lambda: cold(tox, ".tox", "tox-cache"), lambda: cold(ours, "cache")),
+    )
+    yield f"{work}, warm", peer, *side_by_side(tox, ours)
+
+
+def docker(folder: Path) -> Iterator[Row]:
+    from tests.rigs.docker import running_engine
+
+    with running_engine(["debian12"]) as engine:
+        hosts = {"hosts": {"here": {"docker": engine.url}}, **engine.settings}
+        write_matrix(folder, "python -c 'import pandas'", {"pip.pandas": PANDAS, "pip.numpy": NUMPY}, hosts)
+        (folder / "pip").mkdir()
+        shutil.copy(engine.settings["ca_bundle"], folder / "pip" / "ca.crt")
+        (folder / "pip" / "Dockerfile").write_text(
+            f"FROM {engine.images['debian12']}\nCOPY ca.crt /\nRUN python3 -m venv /env\nARG PINS\n"
+            "RUN /env/bin/pip install --cert /ca.crt --no-cache-dir $PINS\n"
+        )
+        command = f"docker --host={engine.url}"
+        builds = " && ".join(
+            f"{command} build --network=host -t pip{number} --build-arg 'PINS=pandas=={pandas} numpy=={numpy}' pip"
+            for number, (pandas, numpy) in enumerate(product(PANDAS, NUMPY))
+        )
+        loop = f"seq 0 5 | xargs -P2 -I@ {command} run --rm pip@ /env/bin/python -c 'import pandas'"
+        work = "pandas × numpy, 6 images"
+        yield (
+            f"{work}, cold",
+            "pip images, one at a time (build only)",
+            seconds(builds, folder),
+            our_run(folder, 4),
+        )
+        warm = side_by_side(lambda: seconds(loop, folder, statuses=(123,)), lambda: our_run(folder, 4))
+        yield f"{work}, warm", "docker run, two at a time", *warm
+
+
+def cells(folder: Path) -> Iterator[Row]:
+    for count in (1_000, 10_000):
+        write_matrix(
+            folder,
+            "true",
+            {"env.A": list(map(str, range(count // 100))), "env.B": list(map(str, range(100)))},
+        )
+        xargs = f"seq {count} | xargs -P2 -n1 bash -c true"
+        timed = side_by_side(lambda: seconds(xargs, folder), lambda: our_run(folder, count), rounds=3)  # noqa: B023
+        yield f"{count:,} trivial cells", "xargs -P2", *timed
+
+
+def start(folder: Path) -> Iterator[Row]:
+    versions = [f"1.{minor}" for minor in range(10)]
+    write_matrix(folder, "true", {"pip.a": versions, "pip.b": versions, "env.C": versions, "env.D": versions})
+    for work, command in (
+        ("--help", "--help"),
+        ("plan of 10,000 cells in 100 environments", "plan bug.yaml"),
+    ):
+        yield (
+            work,
+            "",
+            None,
+            statistics.median(seconds(f"repromatrix {command}", folder) for _ in range(ROUNDS)),
+        )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (native, docker, cells, start)}
+    table = []
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            for work, peer, theirs, ours in parts[name](Path(folder)):
+                table.append((work, peer, theirs, ours, theirs and ours / theirs))
+    headers = ("work", "peer", "peer, s", "repromatrix, s", "ratio")
+    print(tabulate(table, headers, tablefmt="github", floatfmt=".2f"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""Placing cells on cards. Only nvidia-smi is a stand-in."""
+
+import json
+
+from tests.e2e.project import cell_of, finished, outcomes, picked
+from tests.rigs import wait_until
+
+
+def exclusive(folder):
+    """Fails if another run holds the same card."""
+    return f'mkdir "{folder}/$CUDA_VISIBLE_DEVICES"; sleep 0.3; rmdir "{folder}/$CUDA_VISIBLE_DEVICES"'
+
+
+def test_each_cell_gets_the_card_on_its_label(project, cards):
+    a100, _, _ = (
+        cards.add("NVIDIA A100-SXM4-40GB", "8.0"),
+        cards.add("NVIDIA A10G", "8.6"),
+        cards.add("NVIDIA L4", "8.9"),
+    )
+    project.matrix(
+        f'test "$CUDA_VISIBLE_DEVICES" = {a100}', {"gpu": ["A100", "A10G", "L4", "H100"]}, repeat=3
+    )
+    document = project.run()
+    assert outcomes(document) == {"A100": "pass", "A10G": "fail", "L4": "fail", "H100": "no-host"}
+    assert picked(document) == {"gpu.sm"}
+    assert cell_of(document, "A10G")["resolved"]["gpu"] == "NVIDIA A10G"
+
+
+def test_two_invocations_never_share_a_card(project, cards):
+    cards.add("Tesla T4", "7.5", driver="470.82.01")
+    cards.add("Tesla T4", "7.5", driver="470.82.01")
+    project.matrix(exclusive(project.folder), {"gpu": ["sm75"], "env.A": list("123456")})
+    both = [project.start("run", "bug.yaml", "--jobs", "4", "--format", "json") for _ in range(2)]
+    for process in both:
+        assert set(outcomes(json.loads(finished(process).stdout)).values()) == {"pass"}
+
+
+def test_a_cell_can_have_two_cards(project, cards):
+    pair = {cards.add("NVIDIA L4", "8.9"), cards.add("NVIDIA L4", "8.9")}
+    project.matrix('echo "$CUDA_VISIBLE_DEVICES"', {"gpu": ["L4"], "gpus": ["2", "3"]})
+    assert outcomes(project.run()) == {"L4 2": "pass", "L4 3": "no-host"}
+    assert all(card in project.logs() for card in pair)
+
+
+def test_a_card_that_others_use_is_waited_for(project, cards):
+    cards.set(busy=[cards.add("NVIDIA L4", "8.9")])
+    project.matrix("true", {"gpu": ["L4"]})
+    process = project.start_run()
+    assert any("waiting for a GPU" in line for line in process.stderr)
+    assert project.attempts() == []
+    cards.set(busy=[])
+    assert outcomes(json.loads(finished(process).stdout)) == {"L4": "pass"}
+
+
+def test_the_next_environment_is_built_while_the_card_works(project, cards, index):
+    cards.add("NVIDIA L4", "8.9")
+    index.publish("tiny", "1.0", "2.0")
+    project.hosts({"here": {"native": "local"}}, index_url=index.url)
+    project.matrix(
+        f"until test -e {project.folder}/go; do sleep 0.1; done", {"gpu": ["L4"], "pip.tiny": ["1.0", "2.0"]}
+    )
+    process = project.start_run("--jobs", "1")
+    wait_until(lambda: len(set(index.downloads)) == 2, "both builds")
+    (project.folder / "go").touch()
+    assert set(outcomes(json.loads(finished(process).stdout)).values()) == {"pass"}
+
+
+def test_a_cell_that_cannot_see_its_card_is_never_a_pass(project, cards):
+    cards.add("NVIDIA L4", "8.9")
+    project.matrix("true", {"gpu": ["L4"], "env.CUDA_VISIBLE_DEVICES": ["-1"]})
+    (cell,) = project.run(status=3)["cells"]
+    assert (cell["outcome"], cell["reason"]) == ("error", "the GPU is not visible in the environment")
+
+
+def test_a_broken_driver_is_an_error_with_its_fix(project, cards):
+    cards.set(error="Failed to initialize NVML: Driver/library version mismatch")
+    assert "reboot" in project.call("hosts", "--check", status=1).stdout
+    project.matrix("true", {"gpu": ["A100", "none"]})
+    assert outcomes(project.run()) == {"A100": "error", "none": "pass"}
+
+
+def test_the_missions_example_without_its_gpus_says_what_to_do(project, cards):
+    cards.add("Tesla T4", "7.5")
+    project.hosts({"here": {"native": "local"}}, torch_index_url="http://127.0.0.1:9/whl")
+    done = project.call("run", "vit_h_14.yaml", "--out", "out", status=3)
+    assert set(outcomes(json.loads((project.out / "results.json").read_text())).values()) == {
+        "no-host",
+        "unsupported",
+    }
+    assert "hosts" in done.stdout

@@ -1,0 +1,206 @@
+"""`run` from the file to the report, on the local back ends."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from tests.e2e.project import cell_of, finished, outcomes, picked
+
+
+def test_every_outcome_of_a_command(anywhere):
+    script = """case $CASE in
+      pass) echo error=0.1;; fail) echo 'RuntimeError: the bug'; exit 1;; other) echo 'KeyError: x'; exit 1;;
+      skip) exit 125;; error) no-such-program;; drift) echo error=0.1; echo error=0.9;; mute) true;;
+    esac"""
+    cases = ["pass", "fail", "other", "skip", "error", "drift", "mute"]
+    anywhere.matrix(
+        script, {"env.CASE": cases}, expect="the bug", metric={"pattern": r"error=(\S+)", "max": 0.5}
+    )
+    document = anywhere.run("--repeat", "2")
+    assert outcomes(document) == {**{case: case for case in cases}, "drift": "fail", "mute": "other"}
+    assert [cell["runs"] for cell in document["cells"]] == [2, 2, 0, 0, 0, 2, 0]
+    assert cell_of(document, "drift")["metric"] == 0.9
+    assert json.loads((anywhere.out / "results.json").read_text()) == document
+    assert list(anywhere.out.glob("dockerfiles/*/Dockerfile"))
+
+
+def test_values_stay_text(anywhere):
+    values = ["$(touch pwned)", "a\nRUN false", "'; exit 1 #", "`id` \\", "{{ 7 * 7 }}", "0123"]
+    anywhere.matrix(
+        'test "$(cat seen)" = "$V" && test ! -e pwned && test "${U-none}" = none',
+        {"arg.V": values[:3], "env.U": ["unset"]},
+        setup='printf %s "$V" > seen',
+        env={"U": "set by the matrix"},
+    )
+    assert set(outcomes(anywhere.run()).values()) == {"pass"}
+    anywhere.matrix('printf "<%s>" "$V"', {"env.V": values})
+    anywhere.run()
+    assert all(f"<{value}>" in anywhere.logs() for value in values)
+
+
+def test_a_pin_that_setup_moved_is_no_evidence(anywhere, index):
+    index.publish("tiny", "1.0", "2.0")
+    anywhere.site(index_url=index.url)
+    anywhere.matrix("python -c 'import tiny'", {"pip.tiny": ["1.0", "2.0"]}, setup=_SETUP_MOVES_PIN)
+    index.publish("pip", "99.0")
+    document = anywhere.run()
+    assert outcomes(document) == {"1.0": "error", "2.0": "pass"}
+    assert "2.0 is installed" in cell_of(document, "1.0")["reason"]
+
+
+_SETUP_MOVES_PIN = """python - <<'END'
+import pathlib, tiny
+for old in pathlib.Path(tiny.__file__).parent.glob("tiny-1.0.dist-info"):
+    metadata = old / "METADATA"
+    metadata.write_text(metadata.read_text().replace("Version: 1.0", "Version: 2.0"))
+    old.rename(old.with_name("tiny-2.0.dist-info"))
+END"""
+
+
+def test_an_extra_cannot_move_a_pin(anywhere, index):
+    index.publish("tiny", "1.0", "2.0")
+    index.publish("pushy", "1.0", requires=["tiny>=2"])
+    anywhere.site(index_url=index.url)
+    anywhere.matrix("python -c 'import tiny'", {"pip.tiny": ["1.0", "2.0"], "extra": ["pushy"]})
+    assert outcomes(anywhere.run()) == {"1.0 pushy": "unbuildable", "2.0 pushy": "pass"}
+
+
+def test_latest_is_never_served_from_a_stale_environment(anywhere, index):
+    anywhere.site(index_url=index.url)
+    anywhere.matrix("python -c 'import tiny; print(\"got\", tiny.version)'", {"pip.tiny": ["latest"]})
+    for version in ("1.0", "2.0"):
+        index.publish("tiny", version)
+        assert anywhere.run()["cells"][0]["resolved"]["pip.tiny"] == version
+        assert f"got {version}" in anywhere.logs()
+
+
+def test_latest_keeps_its_meaning_when_a_run_is_resumed(project, index):
+    project.hosts({"here": {"native": "local"}}, index_url=index.url)
+    project.matrix("python -c 'import tiny; assert tiny.version == \"1.0\"'", {"pip.tiny": ["latest"]})
+    index.publish("tiny", "1.0")
+    project.run()
+    index.publish("tiny", "2.0")
+    (cell,) = project.run("--resume", "--repeat", "2")["cells"]
+    assert (cell["outcome"], cell["runs"]) == ("pass", 2)
+
+
+def test_an_index_that_times_out_is_an_error(anywhere, index):
+    index.silent = True
+    anywhere.variables |= {"UV_HTTP_TIMEOUT": "1", "UV_HTTP_RETRIES": "0"}
+    anywhere.site(index_url=index.url)
+    anywhere.matrix("true", {"pip.tiny": ["1.0"]})
+    assert outcomes(anywhere.run(status=3)) == {"1.0": "error"}
+
+
+def test_only_passed_variables_arrive_and_logs_hide_them(anywhere):
+    anywhere.variables |= {"TOKEN": "open-sesame", "PRIVATE": "mine"}
+    anywhere.matrix('test -z "${PRIVATE-}"; echo "ValueError: <$TOKEN>"; exit 1', {"env.A": ["1"]})
+    document = anywhere.run("--env", "TOKEN")
+    assert "<***>" in document["cells"][0]["signature"]
+    assert not [path for path in anywhere.out.rglob("*.*") if b"open-sesame" in path.read_bytes()]
+
+
+def test_a_hang_shows_where_it_hung(anywhere):
+    anywhere.matrix(
+        "python -c 'import time\ndef stuck(): time.sleep(600)\nstuck()'", {"env.A": ["1"]}, timeout="8s"
+    )
+    assert anywhere.run()["cells"][0]["signature"] == "timeout"
+    assert "in stuck" in anywhere.logs()
+
+
+def test_a_shell_has_the_cells_files_and_variables(anywhere):
+    (anywhere.folder / "note.txt").write_text("from the file")
+    anywhere.matrix("true", {"env.A": ["1", "2"]}, files=["note.txt"])
+    assert "--only env.A=1" in anywhere.call("shell", "bug.yaml", status=2).stderr
+    done = anywhere.call(
+        "shell", "bug.yaml", "--only", "A=2", typed='echo "$(<note.txt) $A"; exit 7\n', status=7
+    )
+    assert "from the file 2" in done.stdout
+
+
+def test_check_and_exit_statuses(project):
+    project.matrix('exit "$CODE"', {"env.CODE": ["0", "1", "125"]})
+    project.run()
+    project.run("--check", status=1)
+    project.run("--check", "--only", "CODE=0")
+    project.run("--only", "CODE=125", status=3)
+    assert len(list(project.out.glob("earlier/*/records.jsonl"))) == 3
+
+
+def test_a_mistake_names_its_place(project):
+    (project.folder / "bug.yaml").write_text("run: 'true'\naxes:\n  pyhton: [3.10]\n")
+    message = project.call("run", "bug.yaml", status=2).stderr
+    assert message.startswith("bug.yaml:3: ")
+    assert "python" in message
+
+
+def test_a_strangers_matrix_needs_consent_to_run_natively(project):
+    project.no_hosts_file()
+    project.matrix(f"touch {project.folder}/ran", {"env.A": ["1"]})
+    assert "--backend native" in project.call("run", "bug.yaml", status=2).stderr
+    assert not (project.folder / "ran").exists()
+    project.run("--backend", "native")
+    assert (project.folder / "ran").exists()
+
+
+@pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"n\n", 2)])
+def test_a_terminal_is_asked_and_gets_a_table(project, answer, status):
+    project.no_hosts_file()
+    project.matrix('test "$A" = 1', {"env.A": ["1", "2"]})
+    project.variables |= {"TERM": "xterm", "CI": ""}
+    keyboard, terminal = pty.openpty()
+    process = project.start("run", "bug.yaml", stdin=terminal, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    os.write(keyboard, answer)
+    screen = subprocess.run(["cat"], stdin=keyboard, capture_output=True, text=True).stdout
+    os.close(keyboard)
+    assert process.wait() == status
+    assert "Go on?" in screen
+    assert ("─" in screen) == (status == 0)
+
+
+def test_report_merges_runs_and_shows_disagreement(project):
+    for person, failing in (("ann", "2"), ("bob", "3")):
+        project.matrix(f'test "$A" -lt {failing}', {"env.A": ["1", "2", "3"]})
+        project.call("run", "bug.yaml", "--out", person)
+    merged = json.loads(project.call("report", "ann", "bob/results.json", "--format", "json").stdout)
+    assert outcomes(merged) == {"1": "pass", "2": "flaky", "3": "fail"}
+    assert "disagree" in project.call("report", "ann", "bob").stdout
+
+
+def test_search_needs_few_runs_and_resumes(project):
+    axes = {f"env.{name}": ["0", "1", "2", "3"] for name in "ABCDE"}
+    project.matrix('test "$B" != 2', axes)
+    search = ("search", "bug.yaml", "--format", "json", "--jobs", "1")
+    project.call(*search, "--budget", "3")
+    document = json.loads(finished(project.start(*search, "--resume")).stdout)
+    assert (document["findings"][0]["status"], picked(document)) == ("tracks", {"env.B"})
+    assert 3 < sum(cell["runs"] for cell in document["cells"]) < 60
+    assert len(list(project.folder.glob("results/bug/*"))) == 1
+
+
+def test_bisect_steps_over_what_cannot_be_installed(project, index):
+    index.publish("tiny", *(f"1.{minor}" for minor in range(12) if minor != 6))
+    index.publish("tiny", "1.6", requires=["absent"])
+    project.hosts({"here": {"native": "local"}}, index_url=index.url)
+    project.matrix("python -c 'import tiny; assert int(tiny.version[2:]) < 7'", {"pip.tiny": ["1.0", "1.11"]})
+    boundary = json.loads(project.call("bisect", "bug.yaml", "--axis", "tiny", "--format", "json").stdout)[
+        "boundary"
+    ]
+    found = [boundary[key] for key in ("axis", "good", "bad", "direction", "untestable")]
+    assert found == ["pip.tiny", "1.5", "1.7", "broke", ["1.6"]]
+
+
+def test_clean_shows_the_space_and_removes_only_its_own(project, cache):
+    project.matrix("true", {"env.A": ["1"]})
+    project.run()
+    (cache / "mine.txt").write_text("the user's")
+    assert "in all" in project.call("clean", "--dry-run").stdout
+    assert list(cache.rglob("pyvenv.cfg"))
+    project.call("clean")
+    assert not list(cache.rglob("pyvenv.cfg"))
+    assert (cache / "mine.txt").exists()
+    assert (project.out / "report.md").exists()

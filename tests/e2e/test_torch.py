@@ -1,0 +1,104 @@
+"""The CUDA Dockerfiles, built on a stand-in base image from an index in the layout of PyTorch's."""
+
+import io
+import subprocess
+
+import pytest
+
+from tests.e2e.project import outcomes
+from tests.plan.torch_index import serving_index
+from tests.rigs import program
+
+INVESTIGATIONS = ["vit_h_14", "fasterrcnn", "yolov3", "custom_kernel", "launch_failure"]
+PRINT_TORCH = "python -c 'import torch, torchvision; print(torch.__version__, torchvision.__version__)'"
+
+
+@pytest.fixture
+def mirror():
+    with serving_index() as index:
+        index.add_package("numpy", "1.26.4")
+        yield index
+
+
+@pytest.fixture
+def site(project, docker_engine, mirror):
+    """Gives the engine a stand-in for one nvidia/cuda tag, with its banner and its toolkit's files."""
+    stand_in = f"""FROM {docker_engine.images["debian12"]}
+RUN mkdir -p /usr/local/cuda-11.8/lib64 && ln -s cuda-11.8 /usr/local/cuda \\
+ && touch /usr/local/cuda/lib64/libcudart.so.11.8.89
+ENV CUDA_VERSION=11.8.0 NVIDIA_VISIBLE_DEVICES=all
+ENTRYPOINT ["sh", "-c", "echo == CUDA ==; exit 1"]
+"""
+    docker_engine.client.images.build(
+        fileobj=io.BytesIO(stand_in.encode()), tag="nvidia/cuda:11.8.0-base-ubuntu22.04", rm=True
+    )
+    project.use(docker_engine, index_url=mirror.site.index_url, torch_index_url=mirror.site.torch_index_url)
+    project.variables["UV_PYTHON_DOWNLOADS"] = "never"
+
+
+@pytest.mark.usefixtures("site")
+def test_nightlies_on_the_cuda_base(project, mirror):
+    for day, listed in (("20231130", False), ("20231201", True)):
+        torch = f"2.2.0.dev{day}+cu118"
+        mirror.add_torch(torch, listed=listed)
+        mirror.add_build("torchvision", f"0.17.0.dev{day}+cu118", requires=[f"torch=={torch}"], listed=listed)
+    days = ["2023-11-01", "2023-11-30", "2023-12-01"]
+    axes = {"torch": days, "gpu": ["none"], "cuda": ["11.8"], "python": ["3.11"]}
+    project.matrix(PRINT_TORCH, axes, packages=["torchvision"])
+    cells = project.run()["cells"]
+    assert [cell["outcome"] for cell in cells] == ["unsupported", "pass", "pass"]
+    assert "2023-12-01" in cells[0]["reason"] or "2023-11-30" in cells[0]["reason"]
+    assert "2.2.0.dev20231130+cu118 0.17.0.dev20231130+cu118" in project.logs()
+    assert all(
+        "FROM nvidia/cuda:11.8.0-base-ubuntu22.04" in path.read_text()
+        for path in project.out.rglob("Dockerfile")
+    )
+
+
+@pytest.mark.usefixtures("site")
+def test_extras_share_the_torch_layer_and_cannot_replace_torch(project, docker_engine, mirror):
+    mirror.add_torch("2.0.1+cu118")
+    mirror.add_package("torch", "2.5.0")
+    mirror.add_package("tensorrt", "8.6.1", requires=["nvidia-cudnn-cu12"])
+    mirror.add_package("nvidia-cudnn-cu12", "8.9.2")
+    mirror.add_package("torch-tensorrt", "2.5.0", requires=["torch>=2.5"])
+    extras = ["none", "tensorrt", "torch-tensorrt"]
+    axes = {"extra": extras, "torch": ["2.0.1"], "gpu": ["none"], "cuda": ["11.8"], "python": ["3.11"]}
+    project.matrix("python -c 'import torch'", axes)
+    before = {image.id for image in docker_engine.client.images.list(all=True)}
+    assert list(outcomes(project.run("--jobs", "3")).values()) == ["pass", "pass", "unbuildable"]
+    made = [image for image in docker_engine.client.images.list(all=True) if image.id not in before]
+    assert sum("--compile-bytecode" in image.history()[0]["CreatedBy"] for image in made) == 1
+    assert "two CUDA majors" in (project.out / "report.md").read_text(encoding="utf-8").lower().replace(
+        "cuda", "CUDA"
+    )
+
+
+def test_an_extra_cannot_replace_an_images_own_torch(project, docker_engine, mirror):
+    mirror.add_package("torch", "2.5.0")
+    mirror.add_package("timm", "1.0", requires=["torch"])
+    mirror.add_package("torch-tensorrt", "2.5.0", requires=["torch>=2.5"])
+    folder = "/usr/local/lib/python3.11/dist-packages/torch-2.0.1.dist-info"
+    metadata = "Metadata-Version: 2.1\\nName: torch\\nVersion: 2.0.1\\n"
+    own = f"FROM {docker_engine.images['debian12']}\nRUN mkdir -p {folder} && printf '{metadata}' > {folder}/METADATA"
+    docker_engine.client.images.build(fileobj=io.BytesIO(own.encode()), tag="own-torch:1", rm=True)
+    project.use(docker_engine, index_url=mirror.site.index_url)
+    project.matrix(
+        "true", {"extra": ["timm", "torch-tensorrt"], "image": ["own-torch:1"], "torch": ["installed"]}
+    )
+    cells = project.run()["cells"]
+    assert [cell["outcome"] for cell in cells] == ["pass", "unbuildable"]
+    assert "torch==2.0.1" in cells[1]["reason"]
+
+
+@pytest.mark.parametrize("name", INVESTIGATIONS)
+def test_an_investigation_plans_and_renders_with_no_network(project, name):
+    closed = "http://127.0.0.1:9"
+    project.hosts(
+        {"here": {"native": "local"}}, index_url=f"{closed}/simple", torch_index_url=f"{closed}/whl"
+    )
+    assert name in project.call("plan", name).stdout
+    project.call("render", name, "--out", "contexts")
+    dockerfiles = list(project.folder.glob("contexts/*/Dockerfile"))
+    assert dockerfiles
+    subprocess.run([program("hadolint"), "--failure-threshold", "error", *dockerfiles], check=True)
