@@ -77,6 +77,7 @@ class Environments:
         self._folder = folder
         self._session = session
         self._opened: dict[str, Built] = {}
+        self._new: dict[str, bool] = {}
 
     def find(self, key: str) -> Built | None:
         built = self._recorded(key)
@@ -114,7 +115,12 @@ class Environments:
                 raise
             for older in self.unused(key):
                 remove_environment(older)
+            self._new[built.path] = True
             return built
+
+    def take_if_new(self, built: Built) -> bool:
+        """True once, for an environment that this agent built."""
+        return self._new.pop(built.path, False)
 
     def unused(self, key: str = "") -> list[Path]:
         folders = [path for path in children(self._folder) if path.name.startswith(key) and path.is_dir()]

@@ -14,6 +14,7 @@ from threading import Event
 from typing import Iterator
 
 from . import apptainer, shells, variables
+from .bytecode import SharedBytecode
 from .environments import Built, Environments
 from .errors import AgentError, Disturbed, NeverStarted, Refused
 from .files import copy_tree
@@ -41,9 +42,13 @@ class Runner:
         self._session = session
         self._checking_seconds: dict[tuple[str, str], float] = {}
         self._editable: dict[str, bool] = {}
+        self._bytecode = SharedBytecode()
 
     def run(self, order: RunOrder, write: Write, cancel: Event) -> Ending:
         built = self._environments.open(order.folder)
+        is_first = self._environments.take_if_new(built)
+        if is_first:
+            self._bytecode.offer(built)
         opening = bytearray()
 
         def relay(chunk: bytes) -> None:
@@ -57,6 +62,8 @@ class Runner:
         if self._was_changed(built, order.script, ending.seconds):
             self._environments.spoil(built)
             raise Disturbed("a run changed the shared environment; from now on each run gets its own copy")
+        if is_first:
+            self._bytecode.collect(built)
         return ending
 
     def _supervise(self, order: RunOrder, built: Built, write: Write, cancel: Event) -> Ending:

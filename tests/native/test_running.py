@@ -152,6 +152,14 @@ def test_an_editable_install_follows_the_runs_own_copy(here):
     assert here.run("python -c 'import lib'", built)[1] == b"1\n"
 
 
+def test_environments_share_the_bytecode_of_the_same_files_only(here):
+    script = "python -c 'import base, os; print(base.VERSION, os.stat(base.__cached__).st_ino)'"
+    wanted = [("base==1.0",), ("base==2.0",), ("base==1.0", "tool")]
+    first, other, alike = (here.run(script, here.build(steps=packages(*each)))[1].split() for each in wanted)
+    assert alike == first
+    assert (first[0], other[0]) == (b"1.0", b"2.0")
+
+
 def test_an_environment_that_was_removed_is_built_again(here):
     built = here.build(steps=packages("tool"))
     shutil.rmtree(built[1].handle)
