@@ -109,7 +109,8 @@ def docker(folder: Path) -> Iterator[Row]:
         )
         command = f"docker --host={engine.url}"
         builds = " && ".join(
-            f"{command} build --network=host -t pip{number} --build-arg 'PINS=pandas=={pandas} numpy=={numpy}' pip"
+            f"{command} build --network=host -t pip{number} pip "
+            f"--build-arg 'PINS=pandas=={pandas} numpy=={numpy}'"
             for number, (pandas, numpy) in enumerate(product(PANDAS, NUMPY))
         )
         loop = f"seq 0 5 | xargs -P2 -I@ {command} run --rm pip@ /env/bin/python -c 'import pandas'"

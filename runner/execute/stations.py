@@ -65,10 +65,7 @@ def open_stations(
 ) -> Iterator[list[Station]]:
     """`allow_native` is called before falling back to this machine without containers. It may raise."""
     hosts = [host for host in fleet.hosts if backend in (None, host.kind)]
-    if hosts:
-        stations = _open(hosts)
-    else:
-        stations = [_this_machine(fleet, backend, allow_native)]
+    stations = _open(hosts) if hosts else [_this_machine(fleet, backend, allow_native)]
     try:
         yield stations
     finally:

@@ -42,6 +42,7 @@ def render_dockerfile(recipe: Recipe, sources: Sources) -> str:
     if not _IMAGE_REFERENCE.fullmatch(recipe.base_image or ""):
         raise InputError(f"{recipe.base_image!r} is not an image reference; one looks like `debian:12`")
     floating = next(filter(_floats, recipe.steps), None)
+    pip = [InstallStep("python", ("pip",))] if recipe.needs_pip and not recipe.inherit else []
     steps = [
         {
             "name": step.name,
@@ -51,12 +52,12 @@ def render_dockerfile(recipe: Recipe, sources: Sources) -> str:
             "options": uv_options(step, sources) + (["--compile-bytecode"] if step.name == "torch" else []),
             "freshness": recipe.freshness if step is floating else None,
         }
-        for step in recipe.steps
+        for step in (*pip, *recipe.steps)
     ]
     return _template().render(
         recipe=recipe,
         base_image=recipe.base_image,
-        python_arguments=_python_arguments(recipe, sources),
+        python="own" if recipe.inherit else recipe.python or "any",
         kept_lines=[f"--expression=/^{name}==/p" for name in recipe.keep],
         steps=steps,
         pip_variables=pip_variables(sources),
@@ -133,13 +134,6 @@ def instructions(dockerfile: str) -> list[Instruction]:
         elif line and not line.startswith("#"):
             found.append(Instruction(step, line))
     return found
-
-
-def _python_arguments(recipe: Recipe, sources: Sources) -> list[str]:
-    if recipe.inherit:
-        return ["own"]
-    seed = ["--seed", *uv_options(InstallStep("pip", ()), sources)] if recipe.needs_pip else []
-    return [recipe.python or "any", *seed]
 
 
 def _floats(step: InstallStep) -> bool:

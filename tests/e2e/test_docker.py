@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from tests.e2e.project import cell_of, finished, outcomes, picked
@@ -182,6 +183,25 @@ def test_one_of_two_engines_is_lost_halfway(project, docker_engine, start_engine
     assert [cell["runs"] for cell in document["cells"]] == [1] * 24
     assert {cell["host"] for cell in document["cells"]} == {"near", "far"}
     assert (document["findings"][0]["status"], picked(document)) == ("tracks", {"env.A"})
+
+
+@pytest.mark.backends
+def test_an_ssh_link_that_goes_silent(project, docker_engine, sshd):
+    sshd.reach(docker_engine)
+    project.hosts({"far": {"docker": sshd.url}}, **docker_engine.settings)
+    project.matrix("sleep 5", {"env.A": ["1"]})
+    process = project.start_run()
+    wait_until(lambda: "sleep 5" in str(docker_engine.client.api.containers()), "the cell")
+    sessions = psutil.Process(sshd.process.pid).children()
+    for session in sessions:
+        session.suspend()
+    try:
+        assert outcomes(json.loads(finished(process).stdout)) == {"1": "pass"}
+    finally:
+        for session in sessions:
+            session.kill()
+    assert [attempt["observation"]["outcome"] for attempt in project.attempts()] == ["error", "pass"]
+    assert not docker_engine.client.containers.list(all=True)
 
 
 def test_a_host_that_keeps_failing_is_left_alone(project, docker_engine):

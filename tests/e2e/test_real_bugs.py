@@ -26,7 +26,12 @@ def test_two_errors_get_a_finding_each(project):
 
 
 def test_a_silent_segfault_has_a_threshold(project):
-    script = "python -c 'import ujson\nclass K:\n  def __str__(_): 1 / 0\ntry: ujson.dumps({K(): 1})\nexcept ArithmeticError: 0'"
+    script = """python -c '
+import contextlib, ujson
+class Key:
+    def __str__(self): 1 / 0
+with contextlib.suppress(ArithmeticError):
+    ujson.dumps({Key(): 1})'"""
     project.matrix(script, {"pip.ujson": ["5.2.0", "5.10.0"]}, repeat=3)
     document = project.run()
     assert outcomes(document) == {"5.2.0": "fail", "5.10.0": "pass"}

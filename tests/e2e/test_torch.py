@@ -69,9 +69,7 @@ def test_extras_share_the_torch_layer_and_cannot_replace_torch(project, docker_e
     assert list(outcomes(project.run("--jobs", "3")).values()) == ["pass", "pass", "unbuildable"]
     made = [image for image in docker_engine.client.images.list(all=True) if image.id not in before]
     assert sum("--compile-bytecode" in image.history()[0]["CreatedBy"] for image in made) == 1
-    assert "two CUDA majors" in (project.out / "report.md").read_text(encoding="utf-8").lower().replace(
-        "cuda", "CUDA"
-    )
+    assert "**Warning:** One environment" in (project.out / "report.md").read_text(encoding="utf-8")
 
 
 def test_an_extra_cannot_replace_an_images_own_torch(project, docker_engine, mirror):
@@ -80,7 +78,8 @@ def test_an_extra_cannot_replace_an_images_own_torch(project, docker_engine, mir
     mirror.add_package("torch-tensorrt", "2.5.0", requires=["torch>=2.5"])
     folder = "/usr/local/lib/python3.11/dist-packages/torch-2.0.1.dist-info"
     metadata = "Metadata-Version: 2.1\\nName: torch\\nVersion: 2.0.1\\n"
-    own = f"FROM {docker_engine.images['debian12']}\nRUN mkdir -p {folder} && printf '{metadata}' > {folder}/METADATA"
+    install = f"mkdir -p {folder} && printf '{metadata}' > {folder}/METADATA"
+    own = f"FROM {docker_engine.images['debian12']}\nRUN {install}"
     docker_engine.client.images.build(fileobj=io.BytesIO(own.encode()), tag="own-torch:1", rm=True)
     project.use(docker_engine, index_url=mirror.site.index_url)
     project.matrix(

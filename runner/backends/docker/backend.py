@@ -35,6 +35,7 @@ class DockerBackend:
         self._host, self._sources = host, sources
         self._engine = Engine(host)
         self._run_id: str | None = None
+        self._strays: set[str] = set()
 
     def discover(self) -> HostInfo:
         self._engine.connect()
@@ -45,7 +46,10 @@ class DockerBackend:
         podman = "podman" in str(version.get("Components")).lower()
         arch = _ARCHES.get(info["Architecture"], info["Architecture"])
         self._images = Images(self._engine, self._host.site, self._sources, arch)
-        self._containers = Containers(self._engine, self._host.site, podman=podman)
+        self._containers = Containers(self._engine, self._host.site, self._strays, podman=podman)
+        for container in list(self._strays):  # it may still be holding a card
+            with contextlib.suppress(HostFault):
+                self._remove(container)
         self._gpus = GpuFinder(self._engine, self._containers, info)
         gpus, problems = self._gpus.find()
         return HostInfo(

@@ -32,8 +32,9 @@ _GPU_REQUEST_REFUSED = re.compile(r"could not select device driver|CDI|GPU vendo
 
 
 class Containers:
-    def __init__(self, engine: Engine, site: Site, *, podman: bool) -> None:
+    def __init__(self, engine: Engine, site: Site, strays: set[str], *, podman: bool) -> None:
         self._engine, self._site = engine, site
+        self._strays = strays  # containers that could not be removed, since the engine was away
         # Podman silently drops any request that is not CDI.
         self._gpu_styles = ["cdi", "cdi-index"] if podman else ["gpus", "cdi", "cdi-index"]
 
@@ -72,6 +73,7 @@ class Containers:
     def remove(self, container: str) -> None:
         with contextlib.suppress(docker.errors.NotFound):
             self._engine.api.remove_container(container, force=True, v=True)
+        self._strays.discard(container)
 
     @contextlib.contextmanager
     def _created(self, job: Job, command: Sequence[str], style: str, *, shell: bool = False) -> Iterator[str]:
@@ -91,7 +93,8 @@ class Containers:
         try:
             yield container
         finally:
-            # A result must not be lost to a failed removal; `recover` and `clean` find what stays.
+            self._strays.add(container)
+            # A result must not be lost to a failed removal.
             with contextlib.suppress(HostFault), self._engine.faults():
                 self.remove(container)
 
@@ -147,12 +150,14 @@ class Containers:
         return Completion(exit_code, seconds, timed_out, out_of_memory)
 
     def _stop(self, container: str, ended: threading.Event) -> None:
-        # On SIGABRT, Python's fault handler shows where the hang is.
-        for signal, patience in (("SIGABRT", _GRACE_SECONDS), ("SIGKILL", 30)):
-            with contextlib.suppress(docker.errors.APIError):  # it may just have ended
-                self._engine.api.kill(container, signal)
-            if ended.wait(patience):
-                return
+        api = self._engine.api
+        with contextlib.suppress(docker.errors.APIError):  # it may just have ended
+            # Python's fault handler then shows where the hang is. The init would not pass this signal on.
+            api.exec_start(api.exec_create(container, ["sh", "-c", "kill -ABRT -1"]), detach=True)
+        if not ended.wait(_GRACE_SECONDS):
+            with contextlib.suppress(docker.errors.APIError):
+                api.kill(container)
+            ended.wait(30)
 
     def _check_not_stopped_by_engine(self, container: str, state: dict[str, Any]) -> None:
         """An engine that shuts down signals its containers, which must not look like the bug."""
@@ -172,7 +177,7 @@ def _epoch(timestamp: str) -> Any:
 
 
 def _variables(job: Job, style: str) -> list[str]:
-    variables = {**job.variables, **job.secrets, "TINI_KILL_PROCESS_GROUP": "1"}
+    variables = {**job.variables, **job.secrets}
     # CUDA images bake in `all`, which exposes every card where nvidia is the default runtime.
     by_hook = job.gpus and style == "gpus"
     variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in job.gpus) if by_hook else "void"
