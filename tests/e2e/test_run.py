@@ -52,11 +52,11 @@ def test_a_pin_that_setup_moved_is_no_evidence(anywhere, index):
 
 
 _SETUP_MOVES_PIN = """python - <<'END'
-import pathlib, tiny
+import pathlib, shutil, tiny
 for old in pathlib.Path(tiny.__file__).parent.glob("tiny-1.0.dist-info"):
     metadata = old / "METADATA"
     metadata.write_text(metadata.read_text().replace("Version: 1.0", "Version: 2.0"))
-    old.rename(old.with_name("tiny-2.0.dist-info"))
+    shutil.move(old, old.with_name("tiny-2.0.dist-info"))
 END"""
 
 
