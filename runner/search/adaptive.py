@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from runner.analysis.likelihood import Priors
+from runner.analysis.likelihood import PASSES, Priors
 from runner.analysis.posterior import Posterior, fit
 from runner.analysis.reading import read
 from runner.analysis.rows import Row, group_of, signature_groups
@@ -131,7 +131,7 @@ class AdaptiveSearch:
                 return "confidence"
             return turn.covering(Cell(), progress.repeat) or "confidence"
         leader = max(posterior.chance, posterior.probabilities.max(initial=0))
-        if leader >= progress.confidence and self._is_settled(posterior):
+        if leader >= self._needed(posterior, turn) and self._is_settled(posterior):
             return self._refute(turn, posterior) or "confidence"
         if not self._has_done_a_full_run(posterior) and (cell := turn.most_informative(posterior)):
             return cell
@@ -157,6 +157,12 @@ class AdaptiveSearch:
         cell = turn.refuting(posterior)
         self._refutations += cell is not None
         return cell
+
+    def _needed(self, posterior: Posterior, turn: Turn) -> float:
+        """Refutation runs tell little about a flaky failure, so spare budget goes to a margin instead."""
+        confidence = self._progress.confidence
+        is_flaky = posterior.inside[:1, PASSES].any()
+        return (1 + confidence) / 2 if is_flaky and self._progress.has_budget(turn.pending) else confidence
 
     def _is_settled(self, posterior: Posterior) -> bool:
         """Whether the report on these runs would be as sure as was asked."""
