@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -15,23 +16,30 @@ from runner.spec.node import Node
 MAX_FILES = 20_000
 
 _LEFT_OUT = frozenset({".git", ".hg", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
+# Only files travel, so an empty folder gets one. git needs its empty `refs`, and ignores hidden files there.
+_PLACEHOLDER_NAME = ".gitkeep"
+_PLACEHOLDER = Path(__file__).with_name("empty_folder")
+_GIT_LOGIN = re.compile(rb"(?i)https?://[^/\s]+@|extraheader|password")
 
 
-def read_files(items: list[Node], folder: Path, files_root: Path | None) -> dict[str, Path]:
-    """Each file's real path, by its POSIX path in the working folder."""
+def read_files(
+    items: list[Node], folder: Path, files_root: Path | None, *, with_history: bool
+) -> dict[str, Path]:
+    """Each file's real path, by its POSIX path in the working folder. `with_history` keeps folders' .git."""
     if files_root is not None and not files_root.is_dir():
         raise InputError(f"{quote(str(files_root))} is not a folder", "--files-root")
-    collector = _Collector(folder.resolve(), files_root.resolve() if files_root else None)
+    collector = _Collector(folder.resolve(), files_root.resolve() if files_root else None, with_history)
     for item in items:
         item.parse("files", collector.add)
     return collector.files
 
 
 class _Collector:
-    def __init__(self, folder: Path, root: Path | None) -> None:
+    def __init__(self, folder: Path, root: Path | None, with_history: bool) -> None:
         self.files: dict[str, Path] = {}
         self._folder = folder
         self._roots = (folder, root) if root else (folder,)
+        self._with_history = with_history
         self._visited = 0
 
     def add(self, text: str) -> None:
@@ -76,13 +84,23 @@ class _Collector:
         real = self._real(path)
         if real.is_dir():
             if real not in ancestors:  # a link back up the tree adds nothing
-                for child in sorted(path.iterdir()):
-                    if not _is_left_out(child):
-                        self._add_path(child, (*ancestors, real))
+                self._add_folder(path, (*ancestors, real))
             return
         name = self._name(path)
         if not real.is_file():
             raise InputError(f"{quote(name)} is a broken link, a socket or a device; leave it out")
+        self._add_file(name, real)
+
+    def _add_folder(self, path: Path, ancestors: tuple[Path, ...]) -> None:
+        children = sorted(path.iterdir())
+        if not children:
+            self._add_file(self._name(path / _PLACEHOLDER_NAME), _PLACEHOLDER)
+        for child in children:
+            is_history = self._with_history and child.name == ".git"
+            if is_history or not (_is_left_out(child) or _holds_git_login(child)):
+                self._add_path(child, ancestors)
+
+    def _add_file(self, name: str, real: Path) -> None:
         if not name.isprintable() or "\\" in name:
             raise InputError(f"the name {quote(name)} holds a backslash or a control character; rename it")
         if self.files.setdefault(name, real) != real:
@@ -110,3 +128,9 @@ def _is_left_out(path: Path) -> bool:
     if path.name in _LEFT_OUT or (path / "pyvenv.cfg").is_file():
         return True
     return path.name == "results" and path.is_dir() and any(path.glob("*/*/results.json"))
+
+
+def _holds_git_login(path: Path) -> bool:
+    """A repository works without its config, and a token in it must not reach an image."""
+    is_config = path.name == "config" and path.is_file() and path.with_name("HEAD").is_file()
+    return is_config and bool(_GIT_LOGIN.search(path.read_bytes()))

@@ -93,9 +93,11 @@ def load_matrix(
     grid = read_grid(fields, overrides, only)
     if repeat is not None:
         fields["repeat"] = Node(str(repeat), "--repeat")
+    run = _read_script("run", fields["run"])
+    setup = _read_script("setup", fields["setup"]) if "setup" in fields else None
     return Matrix(
         name=fields.parse("name", _parse_name) or re.sub(r"^\W+", "", path.stem) or "matrix",
-        run=_read_script("run", fields["run"]),
+        run=run,
         axes=grid.axes,
         path=path,
         extras=grid.extras,
@@ -104,10 +106,12 @@ def load_matrix(
         only=grid.only,
         expect=fields.parse("expect", _parse_expect),
         metric=_read_metric(fields["metric"]) if "metric" in fields else None,
-        files=read_files(fields.items_of("files"), path.parent, files_root),
+        files=read_files(
+            fields.items_of("files"), path.parent, files_root, with_history=_use_git(run, setup)
+        ),
         packages=fields.parse_each("packages", parse_requirement),
         apt=fields.parse_each("apt", _parse_system_package),
-        setup=_read_script("setup", fields["setup"]) if "setup" in fields else None,
+        setup=setup,
         env=_read_env(fields["env"]) if "env" in fields else {},
         flavor=fields.parse("flavor", parse_flavor),
         gpus=fields.parse("gpus", partial(parse_count, least=0)),
@@ -158,6 +162,11 @@ def _parse_network(text: str) -> bool:
     if text.strip().lower() != "none":
         raise InputError(f'a matrix can only ask for "none", not {quote(text)}; the hosts file sets networks')
     return True
+
+
+def _use_git(*scripts: Script | None) -> bool:
+    texts = (text for script in scripts if script for text in (script.linux, script.windows) if text)
+    return any(re.search(r"\bgit\b", text) for text in texts)
 
 
 def _read_script(key: str, node: Node) -> Script:

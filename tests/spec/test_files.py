@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -75,3 +77,24 @@ def test_mistakes(named, complaint, save, monkeypatch):
     assert "both be copied" in complaint(named, "[a.py, ../a.py]", files_root=Path())
     monkeypatch.setattr(files, "MAX_FILES", 2)
     assert "limit of 2 files" in complaint(named, "src")
+
+
+def git(*words):
+    identity = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
+    return subprocess.run(["git", *identity, *words], check=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("folder", ["lib", "lib.git"])
+def test_a_repository_still_works_when_only_its_files_are_copied(matrix, save, folder):
+    save("lib/a.py", "first")
+    for words in (["init"], ["add", "."], ["commit", "-m", "one"], ["tag", "v1"], ["gc"]):
+        git("-C", "lib", *words)
+    git("clone", "--bare", "lib", "lib.git")
+    git("-C", folder, "config", "remote.origin.url", "https://me:hunter2@example.org/lib")
+
+    copied = matrix(f"run: x\nsetup: git status\nfiles: {folder}\naxes: {{arg.REF: v1}}").files
+    for name, source in copied.items():
+        shutil.copyfile(source, save(f"work/{name}", ""))
+
+    assert git("-C", f"work/{folder}", "show", "v1:a.py") == "first"
+    assert not any(b"hunter2" in source.read_bytes() for source in copied.values())
