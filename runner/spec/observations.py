@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 _LIKELY_REMARKS = frozenset(
     {"comment", "remark", "detail", "description", "reason", "link", "url", "log", "id"}
+    | {"reporter", "reported by", "user", "author", "who", "tester", "time", "duration", "elapsed"}
 )
 _judge = lru_cache(maxsize=1024)(judge_reported)  # a big table repeats a few errors
 

@@ -200,3 +200,43 @@ def test_a_mistake_is_named_with_its_line(rows, complaint, name, text, start):
 
 def test_ignoring_a_column_that_is_not_there(rows, complaint):
     assert 'did you mean "link"' in complaint(rows, "a.csv", "gpu,link,outcome\nT4,x,ok", ignore=["lnk"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "+------+--------+\n| gpu | python | result |\n+=====+====+\n| A100 | 3.10 | pass |\n+--+--+\n"
+        "| L4 | | fail |\n+--+--+",
+        "┏━━┳━━┓\n┃ gpu ← ┃ python ┃ result ┃\n┡━━╇━━┩\n│ A100 │ 3.10 │ pass │\n│ L4 │ │ fail │\n└──┴──┘",
+        "I got:\n```\ngpu   python  result\n---   ---\nA100  3.10    pass\nL4    ?       fail\n```",
+    ],
+)
+def test_tables_copied_from_a_terminal(rows, text):
+    assert facts(rows("paste.txt", text)) == EXPECTED
+
+
+def test_a_gap_in_aligned_columns_is_not_guessed(rows, complaint):
+    assert "paste.txt:2: this row has 2 cells" in complaint(
+        rows, "paste.txt", "gpu  cuda  result\nL4    fail"
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "axis", "value"),
+    [
+        ("py3.9 | py3.10", "python", "3.9"),
+        ("RTX 3090 | RTX 4090", "gpu", "RTX 3090"),
+        ("Ubuntu 22.04 | Windows", "os", "Ubuntu 22.04"),
+        ("cpu | cu118", "cuda", "cpu"),
+    ],
+)
+def test_a_grid_whose_labels_tell_both_axes(rows, header, axis, value):
+    evidence = rows(
+        "a.md", f"| | {header} |\n|-|-|-|\n| torch 2.0 | ✅ | ❌ |\n| torch 2.1 | ✅ | not tested yet |"
+    )
+    assert facts(evidence)[0] == ({"torch": "2.0", axis: value}, "pass", 1, 0)
+    assert [fact[1] for fact in facts(evidence)] == ["pass", "fail", "pass", "not-run"]
+
+
+def test_a_grid_of_bare_values_is_asked_for_its_axis(rows, complaint):
+    assert r"`gpu \ cuda`" in complaint(rows, "a.md", "gpu | 11.7 | 11.8\n-|-|-\nL4 | ✅ | ❌")

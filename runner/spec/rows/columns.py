@@ -12,6 +12,7 @@ from runner.errors import InputError
 from runner.spec.dates import readings, shared_order, standard_day
 from runner.spec.messages import listing, near_miss, quote
 from runner.spec.rows.table import MAX_COLUMNS, ROLES, STAND_INS, UNKNOWN, Table, fold, names_outcome
+from runner.spec.rows.words import is_outcome
 
 _DAY_COLUMNS = frozenset({"date", "day", "nightly", "torch", "pytorch"})
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
@@ -52,6 +53,8 @@ def _stand_in(table: Table) -> str:
         return found[0]
     closest = near_miss("outcome", table.columns) or near_miss("result", table.columns)
     advice = f'rename {quote(closest)} to "outcome"' if closest else 'add "outcome", or "runs" and "failures"'
+    if sum(all(is_outcome(row.texts.get(column, "")) for row in table.rows) for column in table.columns) > 1:
+        advice = f"for a grid, name both axes in its corner, as in `{table.columns[0]} \\ cuda`"
     raise _mistake(table, f"found no outcome among the columns {listing(table.columns)}; {advice}")
 
 

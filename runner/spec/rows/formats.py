@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from runner.errors import InputError
+from runner.spec.rows.aligned import read_aligned
 from runner.spec.rows.delimited import read_delimited
 from runner.spec.rows.markdown import read_markdown
 from runner.spec.rows.pivot import unpivot
@@ -34,10 +35,10 @@ def read_tables(path: Path) -> list[Table]:
             return [read_structured(structured, source)]
         except InputError as error:
             complaint = error  # unless it was prose above a table, which can look much the same
-    tables = read_markdown(text, source) if "|" in text else []
+    tables = read_markdown(text, source) if re.search("[|│]", text) else []
     if not tables:
         try:
-            tables = read_delimited(text, source)
+            tables = read_aligned(text, source) or read_delimited(text, source)
         except InputError as error:
             raise complaint or error from None
     if found := _with_outcomes(tables):

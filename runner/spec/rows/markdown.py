@@ -9,6 +9,8 @@ from itertools import groupby
 from runner.spec.rows.table import Table, make_table, names_outcome
 
 _RULE = re.compile(r":?[-–—=]+:?")
+_BORDER = re.compile(r"(?m)^[> \t]*(?:\+[-=+:]+\+|[┌┏╒╭├┡┣╞└┗╘╰][─-╿]+)[ \t]*$")
+_BARS = str.maketrans("│┃", "||")
 _CELL_PIECE = re.compile(r"\\.|`[^`]*`|[^\\`|]+|.")
 _CODE = re.compile(r"(`[^`]*`)")
 _MARKUP = (
@@ -28,6 +30,8 @@ def read_markdown(text: str, source: str) -> list[Table]:
     """Every table in the text."""
     # A template's comment may show an example table. Its line breaks stay, to keep the numbers right.
     visible = re.sub(r"(?s)<!--.*?(-->|\Z)", lambda comment: "\n" * comment[0].count("\n"), text)
+    # A table copied from a terminal has drawn borders. One of the product's own marks its tracked axes.
+    visible = _BORDER.sub("", visible).translate(_BARS).replace(" ←", "")
     lines = [(number, line.lstrip("> \t").rstrip()) for number, line in enumerate(visible.split("\n"), 1)]
     blocks = groupby((each for each in lines if each[1]), lambda each: "|" in each[1])
     tables = [table for has_pipes, block in blocks if has_pipes for table in _tables(list(block))]

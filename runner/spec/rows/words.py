@@ -27,7 +27,8 @@ _SOMETIMES = r"sometimes|occasional(?:ly)?|intermittent(?:ly)?|random(?:ly)?|rar
 _PHRASES = {
     Outcome.UNBUILDABLE: rf"unbuildable|(?:build|install(?:ation)?|compil(?:e|ation)) (?:{_FAILS}|error)"
     rf"|(?:{_NOT}|{_FAILS} to )(?:build|install|compile)",
-    Outcome.NOT_RUN: rf"{_NOT}(?:yet )?(?:run|tested|tried)$|not[ _-]run|untested|untried|pending|todo",
+    Outcome.NOT_RUN: rf"(?:{_NOT}|have ?n[o'’]?t )(?:yet )?(?:tested|tried|checked)(?: yet)?"
+    rf"|did ?n[o'’]?t (?:test|try)|{_NOT}(?:yet )?run$|not[ _-]run(?: yet)?|untested|untried|pending|todo",
     Outcome.UNSUPPORTED: rf"unsupported|{_NOT}(?:supported|available|applicable)|unavailable",
     Outcome.NO_HOST: r"no[ _-]host",
     Outcome.SKIP: r"skip(?:s|ped)?|inconclusive|cancell?ed",
@@ -90,7 +91,7 @@ def read_outcome(text: str, yes_means: str | None = None) -> Reading:
     if text.lower() in UNKNOWN:
         return Reading(Outcome.NOT_RUN)
     marks = [outcome for outcome, pattern in _MARKS.items() if re.search(pattern, text)]
-    words = re.sub("|".join(_MARKS.values()) + "|[⚠🟡🟠]", "", text).strip(_SEPARATORS)
+    words = re.sub("|".join(_MARKS.values()) + "|[⚠🟡🟠🚧]", "", text).strip(_SEPARATORS)
     if yes_means and words.lower() in _ANSWERS:
         return Reading(Outcome.PASS if _ANSWERS[words.lower()] == (yes_means == "pass") else Outcome.FAIL)
     if len(marks) > 1 or (yes_means == "fail" and marks and not _read_phrase(words)):
