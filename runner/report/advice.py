@@ -54,6 +54,10 @@ def _next_cells(subject: Subject, letter: str, finding: Finding) -> list[Block]:
             say(lead, f" {purpose}, try these{often and ',' + often + ' each'}:"),
             *bullets(items, len(items)),
         ]
+    if finding.status == "tentative" and (
+        command := commands.rerun_together(subject.evidence, cells, finding.next_repeat)
+    ):
+        return [say(lead, f" {purpose}, run"), Listing(command, "sh")]
     lines = [commands.rerun(subject.evidence, cell, finding.next_repeat) for cell in cells]
     return [say(lead, f" {purpose}, run"), Listing("\n".join(lines), "sh")]
 
@@ -71,7 +75,7 @@ def _bisections(subject: Subject, room: Room) -> list[Block]:
     if not gaps:
         return []
     kept = list(gaps)[: room.items]
-    between = ", and between ".join(distinct(gaps[command] for command in kept))
+    between = "; between ".join(distinct(gaps[command] for command in kept))
     return [say(f"To find the exact boundary between {between}:"), Listing("\n".join(kept), "sh")]
 
 

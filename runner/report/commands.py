@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import json
+import math
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from runner.report.text import clean
 
 _BISECTABLE = ("torch", "date", "cuda", "toolkit", "python")
 _BY_MINOR = ("cuda", "toolkit", "python")  # bisect steps through these by minor version
+_MOST_CELLS_TOGETHER = 8
 _BARE_IN_YAML = re.compile(r"\w[\w.+-]*")
 _WORD = re.compile(r"""(?:'[^']*'|"'"|[^\s'])+""")  # as shlex.quote writes one
 _OPTION = re.compile(rf"(?:--[\w-]+ (?!-))?{_WORD.pattern}")
@@ -22,16 +24,32 @@ _COMMAND = re.compile(rf"{_WORD.pattern}(?: {_WORD.pattern})*")
 
 def rerun(evidence: Evidence, cell: Mapping[str, str], repeat: int | None = None) -> str:
     """Runs this cell alone. It names every axis, since the file may list more values than this run had."""
+    return _run(evidence, {axis: [value] for axis, value in cell.items()}, repeat)
+
+
+def rerun_together(evidence: Evidence, cells: Sequence[Mapping[str, str]], repeat: int | None) -> str | None:
+    """One run that holds all the cells, so that its report compares them; None if it would be much larger."""
+    axes = {axis: list(dict.fromkeys(cell[axis] for cell in cells if axis in cell)) for axis in cells[0]}
+    is_small = math.prod(map(len, axes.values())) <= _MOST_CELLS_TOGETHER
+    return (
+        _run(evidence, axes, repeat)
+        if is_small and all(cell.keys() == axes.keys() for cell in cells)
+        else None
+    )
+
+
+def _run(evidence: Evidence, axes: Mapping[str, Sequence[str]], repeat: int | None) -> str:
     words = ["repromatrix", "run", evidence.matrix or "MATRIX"]
     words += _flags(evidence, replaced=_bisected_axes(evidence), drop=["--repeat"] if repeat else [])
-    picks = [pick(evidence, axis, value) for axis, value in cell.items()]
+    picks = [pick(evidence, axis, *values) for axis, values in axes.items()]
     return " ".join([_join(words), *picks, *([f"--repeat {repeat}"] if repeat else [])])
 
 
-def pick(evidence: Evidence, axis: str, value: str) -> str:
-    """The option that narrows a run to this value."""
-    is_listed = value in evidence.axes.get(axis, ()) and axis not in _bisected_axes(evidence)
-    return _join(["--only", f"{axis}={value}"] if is_listed else _set(axis, [value]))
+def pick(evidence: Evidence, axis: str, *values: str) -> str:
+    """The options that narrow a run to these values."""
+    if axis in _bisected_axes(evidence) or not set(values) <= set(evidence.axes.get(axis, ())):
+        return _join(_set(axis, values))
+    return _join([word for value in values for word in ("--only", f"{axis}={value}")])
 
 
 def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:

@@ -50,3 +50,12 @@ def test_whoever_is_sent_the_json_gets_the_same_report(seed):
     assert render(received, "md") == render(report, "md")
     if report.findings:
         assert parse(render(report, "md")).strong.get_text().endswith(report.findings[0].headline)
+
+
+def test_one_command_confirms_a_tentative_finding_by_running_both_sides():
+    observations = (
+        Observation(Cell({"env.X": "a"}), Outcome.PASS, 1, 0),
+        Observation(Cell({"env.X": "b"}), Outcome.FAIL, 1, 1, signature="KeyError"),
+    )
+    text = render(analyse(Evidence("bug", {"env.X": ("a", "b")}, observations, matrix="bug.yaml")), "md")
+    assert "```sh\nrepromatrix run bug.yaml --only env.X=b --only env.X=a --repeat 5\n```" in text
