@@ -69,7 +69,9 @@ def capability(name: str) -> str | None:
 
 
 def representative_gpu(capability: str) -> str | None:
-    return next((model.name for model in _models() if model.capability == capability), None)
+    """A card to suggest trying. Jetson modules are not: they fit no host that the other cards do."""
+    cards = (model for model in _models() if model.name not in ("Xavier", "Orin"))
+    return next((model.name for model in cards if model.capability == capability), None)
 
 
 def matches(asked: str, gpu: Gpu) -> bool:

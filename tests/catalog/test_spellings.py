@@ -104,6 +104,7 @@ def test_cards_match_by_whole_tokens(asked, card, fits):
 
 def test_a_capability_has_a_representative():
     assert representative_gpu("8.0") == "A100"
+    assert representative_gpu("8.7") is None  # only a Jetson has it
 
 
 def test_a_system_satisfies_its_own_names_only():
