@@ -28,6 +28,10 @@ _NOT_FOUND = re.compile(
     r"is not recognized as (?:the|a) name of a cmdlet|CommandNotFoundException"
     r"|^\S*python[\w.]*: can't open file |^ERROR: (?:file or directory )?not found: "
 )
+_MISSING_SCRIPT = re.compile(
+    r"can't open file '([^']+)': \[Errno 2\]|file or directory not found: ([^\s:]+)$"
+)
+_FOLDERS_OF_TEST = re.compile(r"(?<=^ERROR: not found: )[^\s]*[/\\](?=[^/\\]+::)")
 # The dynamic loader also exits with 127, for a program that was found and does not fit its libraries.
 _LOADER_ERRORS = ("symbol lookup error", "error while loading shared libraries")
 # A failed test repeats the text that it looked for and did not find.
@@ -162,10 +166,18 @@ def _never_tested(completion: Completion, lines: Sequence[Line], failure: Failur
         detail = faults.quote(last[0]) if last else f"exit code {completion.exit_code}"
         reason = f"command not found or not executable: {detail}"
     elif not failure.raised and (missing := next(filter(_NOT_FOUND.search, failure.words), None)):
-        reason = f"command not found: {faults.quote(missing)}"
+        reason = _not_found(missing)
     elif "no kernel image" in failure.signature and (warning := _unsupported_gpu(lines)):
         return Verdict(Outcome.UNSUPPORTED, reason=faults.quote(warning), excerpt=failure.excerpt)
     return Verdict(Outcome.ERROR, reason=reason, excerpt=failure.excerpt) if reason else None
+
+
+def _not_found(line: str) -> str:
+    """Without the run's own folder, so that cells with one mistake share one reason."""
+    if script := _MISSING_SCRIPT.search(line):
+        name = re.split(r"[/\\]", script[1] or script[2])[-1]
+        return f"command not found: there is no {faults.quote(name)}; is it listed under `files`?"
+    return f"command not found: {faults.quote(_FOLDERS_OF_TEST.sub('', line))}"
 
 
 def _unsupported_gpu(lines: Sequence[Line]) -> str | None:

@@ -1,6 +1,7 @@
 # Lines of logs stay whole.
 # ruff: noqa: E501
 import math
+import sys
 
 import pytest
 
@@ -210,3 +211,18 @@ def test_a_slow_download_is_not_a_hang():
     log = 'Downloading: "https://example.org/w.pth" to w.pth\n 12%|#   | 290M/2.4G [09:58<70:00, 500kB/s]'
     assert judged(log, 137, timed_out=True).outcome is Outcome.ERROR
     assert judged(log + "\nstep 1", 137, timed_out=True).signature == "timeout"
+
+
+def test_collecting_tests_is_not_passing_them(tmp_path):
+    assert under_pytest(tmp_path, "def test_a(): pass", "--collect-only").outcome is Outcome.SKIP
+
+
+def test_a_script_left_out_of_files_has_one_reason_wherever_it_ran(tmp_path):
+    verdict = judged(*ran(sys.executable, "repro.py", cwd=tmp_path))
+    assert verdict.outcome is Outcome.ERROR
+    assert verdict.reason == "command not found: there is no repro.py; is it listed under `files`?"
+
+
+def test_a_missing_test_is_named_without_the_runs_folder(tmp_path):
+    verdict = under_pytest(tmp_path, "def test_a(): pass", "test_it.py::test_b")
+    assert verdict.reason == "command not found: ERROR: not found: test_it.py::test_b"

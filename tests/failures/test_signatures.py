@@ -321,3 +321,8 @@ FRAGMENTS = [*traceback("KeyError: 'k'").split("\n"), "E   x", "E", "___ t ___",
 def test_any_output_gets_a_one_line_signature(lines, code):
     signature = judged("\n".join(lines), code).signature
     assert signature and "\n" not in signature
+
+
+def test_a_wrong_call_keeps_its_counts(tmp_path):
+    signature = python(tmp_path, "def load(a, b): pass\nload(1)").signature
+    assert signature == "TypeError: load() missing 1 required positional argument: 'b'"

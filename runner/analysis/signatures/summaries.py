@@ -6,12 +6,14 @@ import re
 
 from runner.analysis.signatures.lines import plain
 
-_HINTS = ("skipped", "deselected", "xfailed", "no tests ran", "Ran 0 tests", "warning", "[100%]")
+_HINTS = ("skipped", "deselected", "xfailed", "no tests ran", "Ran 0 tests", "warning", "[100%]", "collected")
 _COUNT = (
     r"\d{1,9} (?:subtests? )?(?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun)"
 )
+_COLLECTED = r"(?:no|[\d/]{1,19}) tests? collected(?: \(\d{1,9} deselected\))?"
 _PYTEST = re.compile(
-    rf"^(?:=+ )?(no tests ran|{_COUNT}(?:, \d{{1,9}} [a-z ]{{1,20}}?){{0,9}}) in [\d.]+(?:s| seconds)\b",
+    rf"^(?:=+ )?(no tests ran|{_COLLECTED}|{_COUNT}(?:, \d{{1,9}} [a-z ]{{1,20}}?){{0,9}})"
+    r" in [\d.]+(?:s| seconds)\b",
     re.MULTILINE,
 )
 _PYTEST_RAN = re.compile(r"\b(?:passed|xpassed|failed|errors?)\b")

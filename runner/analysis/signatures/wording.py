@@ -64,6 +64,7 @@ _CODE = (
     r"(?:Errno|WinError|errno[ =:]?|HTTP(?: Error)?|Error:?|[Ee]rror code:?|status(?: code)?:?|exit code"
     r"|signal|base|Xid) ?-?\d{1,5}\b(?![.,]\d| ?[a-z])"
     r"|(?:Errno|signal|status|HTTP) -?\d+|\b(?i:utf|sha|latin)-\d+"
+    r"|(?:missing|takes) \d+ (?:required|positional)|but \d+ (?:was|were) given"
     r"|\b[45]\d\d (?:Client|Server) Error|\b0x\w+"
 )
 _UNIT = r"(?: ?(?:[KMGTP]i?B|[kmg]b|bytes?|B)\b|(?:[mun]?s|[smhkKMGfjL]|st|nd|rd|th)\b)?"
