@@ -7,6 +7,7 @@ import threading
 import zipfile
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -51,7 +52,8 @@ class Indexes:
         def look() -> tuple[Distribution, ...]:
             indexes = (sources.index_url or _default_index(), *sources.extra_index_urls)
             pages = [*(f"{index.rstrip('/')}/{name}/" for index in indexes), *sources.find_links]
-            return tuple(file for page in pages for file in self._listing(page) if file.name == name)
+            files = [file for page in pages for file in self._listing(page) if file.name == name]
+            return _with_required_pythons(files)
 
         return self._once(("project", name), look)
 
@@ -117,6 +119,15 @@ class Indexes:
         from runner.plan.fetch import Fetcher  # most plans look nothing up, and `requests` is slow to import
 
         return Fetcher(self._sources)
+
+
+def _with_required_pythons(files: Sequence[Distribution]) -> tuple[Distribution, ...]:
+    """A folder of wheels does not say which Pythons a release needs, but an index beside it does."""
+    needs = {file.version: file.requires_python for file in files if file.requires_python}
+    return tuple(
+        file if file.requires_python else replace(file, requires_python=needs.get(file.version))
+        for file in files
+    )
 
 
 def _default_index() -> str:

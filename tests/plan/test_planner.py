@@ -168,3 +168,10 @@ def test_every_example_plans_without_a_network(name):
 
 def test_vit_h_14_has_cells_for_each_cuda():
     assert {cell["cuda"] for cell in portable_cells("vit_h_14")} == {"11.6", "11.7", "11.8", "12.1"}
+
+
+def test_a_local_wheel_needs_the_python_that_the_index_says(index, tmp_path):
+    index.add_package("demo", "3.0", python=">=3.12")
+    (tmp_path / "demo-3.0-py3-none-any.whl").touch()
+    found = Indexes(Sources(index_url=index.site.index_url, find_links=(str(tmp_path),))).project("demo")
+    assert [file.suits("3.8", None) for file in found] == [False, False]
