@@ -138,7 +138,9 @@ def _search(subject: Subject, search: SearchSummary, room: Room) -> Block:
     name = "bisection" if subject.evidence.command == "bisect" else "search"
     text = f"The {name} {_STOPPED[search.stopped]} {count(search.runs, 'run')}."
     tried = len(subject.cells) - subject.outcomes[Outcome.NOT_RUN]
-    text += f" It tried {tried:,} of {count(search.grid_cells, 'cell')}"
+    # A bisection's grid is one line, and it may have tried others before it found the line to hold.
+    total = f" of {count(search.grid_cells, 'cell')}" if tried <= search.grid_cells else " cells"
+    text += f" It tried {tried:,}{total}"
     saved = 0 if search.stopped == "interrupted" else search.grid_runs - search.runs
     text += (
         f", and saved {saved:,} of the full grid's {count(search.grid_runs, 'run')}." if saved > 0 else "."

@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from runner.analysis.analyse import analyse
-from runner.model import Cell, Evidence, Observation, Outcome
+from runner.model import Cell, Evidence, Observation, Outcome, SearchSummary
 from runner.report.document import from_document
 from runner.report.formats import render
 from tests.report.rendered import parse
@@ -59,3 +59,10 @@ def test_one_command_confirms_a_tentative_finding_by_running_both_sides():
     )
     text = render(analyse(Evidence("bug", {"env.X": ("a", "b")}, observations, matrix="bug.yaml")), "md")
     assert "```sh\nrepromatrix run bug.yaml --only env.X=b --only env.X=a --repeat 5\n```" in text
+
+
+def test_a_search_never_tried_more_cells_than_its_grid_has():
+    observations = tuple(Observation(Cell({"env.X": value}), Outcome.PASS, 1, 0) for value in "abc")
+    search = SearchSummary(stopped="exhausted", runs=3, grid_cells=2, grid_runs=2)
+    evidence = Evidence("bug", {"env.X": tuple("abc")}, observations, command="bisect", search=search)
+    assert "It tried 3 cells." in render(analyse(evidence), "md")
