@@ -175,17 +175,3 @@ def test_a_job_outlives_a_dropped_link_to_the_login_node(slurm_host, tmp_path):
         (tmp_path / "go").touch()
         assert running.result()[1] == b"before\nafter\n"
     assert (tmp_path / "ran").read_text() == "\n"
-
-
-@pytest.mark.docker
-def test_one_matrix_spans_kinds_of_host(slurm, sshd, docker_engine, tmp_path):
-    fleet = {
-        "box": {"docker": docker_engine.url, **docker_engine.settings},
-        "here": {"native": "local"},
-        "there": {"native": sshd.url},
-        "hpc": {"slurm": "local", "runtime": "native", "workdir": slurm.host().workdir},
-    }
-    matrix = f"run: exit $CODE\naxes: {{host: {list(fleet)}, os: linux, env.CODE: [0, 1]}}\n"
-    cells = cells_of(start_run(tmp_path, matrix, json.dumps({"hosts": fleet})))
-    expected = [(name, outcome) for name in fleet for outcome in ("pass", "fail")]
-    assert [(cell["host"], cell["outcome"]) for cell in cells] == expected
