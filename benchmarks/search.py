@@ -99,8 +99,9 @@ def two_causes(rng: random.Random) -> tuple[Result, Result]:
 
     finding, _, observations = searched(AXES, fails)
     found = causes_in(finding.explanations[0], AXES) if finding and finding.explanations else []
-    is_both = found in ([first, second], [second, first])
-    return Result(is_both, len(observations)), Result(False, pairwise_then_one_factor(fails, None)[1])
+    both = ([first, second], [second, first])
+    usual, runs = pairwise_then_one_factor(fails, None)
+    return Result(found in both, len(observations)), Result([usual] in both, runs)
 
 
 def noise(rng: random.Random) -> tuple[Result, Result]:
