@@ -240,3 +240,22 @@ def test_a_grid_whose_labels_tell_both_axes(rows, header, axis, value):
 
 def test_a_grid_of_bare_values_is_asked_for_its_axis(rows, complaint):
     assert r"`gpu \ cuda`" in complaint(rows, "a.md", "gpu | 11.7 | 11.8\n-|-|-\nL4 | ✅ | ❌")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["works, wrong result", "passes with NaN", "works on CPU only", "success: false", "failures: 0",
+     "failed=0", "crash-free", "bug fixed", "fail -> pass"],
+)  # fmt: skip
+def test_an_outcome_that_its_remark_takes_back_is_refused(text):
+    with pytest.raises(InputError, match="cannot tell"):
+        read_outcome(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [("no NaN", "pass"), ("✅ no NaN or hang", "pass"), ("exit 0", "pass"), ("errors out", "fail"),
+     ("Illegal memory access", "fail"), ("core dumped", "fail"), ("n/a (no wheel)", "not-run")],
+)  # fmt: skip
+def test_symptoms_and_their_absence(text, outcome):
+    assert read_outcome(text).outcome.value == outcome

@@ -21,6 +21,11 @@ _NEGATED_VERB = r"(?:does|did|do|can|could|would|is|was) ?n[o'’]?t|can['’]t|
 _NOT = rf"(?:no longer|not?|never|{_NEGATED_VERB})[ -]"
 _FAILS = r"fail(?:s|ed|ing|ures?)?"
 _SYMPTOM = r"crash(?:es|ed|ing)?|seg ?fault(?:s|ed)?|hang(?:s|ing)?|repro(?:s|duces?|duced|ducible)?"
+_WRONG = (
+    r"broken?|breaks|hung|stuck|time[sd]?[ -]?out|deadlock(?:s|ed)?|freezes|leak(?:s|ed)?|segmentation fault"
+    r"|sig(?:segv|abrt|ill|bus|fpe)|abort(?:s|ed)?|core dump(?:ed)?|illegal (?:memory access|instruction)"
+    r"|wrong|incorrect|garbage|mismatch|nans?|regress(?:ion|ed)|affected"
+)
 _WORKS = r"pass(?:es|ed|ing)?|work(?:s|ed|ing)?|ok(?:ay)?|fine|good|correct|succe(?:ss|ssful|eds?|eded)|fixed"
 _SOMETIMES = r"sometimes|occasional(?:ly)?|intermittent(?:ly)?|random(?:ly)?|rare(?:ly)?|sporadic(?:ally)?"
 # The first phrase that starts the text decides, so the longer ones come first.
@@ -28,17 +33,17 @@ _PHRASES = {
     Outcome.UNBUILDABLE: rf"unbuildable|(?:build|install(?:ation)?|compil(?:e|ation)) (?:{_FAILS}|error)"
     rf"|(?:{_NOT}|{_FAILS} to )(?:build|install|compile)",
     Outcome.NOT_RUN: rf"(?:{_NOT}|have ?n[o'’]?t )(?:yet )?(?:tested|tried|checked)(?: yet)?"
-    rf"|did ?n[o'’]?t (?:test|try)|{_NOT}(?:yet )?run$|not[ _-]run(?: yet)?|untested|untried|pending|todo",
+    rf"|did ?n[o'’]?t (?:test|try)|{_NOT}(?:yet )?run$|not[ _-]run(?: yet)?"
+    r"|untested|untried|pending|todo|n/a",
     Outcome.UNSUPPORTED: rf"unsupported|{_NOT}(?:supported|available|applicable)|unavailable",
     Outcome.NO_HOST: r"no[ _-]host",
     Outcome.SKIP: r"skip(?:s|ped)?|inconclusive|cancell?ed",
     Outcome.FLAKY: rf"flak(?:y|ey|es?)|(?:{_SOMETIMES})(?:$| (?:{_FAILS}|{_SYMPTOM}|{_WORKS}))"
     rf"|(?:{_FAILS}|{_SYMPTOM}|{_WORKS})[ ,(]+(?:only )?(?:{_SOMETIMES})",
     Outcome.PASS: rf"{_WORKS}|green|runs (?:fine|ok)|(?:{_NOT}|{_FAILS} to )"
-    rf"(?:{_FAILS}|{_SYMPTOM}|errors?|issues?|problems?|bug|affected)",
-    Outcome.FAIL: rf"{_FAILS}|{_SYMPTOM}|{_NOT}(?:{_WORKS})|broken?|breaks|bad|red|bug(?:gy)?|nok|ko|x$|hung"
-    r"|time[sd]?[ -]?out|deadlock(?:s|ed)?|freezes|segmentation fault|sig(?:segv|abrt|ill|bus|fpe)"
-    r"|(?<=same )error|wrong|incorrect|mismatch|nans?|regress(?:ion|ed)|affected",
+    rf"(?:{_FAILS}|{_SYMPTOM}|{_WRONG}|errors?|issues?|problems?|bug)|exit (?:code )?0$",
+    Outcome.FAIL: rf"{_FAILS}|{_SYMPTOM}|{_NOT}(?:{_WORKS})|{_WRONG}|bad|red|bug(?:gy)?|nok|ko|x$"
+    r"|(?<=same )error|error(?:s|ed) out|cuda error$|exit (?:code )?1$",
     Outcome.ERROR: r"error(?:s|ed)?|(?:host|infra(?:structure)?) (?:fault|error|failure)|oom|out of memory",
     Outcome.OTHER: r"other$",
 }
@@ -52,7 +57,13 @@ _RATIO = re.compile(
 _EXCEPTION = re.compile(r"(?<![\w.])[\w.]*[a-zA-Z](Error|Exception)|\b\w+ error: ")
 _NAMED_ERROR = re.compile(r"(?:with )?(?:the |an? )?error:? +(?=\S)|with:? +(?=\S)", re.IGNORECASE)
 _RESERVATION = re.compile(
-    rf"\b(but|except|until|then|unless|{_SOMETIMES}|{_FAILS}|crash\w*)\b", re.IGNORECASE
+    rf"\b(but|except|until|then|unless|{_SOMETIMES}|{_FAILS}|crash\w*|hangs?|seg ?faults?"
+    r"|wrong|incorrect|garbage|nans?|on \w+ only|only on)\b",
+    re.IGNORECASE,
+)
+# What takes back the word before it: "failures: 0", "success: false", "crash-free", "fail -> pass".
+_DENIAL = re.compile(
+    rf"[= ]*(?:0|no|none|false|free|(?:is |was )?(?:fixed|gone))$|[>→] ?(?:{_WORKS})", re.IGNORECASE
 )
 _ANSWERS = {
     "yes": True,
@@ -188,8 +199,10 @@ def outcome_of(runs: int, failures: int) -> Outcome:
 
 
 def _contradicts(reading: Reading, marks: list[Outcome]) -> bool:
+    if _DENIAL.match(reading.remark or ""):
+        return True
     if reading.outcome is Outcome.PASS:
-        remark = re.sub(rf"(?i)({_NOT}|without |\b0 )\w+", "", reading.remark or "")
+        remark = re.sub(rf"(?i)({_NOT}|without |\b0 )\w+(?: n?or \w+)*", "", reading.remark or "")
         return Outcome.FAIL in marks or bool(_RESERVATION.search(remark))
     return reading.outcome is Outcome.FAIL and Outcome.PASS in marks
 
