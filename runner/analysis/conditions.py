@@ -13,7 +13,8 @@ from runner.analysis.reading import Candidate
 from runner.analysis.table import UNKNOWN, Bools, Ints, Table
 from runner.analysis.terms import Choice
 from runner.analysis.wording import axis_name, listing
-from runner.model import Axes, Cell, Explanation, Gap, Term
+from runner.catalog.spellings import order_key
+from runner.model import Axes, Cell, Evidence, Explanation, Gap, Term
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def contrasts(table: Table, candidate: Candidate, cause: Sequence[int]) -> Itera
         yield Contrast(int(table.column_of[term]), table.choice(term), inside, rest & ~candidate.possibly)
 
 
-def explanation(table: Table, candidate: Candidate, axes: Axes, masked: Ints) -> Explanation:
+def explanation(table: Table, candidate: Candidate, evidence: Evidence, masked: Ints) -> Explanation:
     """`masked` are the cells that failed in another way: a bound is not left open over them."""
     when: list[tuple[Term, ...]] = []
     texts = []
@@ -43,8 +44,8 @@ def explanation(table: Table, candidate: Candidate, axes: Axes, masked: Ints) ->
         hidden = masked[np.logical_and.reduce(masked_terms[list(cause)])]
         parts = []
         for contrast in contrasts(table, candidate, cause):
-            parts.append(_terms(table, contrast, axes, hidden))
-            gaps.extend(gap for gap in _gaps(table, contrast) if not _is_closed(gap))
+            parts.append(_terms(table, contrast, evidence.axes, hidden))
+            gaps.extend(gap for gap in _gaps(table, contrast) if not _is_closed(gap, evidence))
         when.extend(product(*parts))
         texts.append(" and ".join(_either(terms, len(parts) > 1) for terms in parts))
     if len(texts) > 1:
@@ -120,8 +121,12 @@ def _gaps(table: Table, contrast: Contrast) -> Iterator[Gap]:
             )
 
 
-def _is_closed(gap: Gap) -> bool:
+def _is_closed(gap: Gap, evidence: Evidence) -> bool:
     """Whether nothing can lie between: consecutive days, patch releases, or minor versions of Python."""
+    boundary = evidence.search.boundary if evidence.search else None
+    if gap.axis in evidence.gapless or (boundary and boundary.axis == gap.axis):
+        low, high = sorted(order_key(gap.axis, bound) or () for bound in (gap.good, gap.bad))
+        return not any(low < (order_key(gap.axis, value) or ()) < high for value in evidence.axes[gap.axis])
     try:
         return abs(date.fromisoformat(gap.good) - date.fromisoformat(gap.bad)).days == 1
     except ValueError:

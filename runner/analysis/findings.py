@@ -84,7 +84,7 @@ def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, Cel
     group, reading, evidence = failure.group, failure.reading, proposals.evidence
     table = reading.table
     masked = encode(table.dimensions, group.masked)
-    explanations = tuple(explanation(table, one, evidence.axes, masked) for one in reading.candidates)
+    explanations = tuple(explanation(table, one, evidence, masked) for one in reading.candidates)
     account = Account(evidence, group, reading, explanations, irrelevant(reading), confounders(reading))
     next_cells, repeat = suggest(reading, explanations[0].gaps if explanations else (), proposals)
     boundary = evidence.search.boundary if evidence.search else None

@@ -135,3 +135,4 @@ class Evidence:
     search: SearchSummary | None = None
     started: str | None = None  # ISO 8601, UTC
     version: str | None = None  # of repromatrix
+    gapless: tuple[str, ...] = ()  # axes that list every release between their ends, as a range does

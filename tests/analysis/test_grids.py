@@ -272,3 +272,10 @@ def test_a_cell_that_met_a_host_fault_is_worth_another_try():
     assert finding_of(diagonal({"1.0": Outcome.ERROR, "2.0": Outcome.UNSUPPORTED})).next == (
         Cell({"pip.lib": "1.0", "env.MODE": "b"}),
     )
+
+
+@pytest.mark.parametrize(("middle", "gaps"), [(False, 0), (Outcome.UNBUILDABLE, 1)])
+def test_an_axis_of_every_release_has_a_gap_only_where_one_gave_no_evidence(middle, gaps):
+    results = {"20.9": False, "21.3": middle, "22.0": True}
+    evidence = grid_run({"pip.x": "20.9 21.3 22.0"}, results.get, repeat=3, gapless=("pip.x",))
+    assert len(finding_of(evidence).explanations[0].gaps) == gaps
