@@ -202,7 +202,7 @@ def _contradicts(reading: Reading, marks: list[Outcome]) -> bool:
     if _DENIAL.match(reading.remark or ""):
         return True
     if reading.outcome is Outcome.PASS:
-        remark = re.sub(rf"(?i)({_NOT}|without |\b0 )\w+(?: n?or \w+)*", "", reading.remark or "")
+        remark = re.sub(rf"(?i)({_NOT}|without |\b0 |^n?or )\w+(?: n?or \w+)*", "", reading.remark or "")
         return Outcome.FAIL in marks or bool(_RESERVATION.search(remark))
     return reading.outcome is Outcome.FAIL and Outcome.PASS in marks
 
