@@ -10,6 +10,7 @@ from math import prod
 
 from runner.axes import is_ordered
 from runner.catalog.spellings import order_key
+from runner.model import Outcome
 from runner.report.blocks import Room
 from runner.report.subject import Subject
 
@@ -98,7 +99,9 @@ def _worth_unfolding(
     mixing = _mixing(subject, axes, kinds)
     if not mixing:
         return None
-    if subject.findings and all(result.metric is None for result in subject.cells):
+    size = _size(subject, subject.varied)
+    may_be_noise = subject.outcomes[Outcome.FLAKY] or size > _GLANCE_ROWS
+    if subject.findings and may_be_noise and all(result.metric is None for result in subject.cells):
         # A flaky failure mixes passes and failures along every axis. Unfolding those shows only noise.
         others = [a for a in others if not all(a in finding.irrelevant for finding in subject.findings)]
     left = {
@@ -107,7 +110,7 @@ def _worth_unfolding(
         if _size(subject, [*axes, axis]) <= _UNFOLDED_CELLS
     }
     best = min(left, key=left.__getitem__, default=None)
-    if best is None or left[best] <= mixing * 2 / 3 or _size(subject, subject.varied) <= _GLANCE_CELLS:
+    if best is None or left[best] <= mixing * 2 / 3 or size <= _GLANCE_CELLS:
         return best
     return None
 

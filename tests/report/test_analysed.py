@@ -66,3 +66,13 @@ def test_a_search_never_tried_more_cells_than_its_grid_has():
     search = SearchSummary(stopped="exhausted", runs=3, grid_cells=2, grid_runs=2)
     evidence = Evidence("bug", {"env.X": tuple("abc")}, observations, command="bisect", search=search)
     assert "It tried 3 cells." in render(analyse(evidence), "md")
+
+
+def test_a_small_grid_shows_the_cells_that_its_finding_does_not_explain():
+    axes = {"python": ("3.6", "3.7", "3.11"), "env.LANG": ("unset", "C", "UTF-8"), "env.UTF8": ("unset", "0")}
+    observations = []
+    for python, language, utf8 in product(*axes.values()):
+        fails = language == "C" and (python == "3.6" or utf8 == "0")
+        cell = Cell(zip(axes, (python, language, utf8), strict=True))
+        observations.append(Observation(cell, Outcome.FAIL if fails else Outcome.PASS, 1, int(fails)))
+    assert "mixed" not in render(analyse(Evidence("bug", axes, tuple(observations))), "md")
