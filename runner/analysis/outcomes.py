@@ -92,7 +92,7 @@ def _ran_on_cpu(lines: Sequence[Line]) -> Verdict | None:
 def _judge_metric(metric: Metric, output: Output) -> Verdict:
     value = output.metric
     if value is None:
-        reason = f"the metric was not printed: no number matches {metric.pattern}"
+        reason = "metric not printed: its pattern matches no number in the output"
         return Verdict(Outcome.OTHER, "metric not printed", reason, tail_excerpt(read_lines(output.text)))
     if metric.max is not None and value > metric.max:
         signature = f"metric above {metric.max:g}"

@@ -326,3 +326,7 @@ def test_any_output_gets_a_one_line_signature(lines, code):
 def test_a_wrong_call_keeps_its_counts(tmp_path):
     signature = python(tmp_path, "def load(a, b): pass\nload(1)").signature
     assert signature == "TypeError: load() missing 1 required positional argument: 'b'"
+
+
+def test_an_escaped_character_is_no_path(tmp_path):
+    assert r"character '\xe9' in" in python(tmp_path, "chr(0xE9).encode('ascii')").signature

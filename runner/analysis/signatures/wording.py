@@ -55,6 +55,7 @@ _PATH = re.compile(
       | (?<![\w./\\-])(?:[\w.-]+/)+[\w-]+\.[a-z]{1,4}\b""",
     re.VERBOSE,
 )
+_ESCAPE = re.compile(r"\\(?:[nrt]|[xuU][0-9a-fA-F]{2,8})")
 _WINDOWS_FOLDERS = re.compile(r"\b[A-Za-z]:(?:\\{1,2}[\w .()~-]+(?=\\))+")
 _TEMPORARY_FOLDERS = frozenset({"tmp", "temp", "t", "shm"})
 _RANDOM_NAME_LENGTH = 8
@@ -106,6 +107,8 @@ def _apply(rules: _Rules, text: str) -> str:
 
 
 def _file_name(path: re.Match[str]) -> str:
+    if _ESCAPE.fullmatch(path[0]):
+        return path[0]
     *folders, name = re.split(r"[/\\]+", path[0].rstrip("/\\"))
     stem, dot, suffix = name.partition(".")
     if folders and folders[-1].lower() in _TEMPORARY_FOLDERS and len(stem) >= _RANDOM_NAME_LENGTH:
