@@ -76,7 +76,9 @@ def native(folder: Path) -> Iterator[Row]:
     )
 
     def tox() -> float:
-        return seconds("UV_CACHE_DIR=$PWD/tox-cache tox p -p 2 | grep -c ': OK' | grep -x 7", folder)
+        return seconds(
+            "UV_CACHE_DIR=$PWD/tox-cache tox p -p 2 --colored no | grep -c '^  .*: OK' | grep -x 7", folder
+        )
 
     def cold(run: Callable[[], float], *kept: str) -> float:
         for name in kept:

@@ -18,8 +18,12 @@ def bundled(name: str) -> Path:
 
 def cache_folder() -> Path:
     moved = os.environ.get("REPROMATRIX_CACHE")
-    return Path(moved).expanduser().resolve() if moved else platformdirs.user_cache_path("repromatrix")
+    return (
+        Path(moved).expanduser().resolve()
+        if moved
+        else platformdirs.user_cache_path("repromatrix", appauthor=False)
+    )
 
 
 def config_folder() -> Path:
-    return platformdirs.user_config_path("repromatrix")
+    return platformdirs.user_config_path("repromatrix", appauthor=False)

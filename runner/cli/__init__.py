@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import io
+import os
 import signal
 import sys
 from importlib import import_module
@@ -80,7 +82,14 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         signal.signal(signal.SIGHUP, _interrupt)
-    cli(prog_name="repromatrix")
+    # The analysis multiplies small matrices, and a pool of BLAS threads would only take cores from cells.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Nearly every object made here lives to the end, so looking for garbage often, or at exit, is waste.
+    gc.set_threshold(100_000)
+    try:
+        cli(prog_name="repromatrix")
+    finally:
+        gc.freeze()
 
 
 def _interrupt(_number: int, _frame: object) -> None:

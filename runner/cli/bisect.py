@@ -16,7 +16,9 @@ Examples:
   repromatrix bisect bug.yaml --axis torch --set 'torch=[2023-11-01, 2023-12-01]'""",
 )
 @options.matrix_argument
-@click.option("--axis", required=True, help="torch, pip.NAME, date, cuda, toolkit or python.")
+@click.option(
+    "--axis", required=True, help="torch, pip.NAME, date, cuda, toolkit, python, or arg.NAME as listed."
+)
 @options.search_options
 @options.matrix_options
 @options.run_options

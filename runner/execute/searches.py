@@ -57,6 +57,8 @@ def _widen(setting: Setting, typed: str) -> str:
     matrix = setting.matrix
     listed = Space(matrix).axes
     axis = require_axis(typed, listed)
+    if axis.startswith("arg."):
+        return axis
     narrowed = replace(
         matrix,
         axes={**matrix.axes, axis: listed[axis]},

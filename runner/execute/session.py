@@ -9,9 +9,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from typing import Literal
 
-from runner.analysis.analyse import analyse
 from runner.errors import HostFault, InputError
 from runner.execute.cleanup import in_use
 from runner.execute.records import End
@@ -20,11 +20,8 @@ from runner.execute.setting import Options, Setting
 from runner.execute.stations import Router, Station, open_stations
 from runner.execute.store import Store, latest_folder, new_folder
 from runner.execute.worker import Worker
-from runner.model import Cell, Evidence, Matrix, Observation, Outcome, Placement, Report
-from runner.plan.dockerfile import render_dockerfile
-from runner.plan.planner import Planner
+from runner.model import Cell, Evidence, Matrix, Observation, Outcome, Report
 from runner.plan.space import Space
-from runner.report.formats import render
 from runner.search.full import FullGrid
 from runner.search.strategy import Strategy
 from runner.spec.matrix import is_bundled
@@ -65,15 +62,16 @@ def execute(
             for observation in _finished(store, Space(matrix), evidence, rebuild=options.rebuild):
                 strategy.observe(observation)
             progress.planned(len(strategy.remaining()) if isinstance(strategy, FullGrid) else None)
+            # What makes the report takes a fifth of a second to load, which passes while cells run.
+            threading.Thread(target=import_module, args=["runner.execute.results"]).start()
             scheduler.run(strategy)
         except KeyboardInterrupt:
             interrupted = True
         store.end(End(interrupted, strategy.summary(), planner.notes()))
         runnable = None if cells else cache(lambda cell: scheduler.cost(cell) is not None)
-        report = analyse(store.run.evidence(), runnable)
-        store.replace("results.json", render(report, "json"))
-        store.replace("report.md", render(report, "md"))
-        _keep_dockerfiles(store, planner, router)
+        from runner.execute.results import write_results
+
+        report = write_results(store, planner, router, runnable)
         progress.notice(f"the report, results and logs are in {store.folder}")
         return report
 
@@ -152,19 +150,3 @@ def _finished(store: Store, space: Space, run: Evidence, *, rebuild: bool) -> It
             yield observation
         elif observation.outcome is Outcome.UNBUILDABLE and not rebuild:
             yield from [observation] * (run.repeat if run.command == "run" else 1)
-
-
-def _keep_dockerfiles(store: Store, planner: Planner, router: Router) -> None:
-    """For a cell that ran without a container, the Dockerfile that would make its like."""
-    seen = set()
-    for observation in (attempt.observation for attempt in store.run.attempts):
-        route = router.route(observation.cell)
-        station = next((each for each in route.placements if each.name == observation.host), None)
-        if station is None or (route, station) in seen:
-            continue
-        seen.add((route, station))
-        placed = route.placements[station]
-        portable = placed if placed.recipe.base_image else planner.portable(observation.cell)
-        if isinstance(portable, Placement):
-            dockerfile = render_dockerfile(portable.recipe, station.sources)
-            store.write(f"dockerfiles/{placed.recipe.key}/Dockerfile", dockerfile.encode())

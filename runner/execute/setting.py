@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
@@ -19,6 +19,7 @@ from runner.plan.ranges import expand_ranges
 from runner.plan.sources import site_sources
 from runner.plan.space import Space
 from runner.spec.hosts import load_fleet
+from runner.spec.values import split_range
 
 MOST_CELLS = 100_000
 
@@ -43,6 +44,7 @@ class Setting:
         self.fleet: Fleet = load_fleet(hosts)
         self._indexes: dict[tuple[object, ...], Indexes] = {}
         self.matrix = expand_ranges(matrix, self.indexes(self.fleet.site))
+        self._gapless = () if self.matrix.unchecked else tuple(_whole_ranges(matrix))
 
     def indexes(self, site: Site) -> Indexes:
         key = (site.index_url, site.torch_index_url, site.ca_bundle)
@@ -77,6 +79,7 @@ class Setting:
             name=matrix.name,
             axes=Space(matrix).axes,
             exclude=matrix.exclude,
+            gapless=self._gapless,
             matrix=matrix.argument,
             flags=tuple(flags),
             expect=matrix.expect,
@@ -86,3 +89,11 @@ class Setting:
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             version=__version__,
         )
+
+
+def _whole_ranges(matrix: Matrix) -> Iterator[str]:
+    """The axes that list every release between their ends."""
+    narrowed = {axis for entry in (matrix.only, *matrix.include) for axis in entry}
+    for axis, values in matrix.axes.items():
+        if len(values) == 1 and split_range(axis, values[0]) and axis not in narrowed:
+            yield axis

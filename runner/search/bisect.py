@@ -15,7 +15,7 @@ from runner.analysis.posterior import Posterior, fit
 from runner.analysis.reading import read
 from runner.analysis.rows import Row
 from runner.analysis.table import Table, covered, encode
-from runner.analysis.terms import dimension
+from runner.analysis.terms import Dimension, dimension
 from runner.analysis.wording import axis_name, counted
 from runner.catalog.spellings import order_key
 from runner.errors import InputError
@@ -130,8 +130,7 @@ class Bisection:
             if not differing:
                 continue
             line = whole if differing[-1] == tried[-1] else whole[: differing[-1] + 1]
-            along = replace(dimension(self._axis, (cell[self._axis] for cell in line)), thresholds_only=True)
-            along = replace(along, forms=along.forms[:1])
+            along = _along(self._axis, [cell[self._axis] for cell in line])
             posterior = fit(
                 Table([along], [rows[cell] for cell in line if cell in rows]), self._progress.priors
             )
@@ -205,9 +204,8 @@ class Bisection:
                 last = estimate.line[-1][self._axis]
                 yield f"Both ends behave alike, so there is a further boundary above {last}."
             return
-        values = sorted(
-            {cell[self._axis] for cell in rows}, key=lambda value: order_key(self._axis, value) or ()
-        )
+        tried = {cell[self._axis] for cell in rows}
+        values = [cell[self._axis] for cell in self._lines[0] if cell[self._axis] in tried]
         if len(values) < 2:
             yield f"Fewer than two values of {name} gave evidence, so there was nothing to bisect."
             return
@@ -227,15 +225,31 @@ def _differ(first: Row, second: Row) -> bool:
     )
 
 
-def _lines(space: Space, axis: str, start: Mapping[str, str]) -> list[Line]:
-    """One line for each way to hold the other axes."""
-    if axis not in space.axes:
-        raise InputError(f"--axis {axis}: the matrix has no such axis; it has {', '.join(space.axes)}")
-    keys = {value: key for value in space.axes[axis] if (key := order_key(axis, value)) is not None}
+def _along(axis: str, values: Sequence[str]) -> Dimension:
+    along = dimension(axis, values)
+    form = along.forms[0]
+    if axis.startswith("arg."):
+        form = replace(form, ranks=tuple(map(values.index, along.values)))
+    return replace(along, forms=(form,), thresholds_only=True)
+
+
+def _in_order(axis: str, values: Sequence[str]) -> Sequence[str]:
+    """An `arg.` axis, such as a list of commits, has no order but the one that it is listed in."""
+    if axis.startswith("arg.") and len(values) > 1:
+        return values
+    keys = {value: key for value in values if (key := order_key(axis, value)) is not None}
     if len(set(keys.values())) < 2 or not dimension(axis, keys).forms[0].levels:
         raise InputError(
             f"--axis {axis}: bisect needs an ordered axis with two or more versions or dates; use search"
         )
+    return sorted(keys, key=keys.__getitem__)
+
+
+def _lines(space: Space, axis: str, start: Mapping[str, str]) -> list[Line]:
+    """One line for each way to hold the other axes."""
+    if axis not in space.axes:
+        raise InputError(f"--axis {axis}: the matrix has no such axis; it has {', '.join(space.axes)}")
+    ordered = _in_order(axis, space.axes[axis])
     options = {
         name: (start[name],) if name in start else values
         for name, values in space.axes.items()
@@ -246,7 +260,6 @@ def _lines(space: Space, axis: str, start: Mapping[str, str]) -> list[Line]:
             f"--from {name}={values[-1]}" for name, values in options.items() if len(values) > 1
         )
         raise InputError(f"bisect holds the other axes still; say where the failure shows, as in {example}")
-    ordered = sorted(keys, key=keys.__getitem__)
     lines: list[Line] = []
     for values in product(*options.values()):
         held = dict(zip(options, values, strict=True))

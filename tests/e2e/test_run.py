@@ -194,6 +194,25 @@ def test_bisect_steps_over_what_cannot_be_installed(project, index):
     assert found == ["pip.tiny", "1.5", "1.7", "broke", ["1.6"]]
 
 
+def test_a_range_that_ran_whole_has_no_gap(project, index):
+    index.publish("tiny", "1.0", "1.4", "2.0", "2.5")
+    project.hosts({"here": {"native": "local"}}, index_url=index.url)
+    project.matrix(
+        "python -c 'import tiny; assert tiny.version < \"2\"'", {"pip.tiny": ["1.0..2.5"]}, repeat=2
+    )
+    assert "bisect" not in project.call("run", "bug.yaml").stdout
+    assert "bisect" in project.call("run", "bug.yaml", "--set", "pip.tiny=[1.0, 2.5]").stdout
+
+
+def test_bisect_takes_commits_in_their_listed_order(project):
+    commits = ["f00d", "0ace", "beef", "1dea", "cafe", "9ab0", "abba"]
+    project.matrix('[[ "f00d 0ace beef" = *$REF* ]]', {"arg.REF": commits})
+    boundary = json.loads(project.call("bisect", "bug.yaml", "--axis", "REF", "--format", "json").stdout)[
+        "boundary"
+    ]
+    assert (boundary["good"], boundary["bad"]) == ("beef", "1dea")
+
+
 def test_clean_shows_the_space_and_removes_only_its_own(project, cache):
     project.matrix("true", {"env.A": ["1"]})
     project.run()
