@@ -57,7 +57,8 @@ def term_text(term: Term) -> str:
     name = axis_name(term.axis)
     if term.values is not None:
         values = [value or '""' for value in term.values]
-        return f"{name} = {values[0]}" if len(values) == 1 else f"{name} is {listing(values, 'or', 12)}"
+        is_plain = len(values) == 1 and not values[0].startswith(tuple("<>=!~"))
+        return f"{name} = {values[0]}" if is_plain else f"{name} is {listing(values, 'or', 12)}"
     if term.min is not None and term.max is not None:
         return f"{name} = {term.min}" if term.min == term.max else f"{term.min} ≤ {name} ≤ {term.max}"
     return f"{name} ≥ {term.min}" if term.max is None else f"{name} ≤ {term.max}"

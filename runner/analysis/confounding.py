@@ -46,7 +46,7 @@ def confounders(reading: Reading) -> list[Confounder]:
 
 def irrelevant(reading: Reading) -> dict[str, list[str]]:
     """The axes that no explanation needs, with the values at which the failure was seen."""
-    if reading.status == "unexplained":
+    if reading.status == "unexplained" or unexplained_passes(reading).any():
         return {}
     table = reading.table
     failing = table.failures > 0
@@ -61,6 +61,15 @@ def irrelevant(reading: Reading) -> dict[str, list[str]]:
         if not reading.candidates or reading.posterior.involving(frozenset([column])) < _UNLIKELY_TO_MATTER:
             found[one.axis] = [one.values[position] for position in seen]
     return found
+
+
+def unexplained_passes(reading: Reading) -> Bools:
+    """Passing rows inside the condition, where no cell was seen to be flaky: another axis may spare them."""
+    table = reading.table
+    failing, passing = table.failures > 0, table.passes > 0
+    if not reading.candidates or (reading.candidates[0].surely & failing & passing).any():
+        return np.zeros(len(table.rows), dtype=bool)
+    return reading.candidates[0].surely & passing
 
 
 def moved_together(table: Table, columns: Sequence[int]) -> list[list[str]]:

@@ -31,7 +31,7 @@ def merge(parts: Sequence[Evidence]) -> Evidence:
         cells=tuple(dict.fromkeys(cell for part in parts for cell in part.cells)),
         exclude=tuple(entry for entry in first.exclude if all(entry in run.exclude for run in runs)),
         command="explain" if parts[-1].command == "explain" else "run",
-        flags=first.flags if all(run.flags == first.flags for run in runs) else (),
+        flags=_shared_flags(runs),
         repeat=max(part.repeat for part in parts),
         steady=all(part.steady for part in parts),
         hosts=tuple({host.name: host for part in parts for host in part.hosts}.values()),
@@ -126,6 +126,12 @@ def _without_repeats(parts: Sequence[Evidence]) -> list[Evidence]:
         if fresh or not is_known or not any(set(part.cells) <= set(other.cells) for other in kept):
             kept.append(replace(part, observations=tuple(fresh)))
     return kept
+
+
+def _shared_flags(runs: Sequence[Evidence]) -> tuple[str, ...]:
+    """Every stored flag has one value."""
+    first, *others = (list(zip(run.flags[::2], run.flags[1::2], strict=False)) for run in runs)
+    return tuple(word for pair in first if all(pair in other for other in others) for word in pair)
 
 
 def _sourced(parts: Sequence[Evidence]) -> Iterable[Observation]:

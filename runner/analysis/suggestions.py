@@ -8,6 +8,7 @@ from itertools import combinations, islice, product
 
 import numpy as np
 
+from runner.analysis.confounding import unexplained_passes
 from runner.analysis.examples import example_rows
 from runner.analysis.feasibility import is_feasible
 from runner.analysis.information import Forecast
@@ -73,6 +74,10 @@ def suggest(
         # Repeats of a failing cell and its nearest passing one tell a difference from luck.
         passing, failing = example_rows(reading)
         chosen = [] if passing is None else [table.rows[failing].cell, table.rows[passing].cell]
+    # Repeating a pass inside the condition tells flakiness from a missing term.
+    chosen += [
+        row.cell for row in table.rows_where(unexplained_passes(reading))[:1] if row.cell not in chosen
+    ]
     if proposals.evidence.command == "explain":
         chosen += [cell for cell in _cards_in(gaps, table) if proposals.allows(cell)][:1]
     if reading.status == "everywhere":

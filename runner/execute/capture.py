@@ -14,7 +14,12 @@ _BLOCK = 1024 * 1024
 _OVERLAP = 16 * 1024  # the longest match that is sure to be seen across two blocks
 _SHORTEST_SECRET = 4  # striking out every "1" would ruin a log and hide nothing
 _FACT = re.compile(r"\n?repromatrix-fact (\w+) (.*)\n")
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|\b(?:nan|inf)\b", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d*)?|\d+,\d+(?![\d.])|\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+    r"|[-+]?\b(?:nan|inf)\b",
+    re.IGNORECASE,
+)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(?!\d)")
 _QUOTED_SOURCE = re.compile(r'File "[^\n]*", line \d+[^\n]*\n {4}[^\n]*\Z')
 
 
@@ -81,7 +86,7 @@ class Capture:
             self._expected = _first_line_matching(self._expect, text)
         for match in self._metric.finditer(text) if self._metric else ():
             if number := _NUMBER.search(next(filter(None, match.groups()), match[0])):
-                self._value = float(number[0])
+                self._value = float(number[0].replace(",", "" if _GROUPED.match(number[0]) else "."))
 
 
 def _decode(data: bytearray) -> str:

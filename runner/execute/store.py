@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from runner.errors import InputError, RepromatrixError
 from runner.execute.records import FORMAT, RECORDS, Attempt, End, Start, StoredRun, read_run
-from runner.model import Cell, Environment, Evidence
+from runner.model import Axes, Cell, Environment, Evidence
 from runner.serial import to_plain
 
 _OURS = (RECORDS, "report.md", "results.json")
@@ -64,6 +64,8 @@ class Store:
         self.run_id = self.earlier.start.run_id if self.earlier else secrets.token_hex(4)
 
     def start(self, evidence: Evidence, reproducer: str) -> None:
+        if self.earlier:
+            evidence = replace(evidence, axes=_with_earlier_values(evidence.axes, self.earlier))
         start = Start(FORMAT, self.run_id, reproducer, evidence)
         self.run = StoredRun(start, attempts=list(self.earlier.attempts) if self.earlier else [])
         for attempt in self.run.attempts:
@@ -150,6 +152,16 @@ class Store:
             kept = _unused(self.folder / "earlier" / "run")
             for name in names:
                 (self.folder / name).rename(kept / name)
+
+
+def _with_earlier_values(axes: Axes, earlier: StoredRun) -> Axes:
+    """Values that have results keep their places, though --only may leave them out this time."""
+    tried = {pair for attempt in earlier.attempts for pair in attempt.observation.cell.items()}
+    merged = {}
+    for axis, values in axes.items():
+        kept = [value for value in earlier.start.evidence.axes.get(axis, ()) if (axis, value) in tried]
+        merged[axis] = values if set(kept) <= set(values) else tuple(dict.fromkeys([*kept, *values]))
+    return merged
 
 
 def _results_of(name: str) -> Path:

@@ -25,6 +25,7 @@ from runner.errors import InputError
 from runner.model import InstallStep, Recipe, Sources
 from runner.paths import bundled
 from runner.plan.tools import micromamba_for, uv_for
+from runner.spec.requirements import requirement_name
 
 Context = dict[str, bytes | Path]
 
@@ -50,6 +51,7 @@ def render_dockerfile(recipe: Recipe, sources: Sources) -> str:
             "constraints": step.constraints,
             # torch takes many seconds to import without bytecode, which a fresh container never keeps.
             "options": uv_options(step, sources) + (["--compile-bytecode"] if step.name == "torch" else []),
+            "imports": _names(step) if step.name == "packages" else [],
             "freshness": recipe.freshness if step is floating else None,
         }
         for step in (*pip, *recipe.steps)
@@ -67,7 +69,7 @@ def render_dockerfile(recipe: Recipe, sources: Sources) -> str:
 def build_context(recipe: Recipe, sources: Sources, arch: str = "x86_64") -> Context:
     """The Dockerfile and everything that it copies, by name."""
     context: Context = {"Dockerfile": render_dockerfile(recipe, sources).encode()}
-    for script in sorted((bundled("dockerfiles") / "scripts").iterdir()):
+    for script in sorted(filter(Path.is_file, (bundled("dockerfiles") / "scripts").iterdir())):
         # A checkout made on Windows may have changed the line ends.
         context[f"tools/{script.name}"] = script.read_bytes().replace(b"\r\n", b"\n")
     context["tools/probe.py"] = Path(agent.__file__).with_name("probe.py")
@@ -134,6 +136,10 @@ def instructions(dockerfile: str) -> list[Instruction]:
         elif line and not line.startswith("#"):
             found.append(Instruction(step, line))
     return found
+
+
+def _names(step: InstallStep) -> list[str]:
+    return [name for name in map(requirement_name, step.requirements) if name]
 
 
 def _floats(step: InstallStep) -> bool:

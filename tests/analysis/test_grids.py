@@ -279,3 +279,12 @@ def test_an_axis_of_every_release_has_a_gap_only_where_one_gave_no_evidence(midd
     results = {"20.9": False, "21.3": middle, "22.0": True}
     evidence = grid_run({"pip.x": "20.9 21.3 22.0"}, results.get, repeat=3, gapless=("pip.x",))
     assert len(finding_of(evidence).explanations[0].gaps) == gaps
+
+
+def test_axes_that_may_spare_a_passing_cell_are_not_called_irrelevant():
+    axes = {"python": "3.6 3.7 3.11", "env.LC_ALL": "unset C C.UTF-8", "env.UTF8": "unset 0"}
+    finding = finding_of(
+        grid_run(axes, lambda python, lc, utf8: lc == "C" and (python == "3.6" or utf8 == "0"))
+    )
+    assert finding.irrelevant == ()
+    assert any((cell["env.LC_ALL"], cell["env.UTF8"]) == ("C", "unset") for cell in finding.next)

@@ -85,3 +85,9 @@ def test_hand_made_columns_join_a_stored_runs_axes():
 def test_merging_different_reproducers_is_pointed_out():
     other = replace(shard("2", lambda cuda: True), name="other", expect="x")
     assert len(merge([shard("1", lambda cuda: True), other]).notes) == 2
+
+
+def test_merged_runs_keep_the_flags_that_they_share():
+    first = replace(shard("1", lambda cuda: False), flags=("--set", "cuda=12.1", "--backend", "native"))
+    second = replace(shard("2", lambda cuda: False), flags=("--backend", "native"))
+    assert merge([first, second]).flags == ("--backend", "native")

@@ -89,6 +89,13 @@ def test_each_environment_is_built_once_and_layers_are_shared(project, docker_en
     assert index.downloads.count("tiny-1.0-py3-none-any.whl") == once
 
 
+@pytest.mark.index
+def test_an_image_holds_the_bytecode_of_its_imports(project, docker_engine):
+    project.use(docker_engine)
+    project.matrix("ls /opt/env/lib/*/site-packages/idna/__pycache__/core.*.pyc", {"pip.idna": ["3.7"]})
+    assert outcomes(project.run()) == {"3.7": "pass"}
+
+
 def test_a_rendered_context_builds_with_plain_docker(project, docker_engine, index):
     index.publish("tiny", "1.0")
     project.use(docker_engine, index_url=index.url)

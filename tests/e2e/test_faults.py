@@ -11,7 +11,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from tests.e2e.project import finished, outcomes, picked
+from tests.e2e.project import cell_of, finished, outcomes, picked
 from tests.rigs import missing, require_root, wait_until
 
 
@@ -76,6 +76,14 @@ def test_a_torn_last_record_costs_only_that_run(project):
     stored = json.loads(project.call("report", "out", "--format", "json").stdout)
     assert outcomes(stored) == {"1": "pass", "2": "pass", "3": "not-run"}
     assert [cell["runs"] for cell in project.run("--resume")["cells"]] == [1, 1, 1]
+
+
+def test_resuming_some_cells_keeps_the_others_in_place(project):
+    project.matrix("true", {"env.A": ["1", "2", "3"]})
+    project.run()
+    document = project.run("--resume", "--only", "A=3", "--repeat", "2")
+    assert document["axes"] == {"env.A": ["1", "2", "3"]}
+    assert [cell_of(document, value)["runs"] for value in "123"] == [1, 1, 2]
 
 
 def test_resume_refuses_another_reproducer(project):

@@ -36,6 +36,8 @@ def test_a_secret_on_the_edge_of_the_cut_does_not_show(shift):
         (r"iteration \d+", b"iteration 8\niteration 9\n", 9),
         (r"error (\S+)", b"error -0.5,\nerror unknown\n", -0.5),
         (r"error (\S+)", b"error inf\n", float("inf")),
+        (r"rate (\S+)", b"rate 1,200.5/s\n", 1200.5),
+        (r"error (\S+)", b"error 0,125\n", 0.125),
         (r"error (\S+)", b"nothing\n", None),
     ],
 )
