@@ -75,9 +75,8 @@ def suggest(
         passing, failing = example_rows(reading)
         chosen = [] if passing is None else [table.rows[failing].cell, table.rows[passing].cell]
     # Repeating a pass inside the condition tells flakiness from a missing term.
-    chosen += [
-        row.cell for row in table.rows_where(unexplained_passes(reading))[:1] if row.cell not in chosen
-    ]
+    spared = {row.cell for row in table.rows_where(unexplained_passes(reading))}
+    chosen += sorted(spared.difference(chosen), key=Cell.describe)[:1]
     if proposals.evidence.command == "explain":
         chosen += [cell for cell in _cards_in(gaps, table) if proposals.allows(cell)][:1]
     if reading.status == "everywhere":

@@ -153,7 +153,7 @@ class Containers:
         api = self._engine.api
         with contextlib.suppress(docker.errors.APIError):  # it may just have ended
             # Python's fault handler then shows where the hang is. The init would not pass this signal on.
-            api.exec_start(api.exec_create(container, ["sh", "-c", "kill -ABRT -1"]), detach=True)
+            api.exec_start(api.exec_create(container, ["sh", "-c", "kill -ABRT -1"])["Id"], detach=True)
         if not ended.wait(_GRACE_SECONDS):
             with contextlib.suppress(docker.errors.APIError):
                 api.kill(container)
