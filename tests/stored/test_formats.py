@@ -23,4 +23,5 @@ def test_a_run_of_format_1_opens_whole(stored):
         assert now[key] == then[key]
     assert sorted(each["packages"]["flask"] for each in now["environments"]) == ["2.2.2", "2.2.2", "3.0.0"]
     assert "url_quote" in now["findings"][0]["signature"]
-    assert "werkzeug 2.3.7 → 3.0.0" in runner.render(report)
+    assert now["environments"] == then["environments"]
+    assert now["outputs"] == then["outputs"]
