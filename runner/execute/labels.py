@@ -34,7 +34,9 @@ def resolved_values(cell: Cell, environment: Environment) -> dict[str, str]:
 def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
     for name, specifier in labels.packages.items():
         installed = environment.packages.get(name)
-        if installed is None:
+        if installed is None and (name, specifier) == ("torch", ""):
+            yield "there is no installed torch; name an `image` that has one, or use `--backend native`"
+        elif installed is None:
             yield f"the label says {name}{specifier}, but it is not installed"
         elif not _allows(installed, specifier):
             yield f"the label says {name}{specifier}, but {installed} is installed"

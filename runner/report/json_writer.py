@@ -78,7 +78,7 @@ class _Writer:
         document["search"] = self._plain(search and replace(search, boundary=None))
         document["warnings"] = self._plain(report.warnings)
         document |= {key: self._plain(getattr(evidence, key)) for key in RUN_KEYS}
-        document["environments"] = self._plain(self._environments)
+        document["environments"] = self._plain([replace(each, handle="") for each in self._environments])
         document["outputs"] = list(self._outputs)
         return document
 

@@ -14,6 +14,10 @@ A10G = Gpu("GPU-1", "NVIDIA A10G", "8.6", "535.1")
 JOB = Job("run", "job", Recipe(), BUILT, "true", gpus=(A10G,))
 
 
+def test_a_missing_installed_torch_says_where_to_get_one():
+    assert "--backend native" in false_label(Labels({"torch": ""}), Environment("k"))
+
+
 def test_true_labels():
     assert false_label(Labels({"torch": "==2.0.1"}, ("six",), "3.10", "debian12", "11.8"), BUILT) is None
 
