@@ -73,7 +73,7 @@ def test_a_bisection_has_its_boundary_at_the_top():
 
 def test_the_evidence_comes_back_whole():
     cell = result({"cuda": "11.8"}, "flaky", runs=2, host="a", resolved={"python": "3.9"})
-    built = Environment("key", "image", "3.9", packages={"x": "1"}, requires={"x": ("y",)})
+    built = Environment("key", "", "3.9", packages={"x": "1"}, requires={"x": ("y",)})
     runs = (
         Observation(cell.cell, Outcome.PASS, 1, metric=0.0, environment=built, seconds=1.5, log="logs/1.log"),
         Observation(cell.cell, Outcome.ERROR, host="b", reason="disk full", metric=float("inf"), note="n"),
