@@ -64,6 +64,19 @@ def test_an_image_keeps_its_own_python_and_packages(project, docker_engine, inde
     assert found == [("pass", "9"), ("pass", "13")]
 
 
+@pytest.mark.index
+def test_a_python_that_the_image_lacks_comes_from_conda_forge(project, docker_engine):
+    program("micromamba")
+    project.use(docker_engine)
+    project.variables["UV_PYTHON_DOWNLOADS"] = "never"
+    project.matrix(
+        "python -c 'import ssl, six'", {"python": ["3.9.18", "3.7", "3.99"], "pip.six": ["1.16.0"]}
+    )
+    cells = project.run()["cells"]
+    assert [cell["outcome"] for cell in cells] == ["pass", "pass", "unsupported"]
+    assert cells[0]["resolved"]["python"] == "3.9.18"
+
+
 def test_a_container_is_fresh_and_has_no_privileges(project, docker_engine):
     project.use(docker_engine)
     script = """test ! -e /tmp/seen; touch /tmp/seen; test $$ != 1
