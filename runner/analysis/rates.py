@@ -30,11 +30,6 @@ def runs_to_show(rate: float) -> int:
     return int(round(runs, 1 - floor(log10(runs))))
 
 
-def highest_unseen_rate(runs: int) -> float:
-    """The rate above which this many runs would hardly all have passed."""
-    return float(1 - _MISS ** (1 / runs))
-
-
 def log_choose(count: int, chosen: int) -> float:
     return lgamma(count + 1) - lgamma(chosen + 1) - lgamma(count - chosen + 1)
 

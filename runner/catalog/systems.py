@@ -111,10 +111,6 @@ def is_catalogued(os: str) -> bool:
     return canonical_os(os) in _systems()
 
 
-def package_manager(os: str | None) -> PackageManager | None:
-    return system(os).manager
-
-
 def system_python(os: str | None) -> str | None:
     return system(os).python
 

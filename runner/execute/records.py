@@ -64,6 +64,12 @@ class StoredRun:
         )
 
 
+def latest_run(parent: Path) -> Path | None:
+    """The folder below `parent` whose run was written to last."""
+    latest = max(parent.glob(f"*/{RECORDS}"), key=lambda records: records.stat().st_mtime_ns, default=None)
+    return latest and latest.parent
+
+
 def read_run(folder: Path) -> StoredRun:
     path = folder / RECORDS
     run: StoredRun | None = None

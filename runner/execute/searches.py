@@ -25,7 +25,7 @@ class Goal:
 
 
 def search(setting: Setting, options: Options, goal: Goal) -> Report:
-    space = _space(setting)
+    space = setting.space()
     strategy = AdaptiveSearch(
         space,
         start=_start(goal, space.axes),
@@ -39,7 +39,7 @@ def search(setting: Setting, options: Options, goal: Goal) -> Report:
 
 def bisect(setting: Setting, options: Options, goal: Goal, axis: str) -> Report:
     axis = _widen(setting, axis)
-    space = _space(setting)
+    space = setting.space()
     strategy = Bisection(
         space,
         axis,
@@ -74,15 +74,6 @@ def _widen(setting: Setting, typed: str) -> str:
         narrowed, axes={**matrix.axes, axis: candidates}, flags=(*matrix.flags, "--set", f"{axis}=[{values}]")
     )
     return axis
-
-
-def _space(setting: Setting) -> Space:
-    space = Space(setting.matrix)
-    if not space.size:
-        raise InputError(
-            "no cell is left after `exclude` and --only; loosen one of them", setting.matrix.path
-        )
-    return space
 
 
 def _start(goal: Goal, axes: Axes) -> dict[str, str] | None:

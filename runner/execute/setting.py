@@ -55,17 +55,21 @@ class Setting:
     def planner(self) -> Planner:
         return Planner(self.matrix, self.indexes, self.fleet.site, secrets.token_hex(4))
 
-    def cells(self) -> tuple[Cell, ...]:
+    def space(self) -> Space:
         space = Space(self.matrix)
+        if not space.size:
+            raise InputError(
+                "no cell is left after `exclude` and --only; loosen one of them", self.matrix.path
+            )
+        return space
+
+    def cells(self) -> tuple[Cell, ...]:
+        space = self.space()
         if space.size > MOST_CELLS:
             raise InputError(
                 f"the matrix has {space.size:,} cells, and at most {MOST_CELLS:,} can be listed; "
                 "narrow it with --only, or use `repromatrix search`, which needs few of them",
                 self.matrix.path,
-            )
-        if not space.size:
-            raise InputError(
-                "no cell is left after `exclude` and --only; loosen one of them", self.matrix.path
             )
         return tuple(space.cells())
 

@@ -19,7 +19,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from runner.errors import InputError, RepromatrixError
-from runner.execute.records import FORMAT, RECORDS, Attempt, End, Start, StoredRun, read_run
+from runner.execute.records import FORMAT, RECORDS, Attempt, End, Start, StoredRun, latest_run, read_run
 from runner.model import Axes, Cell, Environment, Evidence
 from runner.serial import to_plain
 
@@ -40,9 +40,7 @@ def new_folder(name: str) -> Path:
 
 
 def latest_folder(name: str) -> Path | None:
-    runs = _results_of(name).glob(f"*/{RECORDS}")
-    latest = max(runs, key=lambda records: records.stat().st_mtime_ns, default=None)
-    return latest and latest.parent
+    return latest_run(_results_of(name))
 
 
 class Store:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import InputError
-from runner.execute.records import RECORDS, read_run
+from runner.execute.records import RECORDS, latest_run, read_run
 from runner.model import Evidence
 from runner.report.document import from_document
 
@@ -41,12 +41,12 @@ def _run_inside(folder: Path) -> Path:
         return folder
     if (folder / "results.json").is_file():
         return folder / "results.json"
-    latest = max(folder.glob(f"*/{RECORDS}"), key=lambda records: records.stat().st_mtime_ns, default=None)
+    latest = latest_run(folder)
     if latest is None:
         raise InputError(
             "there is no run here; a run's folder is results/NAME/TIME, or what --out named", folder
         )
-    return latest.parent
+    return latest
 
 
 def _open_document(path: Path) -> Evidence:
