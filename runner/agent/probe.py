@@ -144,10 +144,18 @@ def _toolkit() -> "str | None":
     return found
 
 
+def _python() -> str:
+    """As an axis value spells it: 3.12.4, 3.14.0rc1, and 3.13.1t without the GIL."""
+    *numbers, level, serial = sys.version_info
+    phase = {"alpha": "a", "beta": "b", "candidate": "rc"}.get(str(level))
+    variant = "t" if "free-threading" in sys.version else ""
+    return ".".join(map(str, numbers)) + (phase + str(serial) if phase else "") + variant
+
+
 def describe(folders: "list[str]") -> "dict[str, Any]":
     distributions = installed(folders)
     return {
-        "python": ".".join(map(str, sys.version_info[:3])),
+        "python": _python(),
         "os": operating_system(),
         "glibc": _glibc(),
         "torch_cuda": _torch_cuda(folders),

@@ -26,7 +26,7 @@ import json, os, sys, sysconfig
 stdlib = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib")] + [sys.base_prefix]
 print(json.dumps({
     "executable": sys.executable,
-    "version": "%d.%d.%d" % sys.version_info[:3],
+    "version": sys.version.split()[0].rstrip("+"),
     "variant": "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "",
     "cpython": sys.implementation.name == "cpython",
     "folders": [
@@ -56,7 +56,9 @@ class Python:
 
     @property
     def numbers(self) -> tuple[int, ...]:
-        return tuple(map(int, self.version.split(".")))
+        """A final release sorts after its own candidates."""
+        major, minor, patch, *serial = map(int, re.findall(r"\d+", self.version))
+        return major, minor, patch, not serial
 
     def is_version(self, asked: str) -> bool:
         number = asked.rstrip("t")
@@ -106,7 +108,7 @@ class Pythons:
 
     def _installed(self, asked: str) -> Iterator[Python]:
         yield self.own()
-        name = "python.exe" if WINDOWS else "python" + re.sub(r"^(\d+\.\d+)\.\d+", r"\1", asked)
+        name = "python.exe" if WINDOWS else "python" + re.sub(r"^(\d+\.\d+)\.[^t]+", r"\1", asked)
         memory = self._folder / "known.json"
         known = read_json(memory) or {}
         count = len(known)
@@ -138,10 +140,8 @@ class Pythons:
         asked, given = str(order.python), overlay(os.environ, order.network)
         if asked.startswith("2"):
             raise Unavailable("a native environment needs Python 3; use an `image` that has Python 2")
-        if not re.fullmatch(r"3(\.\d+){1,2}t?", asked) or given.get("UV_PYTHON_DOWNLOADS") in (
-            "never",
-            "manual",
-        ):
+        may_download = given.get("UV_PYTHON_DOWNLOADS") not in ("never", "manual")
+        if not re.fullmatch(r"3\.\d+(\.\d+((a|b|rc)\d)?)?t?", asked) or not may_download:
             raise Unavailable(f"Python {asked} is not on this host")
         target, ready = self._folder / asked, self._folder / f"{asked}.ready"
         with locked(self._folder / f"{asked}.lock", cancel):
@@ -162,28 +162,13 @@ class Pythons:
 def _fetchers(asked: str, target: Path, uv: str | None) -> Iterator[list[str]]:
     # conda-forge comes first where the user has it: it has more patch releases, and sites mirror it.
     conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
-    if conda and not asked.endswith("t"):
+    if conda:
+        wanted = ["python=" + asked.rstrip("t"), *(["python-freethreading"] if asked.endswith("t") else [])]
         channel = ["--override-channels", "--channel=conda-forge"]
-        yield [
-            conda,
-            "create",
-            "--yes",
-            "--quiet",
-            f"--prefix={target / 'conda'}",
-            *channel,
-            f"python={asked}",
-        ]
+        yield [conda, "create", "--yes", "--quiet", f"--prefix={target / 'conda'}", *channel, *wanted]
     if uv:
-        yield [
-            uv,
-            "python",
-            "install",
-            "--no-config",
-            "--no-bin",
-            "--no-registry",
-            f"--install-dir={target}",
-            asked,
-        ]
+        only_there = ["--no-config", "--no-bin", "--no-registry", f"--install-dir={target}"]
+        yield [uv, "python", "install", *only_there, asked]
 
 
 def _query(executable: str) -> Python | None:

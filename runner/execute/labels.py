@@ -43,8 +43,9 @@ def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
     for name in labels.absent:
         if name in environment.packages:
             yield f"the label says no {name}, but {environment.packages[name]} is installed"
+    if labels.python and not _same_python(labels.python, environment.python or ""):
+        yield f"the label says Python {labels.python}, but the environment has {environment.python or 'none'}"
     for what, promised, found in (
-        ("Python", labels.python, environment.python),
         ("torch with CUDA", labels.torch_cuda, environment.torch_cuda),
         ("CUDA", labels.cuda, environment.torch_cuda or environment.toolkit),
         ("CUDA toolkit", labels.toolkit, environment.toolkit),
@@ -62,8 +63,14 @@ def _allows(installed: str, specifier: str) -> bool:
         return specifier.lstrip("=") == installed
 
 
+def _same_python(promised: str, found: str) -> bool:
+    """3.14 takes in 3.14.0rc1, but not 3.14.0t."""
+    same_variant = promised.endswith("t") == found.endswith("t")
+    return same_variant and _same_release(promised.removesuffix("t"), found.removesuffix("t"))
+
+
 def _same_release(promised: str, found: str | None) -> bool:
-    """Equal in as many parts as both give: 3.10 and 3.10.13, but not 3.1 and 3.10."""
+    """Equal in as many parts as both give: 11.8 and 11.8.0, but not 12.1 and 12.10."""
     return bool(found) and all(
         a == b for a, b in zip(promised.split("."), str(found).split("."), strict=False)
     )

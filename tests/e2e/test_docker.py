@@ -70,10 +70,10 @@ def test_a_python_that_the_image_lacks_comes_from_conda_forge(project, docker_en
     project.use(docker_engine)
     project.variables["UV_PYTHON_DOWNLOADS"] = "never"
     project.matrix(
-        "python -c 'import ssl, six'", {"python": ["3.9.18", "3.7", "3.99"], "pip.six": ["1.16.0"]}
+        "python -c 'import ssl, six'", {"python": ["3.9.18", "3.7", "3.13t", "3.99"], "pip.six": ["1.16.0"]}
     )
     cells = project.run()["cells"]
-    assert [cell["outcome"] for cell in cells] == ["pass", "pass", "unsupported"]
+    assert [cell["outcome"] for cell in cells] == ["pass", "pass", "pass", "unsupported"]
     assert cells[0]["resolved"]["python"] == "3.9.18"
 
 

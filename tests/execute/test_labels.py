@@ -18,6 +18,14 @@ def test_a_missing_installed_torch_says_where_to_get_one():
     assert "--backend native" in false_label(Labels({"torch": ""}), Environment("k"))
 
 
+@pytest.mark.parametrize(
+    ("label", "found", "is_true"),
+    [("3.14", "3.14.0rc1", True), ("3.14t", "3.14.2t", True), ("3.14", "3.14.2t", False)],
+)
+def test_a_python_is_told_from_its_free_threaded_build(label, found, is_true):
+    assert (false_label(Labels(python=label), Environment("k", python=found)) is None) == is_true
+
+
 def test_true_labels():
     assert false_label(Labels({"torch": "==2.0.1"}, ("six",), "3.10", "debian12", "11.8"), BUILT) is None
 
@@ -29,6 +37,8 @@ def test_true_labels():
         (Labels({"six": ""}), "not installed"),
         (Labels(absent=("torch",)), "no torch"),
         (Labels(python="3.1"), "has 3.10.13"),
+        (Labels(python="3.10t"), "has 3.10.13"),
+        (Labels(python="3.10.13rc1"), "has 3.10.13"),
         (Labels(torch_cuda="12.1"), "has 11.8"),
         (Labels(toolkit="11.8"), "has none"),
         (Labels(os="debian11"), "is debian12"),

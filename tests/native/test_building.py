@@ -178,16 +178,17 @@ def test_system_packages_are_checked_and_never_installed(here):
 
 
 def test_the_newest_patch_is_found_off_the_path(tmp_path, monkeypatch):
-    for patch in (9, 11, 10):
+    for patch in (9, "11rc1", 11, 10):
         python = tmp_path / "versions" / f"3.99.{patch}" / "bin" / "python3.99"
         python.parent.mkdir(parents=True)
         # A real interpreter that claims another version, as far as the search can tell.
-        claim = f"import sys; sys.version_info = (3, 99, {patch}); sys.executable = '{python}'; "
+        claim = f"import sys; sys.version = '3.99.{patch}'; sys.executable = '{python}'; "
         python.write_text(f'#!/bin/sh\nexec {sys.executable} -c "{claim}$2"\n')
         python.chmod(0o755)
     monkeypatch.setenv("PYENV_ROOT", str(tmp_path))
     pythons = Pythons(tmp_path / "cache", None)
-    assert [pythons.find(asked).version for asked in ("3.99", "3.99.10")] == ["3.99.11", "3.99.10"]
+    found = [pythons.find(asked).version for asked in ("3.99", "3.99.10", "3.99.11rc1")]
+    assert found == ["3.99.11", "3.99.10", "3.99.11rc1"]
     assert pythons.find("3.99.1") is None
 
 
