@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from runner.analysis.analyse import analyse
-from runner.model import Cell, Gap, Outcome, Term
+from runner.model import Cell, Environment, Gap, Outcome, Term
 from tests.analysis.building import finding_of, grid_run, prose, seen, texts
 
 AXES = {"pip.lib": "1.8 1.9 1.10 2.0", "env.MODE": "a b c", "env.FLAG": "on off"}
@@ -154,6 +154,17 @@ def test_the_difference_is_between_the_nearest_passing_and_failing_cells():
     passing, failing = finding.difference.passing, finding.difference.failing
     assert {**passing, "pip.lib": "1.10"} == failing == finding.failing[0]
     assert passing["pip.lib"] == "1.9"
+
+
+@pytest.mark.parametrize(("noisy", "quiet"), [("app", "dep"), ("dep", "app")])
+def test_the_difference_takes_the_step_that_changes_the_fewest_packages(noisy, quiet):
+    def facts(cell):
+        packages = {"app": cell["pip.app"], "dep": cell["pip.dep"], "helper": cell[f"pip.{noisy}"]}
+        return {"environment": Environment(cell.key, packages=packages)}
+
+    axes = {"pip.app": "1.0 2.0", "pip.dep": "1.0 2.0"}
+    finding = finding_of(grid_run(axes, lambda app, dep: app == dep == "2.0", 3, facts))
+    assert finding.difference.summary == f"the only change: {quiet} 1.0 → 2.0"
 
 
 def diagonal(off_diagonal, **more):
