@@ -31,6 +31,8 @@ _CONFLICT = re.compile(
     r"No solution found when resolving.{0,200}?(Because .+?)(?:, we can conclude that your| hint:|$)"
 )
 _CONCLUSION = re.compile(r", we can conclude that .+?\. And because")
+_CLAUSE = r"(?:[\w.-]+==[\w.+!]+ depends on|you require) [\w.-]+[<>=!~][\w.+!<>=,*]+"
+_PINNED_CLAUSES = re.compile(rf"Because {_CLAUSE}(?: and {_CLAUSE})+")
 _SOURCE_BUILD = re.compile(r"Failed (?:to (?:download and )?build|building wheel for) [`']?([^\s`']+)")
 _INSTALLER_ERROR = re.compile(r"(?:E|ERROR|[Ee]rror|fatal): (?!subprocess-exited|\[notice)")
 
@@ -52,8 +54,7 @@ _NETWORK_FAULTS = (faults.CERTIFICATE, faults.NETWORK, faults.INDEX_DOWN)
 def judge_build(step: str, output: str) -> Verdict:
     """The outcome of a cell whose build failed in `step`, from the end of the build's output."""
     lines = _since_last_success(read_lines(output))
-    shown = excerpt(lines[-_EXCERPT_LINES:])
-    prose = " ".join(_UV_MARGIN.sub("", line.text).strip() for line in lines[-200:] if line.text)
+    shown, prose = excerpt(lines[-_EXCERPT_LINES:]), _prose(lines)
     sighting = _spoiled(lines, prose)
     if not sighting and step in _MISSING and _MISSING[step].search(prose) and _NO_LOGIN not in prose:
         return Verdict(Outcome.UNSUPPORTED, reason=_reason(step, lines, prose), excerpt=shown)
@@ -63,6 +64,16 @@ def judge_build(step: str, output: str) -> Verdict:
     if step == "base":  # an image that exists can be pulled
         return Verdict(Outcome.ERROR, reason=_reason(step, lines, prose), excerpt=shown, host_fault=True)
     return Verdict(Outcome.UNBUILDABLE, reason=_reason(step, lines, prose), excerpt=shown)
+
+
+def is_conflict_of_pins(output: str) -> bool:
+    """Whether exact releases contradict each other by their own metadata, which no new upload can mend."""
+    conflict = _CONFLICT.search(_prose(_since_last_success(read_lines(output))))
+    return bool(conflict and _PINNED_CLAUSES.fullmatch(_CONCLUSION.sub(" and", conflict[1])))
+
+
+def _prose(lines: Sequence[Line]) -> str:
+    return " ".join(_UV_MARGIN.sub("", line.text).strip() for line in lines[-200:] if line.text)
 
 
 def _since_last_success(lines: Sequence[Line]) -> list[Line]:

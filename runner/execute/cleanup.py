@@ -15,6 +15,12 @@ from runner.backends.base import Leftover
 from runner.errors import InputError
 from runner.paths import cache_folder
 
+_CACHED = {
+    "probes": "notes on built images",
+    "conflicts": "notes on conflicting pins",
+    "tools": "uv for other machines",
+}
+
 
 @contextlib.contextmanager
 def in_use() -> Iterator[None]:
@@ -51,7 +57,7 @@ def check_not_in_use() -> None:
 def cached_files() -> list[Leftover]:
     """The parts of the cache that belong to no back end."""
     found = []
-    for name, description in (("probes", "notes on built images"), ("tools", "uv for other machines")):
+    for name, description in _CACHED.items():
         if (folder := cache_folder() / name).is_dir():
             size = sum(path.stat().st_size for path in folder.iterdir())
             found.append(Leftover(description, size, partial(shutil.rmtree, folder)))

@@ -13,6 +13,7 @@ from runner.errors import BuildFailed, Cancelled, NoHost, Unsupported
 from runner.execute import gpu_check
 from runner.execute.capture import Capture
 from runner.execute.cards import lease
+from runner.execute.conflicts import ConflictNote
 from runner.execute.gpu_check import GpuCheck
 from runner.execute.labels import resolved_values
 from runner.execute.records import Attempt
@@ -86,13 +87,26 @@ class Worker:
         capture = Capture(station.sources.secrets)
         try:
             try:
-                return station.backend.build(recipe, capture.write, self._cancel, rebuild=self._rebuild)
+                return self._build(station, recipe, capture)
             finally:
                 text = capture.finish().text
                 name = f"logs/build-{recipe.key}-{_slug(station.name)}.log"
                 log = self._store.write(name, text.encode()) if text else None
         except (BuildFailed, Unsupported, NoHost) as error:
             return Refusal(_refused(error, capture), log)
+
+    def _build(self, station: Station, recipe: Recipe, capture: Capture) -> Environment:
+        note = ConflictNote.on(recipe, station)
+        if self._rebuild:
+            note.forget()
+        elif conflict := note.recall():
+            capture.write(f"From an earlier run; --rebuild tries again.\n{conflict.output}".encode())
+            raise conflict
+        try:
+            return station.backend.build(recipe, capture.write, self._cancel, rebuild=self._rebuild)
+        except BuildFailed as failure:
+            note.keep(failure.step, capture.redact(failure.output))
+            raise
 
     def run(self, work: Assignment) -> Result:
         """Runs the cell once and records it, before anyone else hears of it."""

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.e2e.project import cell_of, finished, outcomes, picked
+from tests.rigs import program
 
 
 def test_every_outcome_of_a_command(anywhere):
@@ -66,6 +67,33 @@ def test_an_extra_cannot_move_a_pin(anywhere, index):
     anywhere.site(index_url=index.url)
     anywhere.matrix("python -c 'import tiny'", {"pip.tiny": ["1.0", "2.0"], "extra": ["pushy"]})
     assert outcomes(anywhere.run()) == {"1.0 pushy": "unbuildable", "2.0 pushy": "pass"}
+
+
+def test_only_a_conflict_that_no_upload_can_mend_is_remembered(anywhere, index):
+    index.publish("tiny", "1.0", "2.0")
+    index.publish("pushy", "0.9", "1.0", "1.1", requires=["tiny>=2"])
+    index.publish("needy", "1.0", requires=["later"])
+    anywhere.site(index_url=index.url)
+    anywhere.matrix(
+        "true", {"pip.tiny": ["1.0"], "extra": ["none", "needy==1.0"], "pip.pushy": ["none", "1.0"]}
+    )
+    first = anywhere.run()
+    assert list(outcomes(first).values()) == ["pass", *["unbuildable"] * 3]
+    index.publish("later", "1.0")
+    second = anywhere.run()
+    assert list(outcomes(second).values()) == ["pass", "unbuildable"] * 2
+    assert second["cells"][1]["reason"] == first["cells"][1]["reason"]
+    assert anywhere.logs().count("From an earlier run") == 2
+    anywhere.run("--rebuild")
+    assert "From an earlier run" not in anywhere.logs()
+
+
+@pytest.mark.index
+def test_a_free_threaded_python_is_a_value_like_any_other(project):
+    program("micromamba")
+    project.matrix("python -c 'import sys; assert sys._is_gil_enabled()'", {"python": ["3.13t"]})
+    (cell,) = project.run()["cells"]
+    assert (cell["outcome"], cell["resolved"]["python"][-1]) == ("fail", "t")
 
 
 def test_latest_is_never_served_from_a_stale_environment(anywhere, index):

@@ -1,0 +1,51 @@
+"""Pins that were seen to contradict each other, so that the next run need not try to build them."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.analysis.outcomes_build import is_conflict_of_pins
+from runner.errors import BuildFailed
+from runner.execute.stations import Station
+from runner.model import Recipe
+from runner.paths import cache_folder
+
+# A requirement may hold for some Pythons only, and an image's tag may come to mean another Python.
+_LIFETIME = 24 * 3600
+
+
+@dataclass(frozen=True)
+class ConflictNote:
+    """It only saves time, so trouble with its file is no error."""
+
+    path: Path
+
+    @classmethod
+    def on(cls, recipe: Recipe, station: Station) -> ConflictNote:
+        info, sources = station.info, station.sources
+        host = (station.host.kind, station.host.address, info.os, info.arch, info.python)
+        indexes = (sources.index_url, sources.extra_index_urls, sources.find_links)
+        name = hashlib.sha256(ascii((recipe.key, host, indexes)).encode()).hexdigest()[:16]
+        return cls(cache_folder() / "conflicts" / name)
+
+    def recall(self) -> BuildFailed | None:
+        with contextlib.suppress(OSError, ValueError):
+            if time.time() - self.path.stat().st_mtime < _LIFETIME:
+                return BuildFailed(*json.loads(self.path.read_bytes()))
+        return None
+
+    def keep(self, step: str, output: str) -> None:
+        """Any other failure may be gone by the next try, and is not kept."""
+        if step != "setup" and is_conflict_of_pins(output):
+            with contextlib.suppress(OSError):
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.write_text(json.dumps([step, output]), encoding="ascii")
+
+    def forget(self) -> None:
+        with contextlib.suppress(OSError):
+            self.path.unlink()
