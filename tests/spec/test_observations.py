@@ -66,9 +66,14 @@ def test_a_grid_with_an_axis_across_the_top(rows, header):
             ["doesn't work", "no longer works", "segfault", "❌ error", "KeyError: 1", "1 failed, 3 passed"],
         ),
         ("flaky", ["intermittent", "fails sometimes", "⚠️ flaky"]),
-        ("unbuildable", ["build failed", "❌ does not install", "fails to build"]),
-        ("not-run", ["not tested", "?", "not-run"]),
-        ("skip", ["SKIPPED"]),
+        (
+            "unbuildable",
+            ["build failed", "❌ does not install", "fails to build", "fail (could not install)"],
+        ),
+        ("not-run", ["not tested", "?", "not-run", "pass (not tested)"]),
+        ("skip", ["SKIPPED", "✅ (skipped)", "passed (all tests skipped)"]),
+        ("pass", ["pass (3 skipped)"]),
+        ("fail", ["fail (skips a batch)"]),
         ("error", ["error", "OOM"]),
     ],
 )
@@ -90,6 +95,14 @@ def test_words_for_an_outcome(outcome, texts):
 )
 def test_counts_in_the_outcome(text, failures):
     assert (read_outcome(text).runs, read_outcome(text).failures) == (10, failures)
+
+
+@pytest.mark.parametrize("header", ["Result (passed)", "Tests passed", "Status (passed/total)"])
+def test_a_header_can_say_that_counts_are_passes(rows, header):
+    assert facts(rows("a.csv", f"lib,{header}\n1.0,10/10\n2.0,0/10")) == [
+        ({"lib": "1.0"}, "pass", 10, 0),
+        ({"lib": "2.0"}, "fail", 10, 10),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -33,10 +33,10 @@ def read_columns(table: Table) -> Columns:
     for column in table.columns:
         if (role := ROLES.get(fold(column))) and (first := roles.setdefault(role, column)) != column:
             raise _mistake(table, f"{quote(first)} and {quote(column)} are both the {role}; --ignore one")
-    yes_means = None
+    yes_means = _meaning_of_remark(roles.get("outcome") or roles.get("result") or "")
     if not names_outcome(table.columns):
         roles["outcome"] = _stand_in(table)
-        yes_means = STAND_INS[fold(roles["outcome"])]
+        yes_means = STAND_INS[fold(roles["outcome"])] or _meaning_of_remark(roles["outcome"])
         if yes_means and "runs" in roles:  # a 1 there could be a yes or a count
             raise _mistake(
                 table, f'beside runs, {quote(roles["outcome"])} is unclear; give "failures" instead'
@@ -45,6 +45,12 @@ def read_columns(table: Table) -> Columns:
     if not axes:
         raise _mistake(table, "no column says where the results came from; add some, such as gpu or cuda")
     return Columns(axes, roles, yes_means)
+
+
+def _meaning_of_remark(header: str) -> str | None:
+    """Under `Result (passed)` or `Result (passed/total)`, 7/10 counts the passes."""
+    remark = re.search(r"[(\[]\W*([\w ]+?)(?: ?/ ?(?:total|runs|all|n))?\W*[)\]]", header)
+    return "pass" if remark and STAND_INS.get(fold(remark[1])) == "pass" else None
 
 
 def _stand_in(table: Table) -> str:

@@ -21,6 +21,8 @@ ROLES = {
 STAND_INS: dict[str, str | None] = {
     **dict.fromkeys(("outcomes", "results", "status", "verdict", "pass/fail", "test result")),
     **dict.fromkeys(("works", "working", "pass", "passes", "passed", "ok", "success"), "pass"),
+    **dict.fromkeys(("tests pass", "tests passed", "test passed", "passing"), "pass"),
+    **dict.fromkeys(("bug present", "affected", "tests failed", "test failed", "failing"), "fail"),
     **dict.fromkeys(("fail", "fails", "failed", "crash", "crashes", "broken"), "fail"),
     **dict.fromkeys(("repro", "reproduces", "reproduced", "reproducible"), "fail"),
 }

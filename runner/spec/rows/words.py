@@ -75,6 +75,7 @@ _ANSWERS = {
     "false": False,
     "0": False,
 }
+_EXCUSES = (Outcome.UNBUILDABLE, Outcome.NOT_RUN, Outcome.SKIP)
 _SEPARATORS = " ,;:.!-–—\ufe0f\ufe0e"
 
 
@@ -110,11 +111,24 @@ def read_outcome(text: str, yes_means: str | None = None) -> Reading:
     reading = _read_words(words, marks[0] if marks else None)
     if reading and reading.outcome is Outcome.ERROR and reading.assumption and Outcome.FAIL in marks:
         return Reading(Outcome.FAIL, remark=reading.remark)  # "❌ error" is the bug, not a broken host
+    if reading and (excuse := _excuse(reading)):
+        return excuse
     if reading is None or _contradicts(reading, marks):
         raise _unclear(text)
     if yes_means == "pass" and reading.assumption and reading.runs and reading.failures is not None:
         return _counted(Reading(Outcome.PASS), reading.failures, reading.runs)
     return reading
+
+
+def _excuse(reading: Reading) -> Reading | None:
+    """A remark that takes the evidence away: "❌ (does not build)", "passed (all tests skipped)"."""
+    if not reading.outcome.is_evidence or reading.runs or not reading.remark:
+        return None
+    excuse = _read_phrase(re.sub(r"(?i)^(?:all |the )?tests? (?:was |were )?", "", reading.remark))
+    if excuse is None or excuse.outcome not in _EXCUSES:
+        return None
+    # With more words it may well describe the bug, as "skips a batch" does.
+    return excuse if excuse.outcome is Outcome.UNBUILDABLE or not excuse.remark else None
 
 
 def _read_words(words: str, mark: Outcome | None) -> Reading | None:
@@ -174,14 +188,12 @@ def _ratio_after(outcome: Outcome | None, count: int, runs: int, rest: str) -> R
     if outcome is Outcome.PASS:
         # "pass 10/10" counts the passes. "pass 0/10", as the product's own reports have it, the failures.
         return _counted(_with_rest(Outcome.PASS, rest), count or runs, runs)
-    reading = _counted(_with_rest(Outcome.FAIL, rest), count, runs)
     if outcome is Outcome.FAIL and not count:
-        raise _unclear(f"fail {count}/{runs}")
-    return (
-        reading
-        if outcome
-        else replace(reading, assumption="An outcome k/n was read as k failures in n runs.")
-    )
+        raise _unclear(f"{count}/{runs}")
+    reading = _counted(_with_rest(Outcome.FAIL, rest), count, runs)
+    if outcome:
+        return reading
+    return replace(reading, assumption="An outcome k/n was read as k failures in n runs.")
 
 
 def _counted(subject: Reading, count: int, runs: int) -> Reading:
