@@ -78,11 +78,11 @@ def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, 
         own = _in_order(axis, (_settled(axis, value, indexes) for value in matrix.axes[axis]))
         if len(own) < 2:
             return own
-        between = _between(matrix, axis, own[0], own[-1], indexes)
+        between = _between(matrix, axis, own[0], own[-1], indexes, holes=True)
         if axis == "torch":
             # Among releases, nightlies are candidates only between two nightlies that the user named.
             days = [value for value in own if nightly_day(value)]
-            between += _between(matrix, axis, days[0], days[-1], indexes) if len(days) > 1 else []
+            between += _between(matrix, axis, days[0], days[-1], indexes, holes=True) if len(days) > 1 else []
     except Unreachable as error:
         raise HostFault(f"the releases of {axis} cannot be listed: {error}") from error
     places = {order_key(axis, value) for value in own}
@@ -91,13 +91,16 @@ def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, 
     return _in_order(axis, [*own, *(value for value in between if order_key(axis, value) not in places)])
 
 
-def _between(matrix: Matrix, axis: str, low: str, high: str, indexes: Indexes) -> list[str]:
+def _between(
+    matrix: Matrix, axis: str, low: str, high: str, indexes: Indexes, holes: bool = False
+) -> list[str]:
+    """`holes` keeps the days without a nightly, of which a bisection must tell."""
     if axis == "date":
         first, last = cutoff(low), cutoff(high)
         days = _days(axis, first.date(), last.date()) if first and last else []
         return _spanned(axis, low, high, map(str, days))
     if axis == "torch":
-        return _torches(matrix, low, high, indexes)
+        return _torches(matrix, low, high, indexes, holes)
     if axis in ("cuda", "toolkit"):
         builds = [cuda for release in releases().values() for cuda in release.cudas]
         real = [version for version, entry in toolkits().items() if entry.driver or entry.systems]
@@ -111,19 +114,23 @@ def _between(matrix: Matrix, axis: str, low: str, high: str, indexes: Indexes) -
     if axis.startswith("pip."):
         files = indexes.project(axis.removeprefix("pip."))
         ends = {order_key(axis, low), order_key(axis, high)}
-        named = [file for file in files if order_key(axis, str(file.version)) in ends]
-        return _spanned(axis, low, high, [*_final(files), *(str(file.version) for file in named)])
+        named = [file.version for file in files if order_key(axis, str(file.version)) in ends]
+        wants_early = any(version.is_prerelease for version in named)
+        # Yanked releases stay: a pin installs them, and the release that broke is often one.
+        versions = [file.version.public for file in files if wants_early or not file.version.is_prerelease]
+        return _spanned(axis, low, high, [*versions, *map(str, named)])
     return []
 
 
-def _torches(matrix: Matrix, low: str, high: str, indexes: Indexes) -> list[str]:
+def _torches(matrix: Matrix, low: str, high: str, indexes: Indexes, holes: bool) -> list[str]:
     first, last, build = nightly_day(low), nightly_day(high), wheel_cuda(low)
     suffix = "".join(low.partition("+")[1:]) if build and build == wheel_cuda(high) else ""
     cudas = (
         [build] if suffix and build else [cuda_version(value) for value in matrix.axes.get("cuda", ["cpu"])]
     )
     if first and last:
-        return [f"{day}{suffix}" for day in _nightly_days(first, last, cudas, indexes)]
+        days = _days("torch", first, last) if holes else _nightly_days(first, last, cudas, indexes)
+        return [f"{day}{suffix}" for day in days]
     versions = list(releases())
     try:
         if indexes.has_torch_mirror:

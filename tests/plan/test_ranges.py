@@ -15,11 +15,17 @@ def demo(index):
     return indexes_at(index.site)
 
 
-def test_a_range_is_every_final_release_and_exclude_can_hold_one(plan, demo):
+def test_a_range_is_every_final_release_yanked_or_not_and_exclude_can_hold_one(plan, demo):
     text = "axes: {pip.demo: 1.0..2.0}\nexclude: [{pip.demo: 1.1..1.20}]"
     matrix = expand_ranges(plan(text).matrix, demo)
-    assert matrix.axes["pip.demo"] == ("1.0.0", "1.2", "1.10", "2.0")
+    assert matrix.axes["pip.demo"] == ("1.0.0", "1.1", "1.2", "1.10", "2.0")
     assert [cell["pip.demo"] for cell in Space(matrix).cells()] == ["1.0.0", "2.0"]
+
+
+def test_a_range_from_a_pre_release_has_the_later_ones(plan, demo, index):
+    index.add_package("demo", "2.0a1")
+    matrix = expand_ranges(plan("axes: {pip.demo: 2.0a1..2.0}").matrix, demo)
+    assert matrix.axes["pip.demo"] == ("2.0a1", "2.0rc1", "2.0")
 
 
 def test_an_empty_range_is_a_mistake(plan, demo):
@@ -37,7 +43,7 @@ def test_without_a_network_a_range_keeps_its_ends_and_says_so(plan):
 
 def test_candidates_keep_the_users_spellings(plan, demo):
     matrix = plan("axes: {pip.demo: [latest, '1.0', none]}").matrix
-    assert versions_between(matrix, "pip.demo", demo) == ("1.0", "1.2", "1.10", "2.0", "2.1")
+    assert versions_between(matrix, "pip.demo", demo) == ("1.0", "1.1", "1.2", "1.10", "2.0", "2.1")
 
 
 @pytest.mark.parametrize(
@@ -63,3 +69,4 @@ def test_days_that_the_listing_skips_had_no_nightly(plan, index):
     matrix = plan("axes: {cuda: 12.1, torch: 2023-12-02..2023-12-05}").matrix
     expanded = expand_ranges(matrix, indexes_at(index.site))
     assert expanded.axes["torch"] == ("2023-12-02", "2023-12-03", "2023-12-05")
+    assert "2023-12-04" in versions_between(expanded, "torch", indexes_at(index.site))
