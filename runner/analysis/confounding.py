@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+from packaging.utils import canonicalize_name
 
 from runner.analysis.conditions import contrasts, positions_in
 from runner.analysis.reading import Reading
 from runner.analysis.table import Bools, Table
-from runner.axes import label
+from runner.axes import is_run_time, label
+from runner.catalog.spellings import order_key
 from runner.model import Observation
 
 _FACTS = ("host", "driver", "gpu", "os", "python", "cuda", "torch")
+_HARDWARE = ("gpu", "gpus", "driver", "host")
+_MOST_PACKAGES = 3
 _UNLIKELY_TO_MATTER = 0.25
 
 
@@ -98,16 +103,51 @@ def _observations(table: Table, rows: Bools) -> list[Observation]:
 def _separating(
     table: Table, axis: str | None, failed: Sequence[Observation], passed: Sequence[Observation]
 ) -> Iterator[Confounder]:
+    if not failed or not passed:
+        return
     varied = {label(one.axis).lower() for one in table.dimensions}
-    for fact in _FACTS:
-        if fact in varied:
-            continue
-        failing, passing = ({_fact(seen, fact) for seen in side} for side in (failed, passed))
-        if failing and passing and not failing & passing and "" not in failing | passing:
-            yield Confounder(fact, axis, tuple(sorted(failing)), tuple(sorted(passing)))
+    facts = [fact for fact in _FACTS if fact not in varied]
+    packages = (_confounder(fact, axis, failed, passed) for fact in _packages(axis, failed[0], passed))
+    yield from filter(None, (_confounder(fact, axis, failed, passed) for fact in facts))
+    yield from islice(filter(None, packages), _MOST_PACKAGES)
+
+
+def _packages(axis: str | None, failure: Observation, passed: Sequence[Observation]) -> list[str]:
+    """Those whose version may have moved unasked: under one label such as `latest`, or between two runs.
+
+    What an axis such as `date` installs is its own doing, and no rival to it.
+    """
+    named = [name for name in failure.cell if name.startswith("pip.")]
+    floating = [
+        name
+        for name in named
+        if axis != "date" and any(seen.cell.get(name) == failure.cell[name] for seen in passed)
+    ]
+    installs = axis is not None and not is_run_time(axis) and axis not in _HARDWARE
+    if installs or failure.environment is None:
+        return floating
+    known = {"torch", *(canonicalize_name(label(name)) for name in named)}
+    return [*floating, *(f"pip.{name}" for name in sorted(failure.environment.packages.keys() - known))]
+
+
+def _confounder(
+    fact: str, axis: str | None, failed: Sequence[Observation], passed: Sequence[Observation]
+) -> Confounder | None:
+    if _fact(failed[0], fact) == _fact(passed[0], fact):
+        return None
+    failing, passing = ({_fact(seen, fact) for seen in side} for side in (failed, passed))
+    if failing & passing or "" in failing | passing:
+        return None
+    return Confounder(fact, axis, _in_order(fact, failing), _in_order(fact, passing))
+
+
+def _in_order(fact: str, values: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(values, key=lambda value: (order_key(fact, value) or (), value)))
 
 
 def _fact(seen: Observation, name: str) -> str:
     """Empty if unknown. A torch wheel's suffix only repeats its CUDA."""
-    value = (seen.host if name == "host" else seen.resolved.get(name)) or ""
-    return value.partition("+")[0] if name == "torch" else value
+    value = seen.host if name == "host" else seen.resolved.get(name)
+    if value is None and name.startswith("pip.") and seen.environment:
+        value = seen.environment.packages.get(label(name))
+    return (value or "").partition("+")[0] if name == "torch" else value or ""

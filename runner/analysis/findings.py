@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 
 from runner.analysis.conditions import explanation
 from runner.analysis.confounding import confounders, irrelevant
 from runner.analysis.difference import difference
 from runner.analysis.examples import example_rows
-from runner.analysis.likelihood import STEADY, USUAL
+from runner.analysis.likelihood import CONTROLLED, STEADY, USUAL, Priors
 from runner.analysis.notes import Account, headline, notes
 from runner.analysis.posterior import fit
 from runner.analysis.reading import Reading, read
@@ -19,6 +20,7 @@ from runner.analysis.table import Table, dimensions_of, encode
 from runner.model import Cell, CellResult, Difference, Evidence, Finding
 
 _MOST_WORDINGS = 20
+_NEARLY_ALL = 0.75  # real grids have holes
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def findings(
     def study(signatures: Signatures) -> _Failure:
         group = group_of(observed, signatures)
         table = Table(dimensions_of(evidence.axes, group.rows), group.rows)
-        return _Failure(group, read(fit(table, STEADY if evidence.steady else USUAL)))
+        return _Failure(group, read(fit(table, _priors(evidence, table))))
 
     wordings: list[list[_Failure]] = []
     # A bisection follows pass and fail, whatever the wording, and its finding must say the same.
@@ -53,6 +55,15 @@ def findings(
     proposals = Proposals(evidence, results, runnable)
     by_cell = {result.cell: result for result in results}
     return tuple(_finding(failure, proposals, by_cell) for failure in failures)
+
+
+def _priors(evidence: Evidence, table: Table) -> Priors:
+    if evidence.steady:
+        return STEADY
+    hosts = {seen.host for row in table.rows for seen in row.observations}
+    is_whole = len(table.rows) >= _NEARLY_ALL * prod(len(one.values) for one in table.dimensions)
+    is_controlled = is_whole and len(hosts) == 1 and None not in hosts
+    return CONTROLLED if is_controlled and table.is_steady else USUAL
 
 
 def _are_alike(first: _Failure, second: _Failure) -> bool:

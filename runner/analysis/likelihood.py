@@ -36,6 +36,8 @@ class Priors:
 
 
 USUAL = Priors()
+# In a grid that one host ran whole, no unlisted axis can have differed between the cells.
+CONTROLLED = Priors(per_cell=1e-3)
 # The user's word makes noise very unlikely. It cannot make it impossible, or one flake would leave no answer.
 STEADY = Priors(chance=0.04, always=0.999, flaky=1e-4, stray=1e-5)
 

@@ -15,6 +15,7 @@ from runner.analysis.rows import Group, Row
 from runner.analysis.suggestions import capabilities_between
 from runner.analysis.table import Bools, encode
 from runner.analysis.wording import axis_name, axis_names, counted, listing
+from runner.axes import label
 from runner.catalog.spellings import order_key
 from runner.model import Evidence, Explanation, Gap
 
@@ -67,7 +68,7 @@ def notes(account: Account) -> tuple[str, ...]:
         found = [*_chance(account)]
     else:
         found = [*_support(account), *_doubt(account), *_no_difference(account), *_limits(account)]
-    return (*found, *_confounding(account), *_unjudged(account))
+    return (*found, *_confounding(account), *_pooling(account), *_unjudged(account))
 
 
 def _is_intermittent(account: Account) -> bool:
@@ -94,7 +95,10 @@ def _tally(rows: Sequence[Row]) -> tuple[int, int]:
 def _variety(account: Account) -> Iterator[str]:
     rows, table = account.group.rows, account.reading.table
     yield f"{counted(len(rows), account.unit)}, {_runs(rows)}."
-    varied = [f"{axis_name(axis)} ({listing(values)})" for axis, values in account.irrelevant.items()]
+    varied = [
+        f"{axis_name(axis)} ({listing(sorted(values, key=_placer(account.evidence.axes[axis])))})"
+        for axis, values in account.irrelevant.items()
+    ]
     if varied:
         yield f"Varied: {listing(varied, most=10)}."
     elif not account.group.masked:
@@ -122,7 +126,8 @@ def _chance(account: Account) -> Iterator[str]:
     if not failures:
         return
     if all(not row.passed and row.runs > 1 for row in failing):
-        yield "Those cells failed on every run: it may track a longer condition, or an unlisted axis."
+        cells = listing((row.cell.describe() for row in failing), most=3)
+        yield f"Every run failed with {cells}: it may track a longer condition, or an unlisted axis."
         return
     yield f"Overall it failed in {rates.describe(failures, runs)}."
     yield from _worth_of_a_pass(failures / runs, [row for row in rows if not row.failed])
@@ -178,8 +183,14 @@ def _doubt(account: Account) -> Iterator[str]:
     if failures + reports == 1:
         yield f"It rests on one failing {'report' if reports else 'run'}, which may be a flake."
     elif not reports and (reading.status == "tentative" or not best.is_exact):
-        luck = rates.percent(exact_test(reading.table, best))
-        yield f"By chance, a condition named beforehand would do this well {luck} of the time (exact test)."
+        luck = exact_test(reading.table, best)
+        picked = (
+            ", but this one was picked from many" if reading.status == "tentative" and luck < 0.05 else ""
+        )
+        yield (
+            f"By chance, a condition named beforehand would do this well {rates.percent(luck)} of the time "
+            f"(exact test){picked}."
+        )
     if reading.status == "ambiguous":
         columns = sorted({column for one in reading.candidates for column in one.columns})
         shared = frozenset.intersection(*(one.columns for one in reading.candidates))
@@ -213,8 +224,10 @@ def _placer(values: Sequence[str]) -> Callable[[str], int]:
 def _limits(account: Account) -> Iterator[str]:
     reading, table = account.reading, account.reading.table
     best = reading.candidates[0]
-    if reading.status != "ambiguous" and account.evidence.command != "bisect":
-        untested = [*filter(None, map(_between, account.explanations[0].gaps)), *_open_ends(account)]
+    if reading.status != "ambiguous":
+        found = account.evidence.search and account.evidence.search.boundary  # it tells of its own gap
+        gaps = [gap for gap in account.explanations[0].gaps if not found or gap.good != found.good]
+        untested = [*filter(None, map(_between, gaps)), *_open_ends(account)]
         if untested:
             yield f"Untested: {'; '.join(dict.fromkeys(untested))}."
     if account.group.masked:
@@ -247,11 +260,19 @@ def _open_ends(account: Account) -> Iterator[str]:
 
 def _confounding(account: Account) -> Iterator[str]:
     for one in account.confounders:
-        sides = f"{one.fact} {listing(one.failing)} failed, {listing(one.passing)} passed"
+        name = label(one.fact)
+        sides = f"{name} {listing(one.failing)} failed, {listing(one.passing)} passed"
+        subject = f"The {name}" if name == one.fact else f"The installed {name}"
         if one.axis is None:
-            yield f"The {one.fact} is no axis here, but separates the runs: {sides}."
+            yield f"{subject} is no axis here, but separates the runs: {sides}."
         else:
-            yield f"The {one.fact} changed along with {axis_name(one.axis)}, so it fits as well: {sides}."
+            yield f"{subject} changed along with {axis_name(one.axis)}, so it fits as well: {sides}."
+
+
+def _pooling(account: Account) -> Iterator[str]:
+    errors = len(set(account.group.signatures) - {None})
+    if account.evidence.command == "bisect" and account.evidence.expect is None and errors > 1:
+        yield f"That counts {errors} different errors alike; set `expect` to follow one of them."
 
 
 def _unjudged(account: Account) -> Iterator[str]:

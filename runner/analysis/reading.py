@@ -66,6 +66,8 @@ def read(posterior: Posterior) -> Reading:
     joint_support = min(1 - posterior.chance, sum(posterior.involving(one.columns) for one in tied))
     if joint_support < (_PLAUSIBLE_IF_EXACT if best.is_exact else _PLAUSIBLE_OTHERWISE):
         return Reading(posterior, "unexplained")
+    if len(tied) > 1 and not best.is_exact and posterior.table.is_steady:
+        return Reading(posterior, "unexplained")  # the runs contradict each of them
     if len(tied) > 1:
         return Reading(posterior, "ambiguous", tuple(sorted(tied, key=lambda one: one.size)))
     # Where it is in doubt whether some further axis matters, say what is sure without it.

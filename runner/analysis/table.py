@@ -68,6 +68,11 @@ class Table:
         self.surely = self.holds(self.codes)
         self.possibly = self.holds(self.codes, if_unknown=True) if self.has_unknowns else self.surely
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether every cell was run three times or more, and always ended the same way."""
+        return all(row.runs >= 3 and row.failures in (0, row.runs) for row in self.rows)
+
     def choice(self, term: int) -> Choice:
         return self._choices[term - 2]
 

@@ -299,3 +299,39 @@ def test_axes_that_may_spare_a_passing_cell_are_not_called_irrelevant():
     )
     assert finding.irrelevant == ()
     assert any((cell["env.LC_ALL"], cell["env.UTF8"]) == ("C", "unset") for cell in finding.next)
+
+
+def on_one_host(cell):
+    return {"host": "here"}
+
+
+def test_a_whole_steady_grid_from_one_host_settles_two_causes():
+    axes = {"env.A": "a b", "env.B": "a b"}
+    assert finding_of(grid_run(axes, str.__eq__, 3, on_one_host)).status == "tracks"
+    assert finding_of(grid_run(axes, str.__eq__, 3)).status == "tentative"
+
+
+def test_a_cause_of_four_terms_gets_its_cell_and_no_explanation_that_the_runs_contradict():
+    axes = {f"env.{name}": "x y" for name in "ABCD"}
+    finding = finding_of(grid_run(axes, lambda *values: "y" not in values, 3, on_one_host))
+    assert finding.status == "unexplained"
+    assert "Every run failed with env.A=x env.B=x env.C=x env.D=x" in prose(finding)
+
+
+def test_a_floating_version_that_moved_with_the_tracked_axis_is_confounded():
+    def facts(cell):
+        return {"resolved": {"pip.lib": "1.0" if cell["python"] == "3.8" else "2.0"}}
+
+    axes = {"python": "3.8 3.11 3.12", "pip.lib": "latest"}
+    finding = finding_of(grid_run(axes, lambda python, _: python != "3.8", 3, facts))
+    assert finding.confounded_with == ("pip.lib",)
+    assert "lib 2.0 failed, 1.0 passed" in prose(finding)
+
+
+@pytest.mark.parametrize(("axis", "confounded"), [("env.A", ("pip.dep",)), ("date", ())])
+def test_a_package_is_a_rival_only_to_an_axis_that_does_not_choose_it(axis, confounded):
+    def facts(cell):
+        return {"environment": Environment(cell.key, packages={"dep": cell[axis][:4], "same": "1"})}
+
+    evidence = grid_run({axis: "2021-01-01 2022-01-01"}, lambda value: value > "2022", 3, facts)
+    assert finding_of(evidence).confounded_with == confounded
