@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from runner.errors import InputError
 from runner.execute.session import execute
 from runner.execute.setting import Options, Setting
-from runner.model import Axes, Report
+from runner.model import Cell, Matrix, Report
 from runner.plan.ranges import versions_between
 from runner.plan.space import Space
 from runner.search.adaptive import AdaptiveSearch
@@ -28,7 +28,7 @@ def search(setting: Setting, options: Options, goal: Goal) -> Report:
     space = setting.space()
     strategy = AdaptiveSearch(
         space,
-        start=_start(goal, space.axes),
+        start=_start(goal, setting.matrix),
         budget=goal.budget,
         confidence=goal.confidence,
         steady=goal.steady,
@@ -43,7 +43,7 @@ def bisect(setting: Setting, options: Options, goal: Goal, axis: str) -> Report:
     strategy = Bisection(
         space,
         axis,
-        start=_start(goal, space.axes),
+        start=_start(goal, setting.matrix),
         budget=goal.budget,
         confidence=goal.confidence,
         steady=goal.steady,
@@ -65,6 +65,8 @@ def _widen(setting: Setting, typed: str) -> str:
         only={name: values for name, values in matrix.only.items() if name != axis},
     )
     candidates = versions_between(narrowed, axis, setting.indexes(setting.fleet.site))
+    if len(candidates) < 2:
+        return axis  # the bisection will say what it needs
     # The commands in the report name values that the file does not list.
     has_ranges = axis in ("torch", "date") or axis.startswith("pip.")
     values = (
@@ -76,11 +78,14 @@ def _widen(setting: Setting, typed: str) -> str:
     return axis
 
 
-def _start(goal: Goal, axes: Axes) -> dict[str, str] | None:
-    chosen = parse_assignments("--from", goal.start, axes)
+def _start(goal: Goal, matrix: Matrix) -> Cell:
+    chosen = parse_assignments("--from", goal.start, Space(matrix).axes)
     for axis, values in chosen.items():
         if len(values) > 1:
             raise InputError(
                 f"--from names one failing cell, but gives {axis} {len(values)} values; keep one"
             )
-    return {axis: values[0] for axis, values in chosen.items()} or None
+    start = Cell((axis, values[0]) for axis, values in chosen.items())
+    if not Space(replace(matrix, only={**matrix.only, **chosen})).size:
+        raise InputError(f"--from names {start.describe()}, which the matrix excludes")
+    return start

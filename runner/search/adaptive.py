@@ -12,7 +12,6 @@ from runner.analysis.reading import read
 from runner.analysis.rows import Row, group_of, signature_groups
 from runner.analysis.table import Table
 from runner.analysis.wording import axis_name, counted, listing
-from runner.errors import InputError
 from runner.model import Cell, Observation, SearchSummary
 from runner.plan.space import Space
 from runner.search.grid import Grid
@@ -74,8 +73,6 @@ class AdaptiveSearch:
         self._progress = Progress(space, _PRIORS, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
         self._grid = Grid(space)
         self._start = Cell(start or {})
-        if self._start.keys() == space.axes.keys() and self._start not in space:
-            raise InputError(f"--from names {self._start.describe()}, which the matrix excludes")
         self._quiet_runs = _QUIET_RUNS if budget is None else budget
         self._refutations = 0
         self._beliefs = _Beliefs(self._progress, self._grid)

@@ -215,6 +215,8 @@ class Bisection:
             f"No boundary found: all {counted(len(values), 'value')} of {name} that were tried {outcome}, "
             f"from {values[0]} to {values[-1]}. Widen the range, or let `search` vary the other axes."
         )
+        if untried := len(self._lines[0]) - len(values):
+            yield f"A change confined to the other {counted(untried, 'value')} would be missed."
 
 
 def _differ(first: Row, second: Row) -> bool:

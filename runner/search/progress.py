@@ -101,7 +101,9 @@ class Progress:
         if self._reasons_wanted and (cell := next(unseen, None)):
             self._reasons_wanted -= 1
             return [cell]
-        self.stopped = "exhausted" if step == "no-failure" and not self.rows else step
+        if step == "no-failure" and not self.rows:
+            step = "exhausted" if self.has_budget(pending) else "budget"
+        self.stopped = step
         return []
 
     def summary(self, cells: int, notes: Sequence[str], boundary: Boundary | None = None) -> SearchSummary:

@@ -55,6 +55,9 @@ class Turn:
         running = self._running if forecast.is_steady else self._running[:0]
         hidden = self._tried[~_same(self._tried, table.codes).any(axis=1)] if others else self._tried[:0]
 
+        if self._progress.steady:
+            hidden = self._taken  # a second run would tell nothing
+
         def score(cells: Ints) -> Floats:
             gains = forecast.gains(cells, running) * ~_same(cells, hidden).any(axis=1)
             for other in others:

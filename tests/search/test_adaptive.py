@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.planted import EvenOutlook, causes_in, drive, grid, meets, outcome, plant, space_of
 from runner.analysis.analyse import analyse
-from runner.errors import InputError
 from runner.model import Evidence, Observation, Outcome
 from runner.search.adaptive import AdaptiveSearch
 
@@ -172,8 +171,3 @@ def test_a_grid_far_too_large_to_list():
     axes = grid((10,) * 8, ordered=4)
     cause = {"pip.b": frozenset(axes["pip.b"][6:]), "env.H": frozenset({"h1", "h4", "h8"})}
     assert found(search(failing_on(cause), axes)) == [cause]
-
-
-def test_an_excluded_start_is_refused():
-    with pytest.raises(InputError, match="excludes"):
-        AdaptiveSearch(space_of(grid((2,), 0), [{"env.A": ("a0",)}]), start={"env.A": "a0"})
