@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
@@ -163,7 +164,23 @@ class Builder:
             constraints.write_text("\n".join(step["constraints"]) + "\n", encoding="utf-8")
             argv.append(f"--constraint={constraints.as_uri()}")  # uv would split a path at its spaces
         self._log(f"Installing {' '.join(step['requirements'])}\n".encode())
-        self._step(step["name"], [*argv, "--", *step["requirements"]])
+        output = self._step(step["name"], [*argv, "--", *step["requirements"]])
+        # uv reuses a wheel that it has built, whatever day's build tools went into it.
+        is_dated = any(option.startswith("--exclude-newer=") for option in options)
+        reused = self._reused_builds(self._uv, output) if self._uv and is_dated else []
+        if reused:
+            again = ["--no-cache", *(f"--reinstall-package={name}" for name in reused)]
+            self._step(step["name"], [*argv, *again, "--", *step["requirements"]])
+
+    def _reused_builds(self, uv: list[str], output: str) -> list[str]:
+        """The packages that an install took from wheels which an earlier one had built from source."""
+        cache = Path(ask([*uv, "cache", "dir"])[1].strip())
+        indexes = [*cache.glob("sdists-v*/pypi"), *cache.glob("sdists-v*/index/*")]
+        return [
+            name
+            for name, version in re.findall(r"(?m)^ \+ (\S+)==(\S+)", output)
+            if f"Built {name}==" not in output and any((each / name / version).is_dir() for each in indexes)
+        ]
 
     def _add_commands(self) -> None:
         if self._order.inherit:
@@ -204,9 +221,9 @@ class Builder:
                 return dict(json.loads(line))
         raise StepFailed("probe", output.decode(errors="replace"))
 
-    def _step(self, name: str, argv: list[str], given: dict[str, str] | None = None) -> None:
+    def _step(self, name: str, argv: list[str], given: dict[str, str] | None = None) -> str:
         given = given or {**self._variables, **variables.own_home(), **self._network}
-        run_step(
+        return run_step(
             name, Command(argv, self._folder / "work", given, self._scratch.mark), self._log, self._cancel
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,3 +38,7 @@ class RunOrder:
     shm: int | None = None
     offline: bool = False
     mounts: list[str] = field(default_factory=list)  # for a container: SOURCE:TARGET:MODE
+
+
+def calls_an_installer(script: str) -> bool:
+    return bool(re.search(r"\b(pip[\d.]*|uv|setup\.py)\b.*\b(install|uninstall|sync|develop)\b", script))

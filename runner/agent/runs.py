@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import subprocess
 import sys
 import time
@@ -18,11 +17,10 @@ from .bytecode import SharedBytecode
 from .environments import Built, Environments
 from .errors import AgentError, Disturbed, NeverStarted, Refused
 from .files import copy_tree
-from .orders import RunOrder
+from .orders import RunOrder, calls_an_installer
 from .processes import Command, Ending, Write, ask, end_marked, supervise
 from .session import Scratch, Session
 
-_INSTALLS = re.compile(r"\b(pip[\d.]*|uv|setup\.py)\b.*\b(install|uninstall|sync|develop)\b")
 _OPENING_BYTES = 400
 _CHECKING_SHARE = 0.05  # of a run's time, for looking at every file of its environment
 
@@ -108,7 +106,7 @@ class Runner:
             name = built.folder.name.encode()
             self._editable[built.path] = any(name in path.read_bytes() for path in built.path_files())
         # A wrapper may carry the user's script in a variable.
-        installs = any(_INSTALLS.search(text or "") for text in (order.script, *order.variables.values()))
+        installs = any(calls_an_installer(text or "") for text in (order.script, *order.variables.values()))
         return self._editable[built.path] or installs or self._environments.is_unshared(built)
 
     def _was_changed(self, built: Built, script: str, seconds: float) -> bool:

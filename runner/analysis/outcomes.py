@@ -16,7 +16,7 @@ from runner.analysis.signatures.lines import Line, Role, read_lines, said
 from runner.analysis.signatures.summaries import nothing_tested
 from runner.model import Completion, Metric, Outcome, Output, Verdict
 
-__all__ = ["judge", "judge_build", "judge_reported"]
+__all__ = ["judge", "judge_build", "judge_reported", "judge_silent_pytest"]
 
 SKIP_CODE = 125
 _PYTEST_NO_TESTS = 5
@@ -26,7 +26,8 @@ _NOT_FOUND_CODES = (126, 127, 9009)  # the last is cmd.exe's
 _PASSED = Verdict(Outcome.PASS)
 _NOT_FOUND = re.compile(
     r"is not recognized as (?:the|a) name of a cmdlet|CommandNotFoundException"
-    r"|^\S*python[\w.]*: can't open file |^ERROR: (?:file or directory )?not found: "
+    r"|^\S*python[\w.]*: (?:can't open file |No module named pytest$)"
+    r"|^ERROR: (?:file or directory )?not found: "
 )
 _MISSING_SCRIPT = re.compile(
     r"can't open file '([^']+)': \[Errno 2\]|file or directory not found: ([^\s:]+)$"
@@ -54,6 +55,13 @@ def judge(
     if on_gpu and (verdict := _ran_on_cpu(read_lines(output.text))):
         return verdict
     return _judge_metric(metric, output) if metric else _PASSED
+
+
+def judge_silent_pytest(script: str, completion: Completion) -> Verdict | None:
+    """With -qq, or with its output in a file, only pytest's status tells that it found no test."""
+    if completion.exit_code == _PYTEST_NO_TESTS and re.search(r"\bpy\.?test\b", script):
+        return Verdict(Outcome.SKIP, reason="no test passed (pytest: no tests ran)")
+    return None
 
 
 def judge_reported(error: str) -> Verdict:
@@ -125,6 +133,8 @@ def _judge_failure(completion: Completion, output: Output, expect: str | None, o
         return verdict
     if expect is not None:
         reason = f"failed, but not as expected: {failure.signature}"
+        if any(expect in text for text in said(lines)):
+            reason = "`expect` is a regular expression, and would match with a \\ before each of ()[]+*?"
         return Verdict(Outcome.OTHER, failure.signature, reason, failure.excerpt)
     return Verdict(Outcome.FAIL, failure.signature, excerpt=failure.excerpt)
 
@@ -177,6 +187,8 @@ def _not_found(line: str) -> str:
     if script := _MISSING_SCRIPT.search(line):
         name = re.split(r"[/\\]", script[1] or script[2])[-1]
         return f"command not found: there is no {faults.quote(name)}; is it listed under `files`?"
+    if line.endswith("No module named pytest"):
+        return "command not found: pytest; list it under `packages`"
     return f"command not found: {faults.quote(_FOLDERS_OF_TEST.sub('', line))}"
 
 

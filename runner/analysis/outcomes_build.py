@@ -34,7 +34,9 @@ _CONCLUSION = re.compile(r", we can conclude that .+?\. And because")
 _CLAUSE = r"(?:[\w.-]+==[\w.+!]+ depends on|you require) [\w.-]+[<>=!~][\w.+!<>=,*]+"
 _PINNED_CLAUSES = re.compile(rf"Because {_CLAUSE}(?: and {_CLAUSE})+")
 _SOURCE_BUILD = re.compile(r"Failed (?:to (?:download and )?build|building wheel for) [`']?([^\s`']+)")
-_INSTALLER_ERROR = re.compile(r"(?:E|ERROR|[Ee]rror|fatal): (?!subprocess-exited|\[notice)")
+_INSTALLER_ERROR = re.compile(
+    r"(?:E|ERROR|[Ee]rror|fatal): (?!subprocess-exited|Ignored the following|\[notice)"
+)
 
 _TORCH = r"torch(?:vision|audio)?(?![\w-])"
 _MISSING = {

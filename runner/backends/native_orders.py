@@ -9,7 +9,7 @@ from typing import Any
 from runner.agent.environments import digest
 from runner.agent.orders import BuildOrder, RunOrder
 from runner.backends.base import Job
-from runner.backends.installer import pip_variables, uv_options
+from runner.backends.installer import pip_variables, uv_options, without_local_paths
 from runner.model import InstallStep, Recipe, Sources
 
 # Raise this when environments that older releases built must not be reused.
@@ -36,7 +36,7 @@ def build_order(recipe: Recipe, sources: Sources, deliver: Callable[[Path], str]
             for file in recipe.files
         ],
         setup=recipe.setup,
-        setup_variables={**pip_variables(sources), **recipe.setup_variables},
+        setup_variables=_setup_variables(recipe, sources),
         network={**sources.tuning, **sources.proxies},
         netrc=sources.netrc,
         ca_bundle=deliver(sources.ca_bundle) if sources.ca_bundle else None,
@@ -57,6 +57,14 @@ def run_order(job: Job, folder: str) -> dict[str, Any]:
         offline=job.offline,
     )
     return vars(order)
+
+
+def _setup_variables(recipe: Recipe, sources: Sources) -> dict[str, str]:
+    if "PIP_UPLOADED_PRIOR_TO" not in recipe.setup_variables:
+        return {**pip_variables(sources), **recipe.setup_variables}
+    # pip takes a local file whatever its date, so it must hear of none, from its own config either.
+    remote = pip_variables(without_local_paths(sources))
+    return {**remote, "PIP_CONFIG_FILE": "/dev/null", **recipe.setup_variables}
 
 
 def _step(step: InstallStep, sources: Sources) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from threading import Event
 
-from runner.analysis.outcomes import judge, judge_build
+from runner.analysis.outcomes import judge, judge_build, judge_silent_pytest
 from runner.backends.base import Job
 from runner.errors import BuildFailed, Cancelled, NoHost, Unsupported
 from runner.execute import gpu_check
@@ -15,11 +15,13 @@ from runner.execute.capture import Capture
 from runner.execute.cards import lease
 from runner.execute.conflicts import ConflictNote
 from runner.execute.gpu_check import GpuCheck
-from runner.execute.labels import resolved_values
+from runner.execute.labels import false_label, resolved_values
+from runner.execute.recheck import environment_after, probed_afterwards
 from runner.execute.records import Attempt
 from runner.execute.stations import Station
 from runner.execute.store import Store
 from runner.model import Cell, Environment, Gpu, Matrix, Observation, Outcome, Placement, Recipe, Verdict
+from runner.plan.installs import date_variables
 from runner.spec.values import parse_size
 
 _TAIL = 4000
@@ -52,7 +54,7 @@ class Result:
 
 
 def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str, str]) -> Job:
-    variables: dict[str, str | None] = {**_DEFAULT_VARIABLES, **matrix.env}
+    variables: dict[str, str | None] = {**_DEFAULT_VARIABLES, **date_variables(work.cell), **matrix.env}
     for axis, value in work.cell.items():
         if axis.startswith(("env.", "arg.")):
             variables[axis[4:]] = None if axis.startswith("env.") and value == "unset" else value
@@ -135,6 +137,7 @@ class Worker:
             verdict = Verdict(Outcome.ERROR, reason=check.problem, host_fault=check.host_fault)
             return Attempt(observation_of(work.cell, verdict, work.station.name)), verdict
         tracing = bool(work.gpus) and info.platform == "linux"
+        script, job = job.script, probed_afterwards(job, info.platform)
         job = gpu_check.traced(job) if tracing else job
         job = gpu_check.checked_first(job, info.platform) if work.gpus and info.queues else job
 
@@ -147,17 +150,23 @@ class Worker:
         judged = judge(
             completion, output, expect=self._matrix.expect, metric=self._matrix.metric, on_gpu=bool(work.gpus)
         )
-        verdict = _overruled(judged, check, libraries if tracing else None) or judged
+        environment = environment_after(work.environment, capture.facts["environment"])
+        verdict = (
+            _overruled(judged, check, libraries if tracing else None)
+            or _relabelled(work, environment)
+            or (judged.outcome is not Outcome.SKIP and judge_silent_pytest(script, completion))
+            or judged
+        )
         observation = replace(
             observation_of(work.cell, verdict, work.station.name),
             metric=output.metric,
             resolved={
                 **work.placement.resolved,
-                **resolved_values(work.cell, work.environment),
+                **resolved_values(work.cell, environment),
                 **check.resolved,
                 **({"node": completion.node} if completion.node else {}),
             },
-            environment=work.environment,
+            environment=environment,
             libraries=libraries,
             seconds=round(completion.seconds, 3),
             log=log,
@@ -218,6 +227,11 @@ def _overruled(verdict: Verdict, check: GpuCheck, libraries: Sequence[str] | Non
     ):
         return Verdict(Outcome.ERROR, reason="exited 0 without loading the CUDA driver, so it ran on the CPU")
     return None
+
+
+def _relabelled(work: Assignment, environment: Environment) -> Verdict | None:
+    problem = environment is not work.environment and false_label(work.placement.labels, environment)
+    return Verdict(Outcome.ERROR, reason=f"`run` changed the packages: {problem}") if problem else None
 
 
 def _refused(error: Exception, capture: Capture) -> Verdict:

@@ -33,12 +33,14 @@ class Installs:
 
 
 def installs_of(matrix: Matrix, cell: Mapping[str, str], foundation: Foundation) -> Installs:
-    """Raises `Unsupported` where a floating value has no version."""
+    """Raises `Unsupported` where a floating value has no version, or two values contradict each other."""
     packages, absent = packages_of(matrix, cell)
     before = cutoff(cell.get("date"))
     installs = Installs(absent=absent, floats=before is not None and before > datetime.now(timezone.utc))
     extra = matrix.extras.get(cell.get("extra", "none"))
     added = [package(text) for text in extra.packages] if extra else []
+    if clash := next((each.name for each in added if each.name in absent), None):
+        raise Unsupported(f"the extra installs {clash}, which pip.{clash}=none leaves out")
     constraints: list[str] = []
     if torch := foundation.torch:
         packages = [each for each in packages if each.verbatim or each.name not in torch.requirements]
@@ -67,6 +69,12 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], foundation: Foundation)
     if foundation.wish.installed_torch:
         installs.promised.setdefault("torch", "")
     return installs
+
+
+def date_variables(cell: Mapping[str, str]) -> dict[str, str]:
+    """What holds a script's own calls of pip and uv to the cell's `date`."""
+    before = cutoff(cell.get("date"))
+    return dict.fromkeys(("PIP_UPLOADED_PRIOR_TO", "UV_EXCLUDE_NEWER"), _time(before)) if before else {}
 
 
 def _add_torch(installs: Installs, torch: TorchBuild, cap: tuple[str, ...], before: datetime | None) -> None:

@@ -12,18 +12,19 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from runner.axes import is_run_time
-from runner.catalog.numbers import minor
+from runner.catalog.numbers import minor, numbers
 from runner.errors import InputError, NoHost, Unsupported
 from runner.model import Blocked, Cell, File, HostInfo, Labels, Matrix, Outcome, Placement, Recipe, Site
 from runner.plan.foundations import Foundation, Foundations
 from runner.plan.index import Indexes
-from runner.plan.installs import Installs, installs_of
+from runner.plan.installs import Installs, date_variables, installs_of
 from runner.plan.wishes import Wish, decides_wish, wish_of
 
 Answer = TypeVar("Answer")
 
 # A name that no hosts file can give, so that its answers are cached apart.
 _ANY_CONTAINER_HOST = HostInfo("", "docker", containers=True)
+_PIP_INSTALL = re.compile(r"(?<!uv )\bpip3? install\b")
 _CHOSEN = {"python": "Python", "os": "OS", "cuda": "CUDA"}
 
 
@@ -78,7 +79,7 @@ class Planner:
             return foundation
         installs = installs_of(self._matrix, cell, foundation)
         chosen = _chosen(foundation)
-        unchecked = (*foundation.base.unchecked, *installs.unchecked)
+        unchecked = (*foundation.base.unchecked, *installs.unchecked, *self._undated(cell, foundation))
         self._unchecked |= dict.fromkeys(unchecked)
         for axis, value in chosen.items():
             self._chosen[axis][value] = None
@@ -91,6 +92,18 @@ class Planner:
             resolved=chosen | torch | installs.resolved,
             unchecked=unchecked,
         )
+
+    def _undated(self, cell: Cell, foundation: Foundation) -> list[str]:
+        """pip learnt of dates in 26.0, which older Pythons cannot have and an image may lack."""
+        if "date" not in cell:
+            return []
+        scripts = (
+            each.on(foundation.target.platform) for each in (self._matrix.setup, self._matrix.run) if each
+        )
+        has_old_pip = foundation.wish.inherits or numbers(foundation.likely_python or "3.9") < (3, 9)
+        if has_old_pip and any(_PIP_INSTALL.search(script or "") for script in scripts):
+            return ["pip before 26.0, as on Python 3.8, ignores `date`; write `uv pip install` in scripts."]
+        return []
 
     def _recipe(self, cell: Cell, foundation: Foundation, installs: Installs) -> Recipe:
         matrix, platform = self._matrix, foundation.target.platform
@@ -108,7 +121,7 @@ class Planner:
             needs_pip=bool(setup or re.search(r"\bpip3?\b", matrix.run.on(platform) or "")),
             files=self._files,
             setup=setup,
-            setup_variables={**matrix.env, **arguments} if setup else {},
+            setup_variables={**date_variables(cell), **matrix.env, **arguments} if setup else {},
             freshness=self._run_id if installs.floats else None,
         )
 

@@ -226,3 +226,18 @@ def test_a_script_left_out_of_files_has_one_reason_wherever_it_ran(tmp_path):
 def test_a_missing_test_is_named_without_the_runs_folder(tmp_path):
     verdict = under_pytest(tmp_path, "def test_a(): pass", "test_it.py::test_b")
     assert verdict.reason == "command not found: ERROR: not found: test_it.py::test_b"
+
+
+def test_expect_matches_a_warning_before_an_exception(tmp_path):
+    source = "import warnings; warnings.warn('loss is ' + 'NaN'); raise RuntimeError('stopped')"
+    assert python(tmp_path, source, expect="loss is NaN").outcome is Outcome.FAIL
+
+
+def test_a_pasted_error_that_is_no_matching_pattern_is_pointed_out():
+    verdict = judged(traceback("TypeError: load() is wrong"), expect="load() is wrong")
+    assert (verdict.outcome, "regular expression" in verdict.reason) == (Outcome.OTHER, True)
+
+
+def test_pytest_that_is_not_installed_is_not_the_bug():
+    verdict = judged(*ran(sys.executable, "-IS", "-m", "pytest"))
+    assert (verdict.outcome, "`packages`" in verdict.reason) == (Outcome.ERROR, True)

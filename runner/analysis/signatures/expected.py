@@ -17,9 +17,7 @@ def expected_failure(
     `scanned` is the first match in the whole output, of which `lines` may lack the middle.
     """
     pattern = re.compile(expect, re.MULTILINE)
-    # Source code never counts. A warning does only when no exception tells what really went wrong.
-    ignored = (Role.QUOTED, Role.WARNING) if failure.raised else (Role.QUOTED,)
-    number = _matching_line(pattern, lines, ignored)
+    number = _matching_line(pattern, lines)
     if any(map(pattern.search, closing)):
         return failure
     if number is not None:
@@ -31,7 +29,7 @@ def expected_failure(
     if scanned is None:
         return None
     alone = read_lines(scanned)
-    seen = {line.shown.strip() for line in lines if line.role in ignored}
+    seen = {line.shown.strip() for line in lines if line.role is Role.QUOTED}
     return None if alone[0].shown.strip() in seen else line_failure(alone, 0)
 
 
@@ -40,11 +38,11 @@ def _shows(pattern: re.Pattern[str], failure: Failure) -> bool:
     return bool(pattern.search(failure.signature) or pattern.search(own_words))
 
 
-def _matching_line(pattern: re.Pattern[str], lines: Sequence[Line], ignored: Sequence[Role]) -> int | None:
-    """Where the first match starts, with or without the lines' prefixes. It may span several lines."""
+def _matching_line(pattern: re.Pattern[str], lines: Sequence[Line]) -> int | None:
+    """Where the first match starts, with or without the lines' prefixes. Source code never counts."""
     for rows in (
-        ["" if line.role in ignored else line.shown for line in lines],
-        ["" if line.role in ignored else line.text for line in lines],
+        ["" if line.role is Role.QUOTED else line.shown for line in lines],
+        ["" if line.role is Role.QUOTED else line.text for line in lines],
     ):
         text = "\n".join(rows)
         if match := pattern.search(text):
