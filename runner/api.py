@@ -23,6 +23,7 @@ def load(
 ) -> Matrix:
     """Read a matrix by path or name. `only` and `set` take what the flags of those names take."""
     from runner.spec.matrix import find_matrix, load_matrix
+    from runner.spec.selection import find_axis
 
     argument, overrides = os.fspath(matrix), _listed(set)
     loaded = load_matrix(
@@ -32,7 +33,10 @@ def load(
         repeat=repeat,
         files_root=_path(files_root),
     )
-    flags = [word for override in overrides for word in ("--set", override)]
+    # Under its full name, so that a report's command can replace one.
+    assignments = (override.partition("=") for override in overrides)
+    spelled = (f"{find_axis(name, loaded.axes) or name}={values}" for name, _, values in assignments)
+    flags = [word for override in spelled for word in ("--set", override)]
     flags += ["--files-root", os.fspath(files_root)] if files_root else []
     return replace(loaded, argument=argument, flags=tuple(flags))
 

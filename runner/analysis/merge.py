@@ -38,6 +38,7 @@ def merge(parts: Sequence[Evidence]) -> Evidence:
         notes=(*dict.fromkeys(note for part in parts for note in part.notes), *_mismatches(runs)),
         interrupted=any(part.interrupted for part in parts),
         search=None,
+        folder=None,
         started=min((part.started for part in parts if part.started), default=None),
     )
 
@@ -146,4 +147,10 @@ def _mismatches(runs: Sequence[Evidence]) -> list[str]:
         notes.append(f"Merged from different matrices ({', '.join(names)}), as if they ran one reproducer.")
     if any((run.expect, run.metric) != (runs[0].expect, runs[0].metric) for run in runs):
         notes.append("The merged runs differ in `expect` or `metric`, and so in what counts as a failure.")
+    # The digest covers the names of the axes, which people may well choose differently.
+    digests = {run.reproducer for run in runs if run.reproducer and run.axes.keys() == runs[0].axes.keys()}
+    if len(digests) > 1 and not notes:
+        notes.append(
+            "The merged runs differ in their command, files, packages or `env`, which may matter too."
+        )
     return notes

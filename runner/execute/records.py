@@ -58,6 +58,7 @@ class StoredRun:
         return replace(
             self.start.evidence,
             observations=tuple(attempt.observation for attempt in self.attempts),
+            reproducer=self.start.reproducer,
             interrupted=self.end.interrupted,
             search=self.end.search,
             notes=self.start.evidence.notes + self.end.notes + lost,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import runner.analysis.findings
 import runner.report.markdown  # noqa: F401  (both load on first use elsewhere; a run loads them ahead)
@@ -18,7 +19,7 @@ from runner.report.formats import render
 def write_results(
     store: Store, planner: Planner, router: Router, runnable: Callable[[Cell], bool] | None
 ) -> Report:
-    report = analyse(store.run.evidence(), runnable)
+    report = analyse(replace(store.run.evidence(), folder=str(store.folder)), runnable)
     store.replace("results.json", render(report, "json"))
     store.replace("report.md", render(report, "md"))
     _keep_dockerfiles(store, planner, router)

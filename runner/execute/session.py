@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -15,18 +14,17 @@ from typing import Literal
 from runner.errors import HostFault, InputError
 from runner.execute.cleanup import in_use
 from runner.execute.records import End
+from runner.execute.resuming import finished, reproducer_digest, what_changed
 from runner.execute.scheduler import Scheduler
 from runner.execute.setting import Options, Setting
 from runner.execute.stations import Router, Station, open_stations
 from runner.execute.store import Store, latest_folder, new_folder
 from runner.execute.worker import Worker
-from runner.model import Cell, Evidence, Matrix, Observation, Outcome, Report
+from runner.model import Cell, Matrix, Report
 from runner.plan.space import Space
 from runner.search.full import FullGrid
 from runner.search.strategy import Strategy
 from runner.spec.matrix import is_bundled
-
-_RAN = (Outcome.PASS, Outcome.FAIL, Outcome.SKIP, Outcome.OTHER)
 
 
 def run_grid(setting: Setting, options: Options) -> Report:
@@ -45,13 +43,13 @@ def execute(
 ) -> Report:
     """On Ctrl-C, stops everything and returns a report that is marked as interrupted."""
     matrix, progress, cancel = setting.matrix, options.progress, threading.Event()
-    passed = passed_variables(options.env)
+    passed, reproducer = passed_variables(options.env), reproducer_digest(matrix)
     with (
         working_stations(setting, options) as stations,
-        contextlib.closing(_open_store(matrix, options)) as store,
+        contextlib.closing(_open_store(matrix, reproducer, options)) as store,
     ):
         evidence = replace(setting.evidence(stations, options), command=command, cells=cells, steady=steady)
-        store.start(evidence, _reproducer_digest(matrix))
+        store.start(evidence, reproducer)
         planner = setting.planner()
         router = Router(planner, stations, store.run.evidence().observations)
         worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
@@ -59,7 +57,7 @@ def execute(
         interrupted = False
         try:
             _recover(stations, store.run_id)
-            for observation in _finished(store, Space(matrix), evidence, rebuild=options.rebuild):
+            for observation in finished(store.run, Space(matrix), evidence, rebuild=options.rebuild):
                 strategy.observe(observation)
             progress.planned(len(strategy.remaining()) if isinstance(strategy, FullGrid) else None)
             # What makes the report takes a fifth of a second to load, which passes while cells run.
@@ -106,32 +104,18 @@ def passed_variables(names: Sequence[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names}
 
 
-def _open_store(matrix: Matrix, options: Options) -> Store:
+def _open_store(matrix: Matrix, reproducer: str, options: Options) -> Store:
     folder = options.out or (latest_folder(matrix.name) if options.resume else None)
     store = Store(folder or new_folder(matrix.name), resume=options.resume)
     if options.resume and store.earlier is None:
         options.progress.notice("there is no run to resume, so this is a new one")
-    if store.earlier and store.earlier.start.reproducer != _reproducer_digest(matrix):
+    if store.earlier and (change := what_changed(store.earlier, reproducer, matrix.timeout, options.env)):
         store.close()
         raise InputError(
-            f"the run in {store.folder} had another command, files or packages, so its results do not hold "
-            "for this matrix; leave out --resume"
+            f"the run in {store.folder} had {change}, so its results do not hold for this one; "
+            "go back to that, or leave out --resume"
         )
     return store
-
-
-def _reproducer_digest(matrix: Matrix) -> str:
-    """What results depend on beyond their cell. Stored runs are compared by it: never change its form."""
-    scripts = [(script.linux, script.windows) for script in (matrix.run, matrix.setup) if script]
-    metric = matrix.metric and (matrix.metric.pattern, matrix.metric.min, matrix.metric.max)
-    files = [
-        (name, hashlib.sha256(path.read_bytes()).hexdigest()) for name, path in sorted(matrix.files.items())
-    ]
-    parts = (
-        scripts, matrix.expect, metric, files, matrix.packages, matrix.apt, sorted(matrix.env.items()),
-        sorted(matrix.axes), matrix.flavor, matrix.gpus, matrix.memory, matrix.shm, matrix.offline,
-    )  # fmt: skip
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def _recover(stations: Sequence[Station], run_id: str) -> None:
@@ -139,14 +123,3 @@ def _recover(stations: Sequence[Station], run_id: str) -> None:
         if station.info.usable:
             with contextlib.suppress(HostFault):  # its first job will tell of it
                 station.backend.recover(run_id)
-
-
-def _finished(store: Store, space: Space, run: Evidence, *, rebuild: bool) -> Iterator[Observation]:
-    """What --resume does not do again. Errors and missing hosts may have been mended, so those are."""
-    for observation in (attempt.observation for attempt in store.run.attempts):
-        if observation.cell not in space:
-            continue
-        if observation.outcome in _RAN:
-            yield observation
-        elif observation.outcome is Outcome.UNBUILDABLE and not rebuild:
-            yield from [observation] * (run.repeat if run.command == "run" else 1)

@@ -89,6 +89,7 @@ class Setting:
             expect=matrix.expect,
             metric=matrix.metric,
             repeat=matrix.repeat,
+            timeout=matrix.timeout,
             hosts=tuple(station.info for station in stations),
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             version=__version__,

@@ -32,7 +32,7 @@ def open_run(path: Path) -> Evidence:
     observations = tuple(
         each if each.source else replace(each, source=str(path)) for each in evidence.observations
     )
-    return replace(evidence, observations=observations)
+    return replace(evidence, observations=observations, folder=str(path) if path.is_dir() else None)
 
 
 def _run_inside(folder: Path) -> Path:

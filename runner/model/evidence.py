@@ -136,3 +136,6 @@ class Evidence:
     started: str | None = None  # ISO 8601, UTC
     version: str | None = None  # of repromatrix
     gapless: tuple[str, ...] = ()  # axes that list every release between their ends, as a range does
+    reproducer: str | None = None  # a digest of all in the matrix that results depend on, but its cells
+    timeout: float | None = None
+    folder: str | None = None  # where the run can be added to; never stored

@@ -54,11 +54,9 @@ def _next_cells(subject: Subject, letter: str, finding: Finding) -> list[Block]:
             say(lead, f" {purpose}, try these{often and ',' + often + ' each'}:"),
             *bullets(items, len(items)),
         ]
-    if finding.status == "tentative" and (
-        command := commands.rerun_together(subject.evidence, cells, finding.next_repeat)
-    ):
-        return [say(lead, f" {purpose}, run"), Listing(command, "sh")]
-    lines = [commands.rerun(subject.evidence, cell, finding.next_repeat) for cell in cells]
+    together = finding.status == "tentative" and commands.fit_one_run(cells)
+    groups = [cells] if together else [(cell,) for cell in cells]
+    lines = [commands.add_runs(subject.evidence, group, finding.next_repeat) for group in groups]
     return [say(lead, f" {purpose}, run"), Listing("\n".join(lines), "sh")]
 
 

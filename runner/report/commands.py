@@ -22,20 +22,30 @@ _OPTION = re.compile(rf"(?:--[\w-]+ (?!-))?{_WORD.pattern}")
 _COMMAND = re.compile(rf"{_WORD.pattern}(?: {_WORD.pattern})*")
 
 
-def rerun(evidence: Evidence, cell: Mapping[str, str], repeat: int | None = None) -> str:
+def rerun(evidence: Evidence, cell: Mapping[str, str]) -> str:
     """Runs this cell alone. It names every axis, since the file may list more values than this run had."""
-    return _run(evidence, {axis: [value] for axis, value in cell.items()}, repeat)
+    return _run(evidence, {axis: [value] for axis, value in cell.items()}, None)
 
 
-def rerun_together(evidence: Evidence, cells: Sequence[Mapping[str, str]], repeat: int | None) -> str | None:
-    """One run that holds all the cells, so that its report compares them; None if it would be much larger."""
-    axes = {axis: list(dict.fromkeys(cell[axis] for cell in cells if axis in cell)) for axis in cells[0]}
+def add_runs(evidence: Evidence, cells: Sequence[Mapping[str, str]], repeat: int | None) -> str:
+    """Adds to the stored run where there is one: a report on these cells alone would forget the rest."""
+    axes = _box(cells)
+    if evidence.folder is None:
+        return _run(evidence, axes, repeat)
+    done = max(sum(seen.runs for seen in evidence.observations if seen.cell == cell) for cell in cells)
+    total = done + (repeat or evidence.repeat) if done or repeat else None
+    return f"{_run(evidence, axes, total)} {_join(['--out', evidence.folder, '--resume'])}"
+
+
+def fit_one_run(cells: Sequence[Mapping[str, str]]) -> bool:
+    """Whether the smallest grid that holds all the cells is not much larger."""
+    axes = _box(cells)
     is_small = math.prod(map(len, axes.values())) <= _MOST_CELLS_TOGETHER
-    return (
-        _run(evidence, axes, repeat)
-        if is_small and all(cell.keys() == axes.keys() for cell in cells)
-        else None
-    )
+    return is_small and all(cell.keys() == axes.keys() for cell in cells)
+
+
+def _box(cells: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
+    return {axis: list(dict.fromkeys(cell[axis] for cell in cells if axis in cell)) for axis in cells[0]}
 
 
 def _run(evidence: Evidence, axes: Mapping[str, Sequence[str]], repeat: int | None) -> str:

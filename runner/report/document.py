@@ -16,7 +16,7 @@ FORMAT = 1
 # The document's keys that are the Evidence's fields, as they are.
 RUN_KEYS = (
     "command", "matrix", "flags", "exclude", "expect", "metric", "repeat", "steady", "interrupted", "started",
-    "version", "notes", "hosts", "gapless",
+    "version", "notes", "hosts", "gapless", "reproducer",
 )  # fmt: skip
 OUTPUT_KEYS = ("excerpt", "log_tail")  # an observation's indexes into `outputs`
 

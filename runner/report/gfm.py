@@ -18,7 +18,7 @@ _NEEDS_CODE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _WORD = re.compile(r"\S+")
-_SURROUNDED = re.compile(r"(\(?)(.+?)([.,:)]*)")
+_SURROUNDED = re.compile(r"(\(?)(.+?)([.,:;)]*)")
 _BLOCK_START = re.compile(r"^(?:[#>+=:\[-]|\d+(?=[.)](?:\s|$)))")
 
 

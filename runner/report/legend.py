@@ -30,8 +30,10 @@ def _errors(subject: Subject, room: Room) -> Iterator[Line]:
         if not signatures:
             continue
         line: list[Span | str] = [mark(subject, Outcome.FAIL), f" {letter}: " if letter else ": "]
+        # A bisection counts every failure alike, without having shown that they are one.
+        joint = ", or " if subject.evidence.command == "bisect" else ", also worded "
         for index, signature in enumerate(signatures[:3]):
-            line += [", also worded " if index else "", code(one_line(signature, room.width))]
+            line += [joint if index else "", code(one_line(signature, room.width))]
         yield [*line, f", and in {count(len(signatures) - 3, 'more way')}" if signatures[3:] else ""]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from runner.model import CellResult, Outcome
 from runner.report.blocks import Line, Span, Tone
 from runner.report.subject import Subject
-from runner.report.text import distinct, number
+from runner.report.text import distinct, measure
 
 _MARKS: dict[Outcome, tuple[str, Tone]] = {
     Outcome.PASS: ("pass", "pass"),
@@ -46,7 +46,9 @@ def entry(subject: Subject, results: Sequence[CellResult]) -> Line:
         line += [", " if line else "", mark(subject, outcome), f" ×{cells:,}" if len(results) > 1 else ""]
     metrics = sorted(result.metric for result in results if result.metric is not None)
     if metrics:
-        line.append(" · " + " to ".join(distinct([number(metrics[0]), number(metrics[-1])])))
+        line.append(
+            " · " + " to ".join(distinct([measure(metrics[end], subject.evidence.metric) for end in (0, -1)]))
+        )
     return line
 
 

@@ -13,13 +13,13 @@ from jinja2 import Environment as Templates
 from jinja2 import StrictUndefined
 
 from runner.axes import label
-from runner.model import CellResult, Observation, Outcome, Report
+from runner.model import CellResult, Metric, Observation, Outcome, Report
 from runner.report import commands
 from runner.report.blocks import Room, spans
 from runner.report.layout import lay_out
 from runner.report.marks import mark
 from runner.report.subject import Subject, annotated
-from runner.report.text import clean, excerpt, number, one_line
+from runner.report.text import clean, excerpt, measure, one_line
 from runner.report.view import build_view
 
 _ROOM = Room(rows=300, columns=16, items=40, log_lines=120, findings=20, headlines=500, width=1000)
@@ -60,7 +60,7 @@ def _data(subject: Subject) -> dict[str, Any]:
     example = (
         difference.failing if difference else finding.failing[0] if finding and finding.failing else None
     )
-    shared = _Shared()
+    shared = _Shared(subject.evidence.metric)
     return {
         "axes": [_axis(subject, axis) for axis in names],
         "shown": [names.index(axis) for axis in on_show],
@@ -92,7 +92,8 @@ def _axis(subject: Subject, axis: str) -> dict[str, Any]:
 class _Shared:
     """Writes cells, keeping each log and each environment once."""
 
-    def __init__(self) -> None:
+    def __init__(self, metric: Metric | None) -> None:
+        self._metric = metric
         self.logs: dict[str, int] = {}
         self.environments: list[dict[str, Any]] = []
         self._environment_index: dict[object, int] = {}
@@ -106,7 +107,7 @@ class _Shared:
             "signature": result.signature and one_line(result.signature),
             "reason": result.reason and one_line(result.reason),
             "host": result.host and one_line(result.host),
-            "metric": None if result.metric is None else number(result.metric),
+            "metric": None if result.metric is None else measure(result.metric, self._metric),
             "note": next((one_line(seen.note) for seen in runs if seen.note), None),
             "environment": self._environment(result, runs[0]) if runs else None,
             "logs": [

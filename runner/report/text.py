@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from runner.model import Metric
 from runner.redact import scrub
 
 _TERMINAL_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\([0-B]")
@@ -57,6 +58,13 @@ def series(items: Sequence[str], limit: int = 6, conjunction: str = "and") -> st
 
 def number(value: float) -> str:
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def measure(value: float, metric: Metric | None) -> str:
+    """In full where rounding would hide which side of a bound it is on."""
+    bounds = [bound for bound in ((metric.min, metric.max) if metric else ()) if bound is not None]
+    is_close = any(value != bound and number(value) == number(bound) for bound in bounds)
+    return repr(value) if is_close else number(value)
 
 
 def distinct(items: Iterable[str | None]) -> list[str]:

@@ -91,3 +91,9 @@ def test_merged_runs_keep_the_flags_that_they_share():
     first = replace(shard("1", lambda cuda: False), flags=("--set", "cuda=12.1", "--backend", "native"))
     second = replace(shard("2", lambda cuda: False), flags=("--backend", "native"))
     assert merge([first, second]).flags == ("--backend", "native")
+
+
+def test_runs_of_different_reproducers_merge_with_a_note():
+    first, second = (replace(shard(day, lambda cuda: False), reproducer=day) for day in "12")
+    assert "differ in their command" in merge([first, second]).notes[0]
+    assert not merge([first, replace(second, reproducer="1")]).notes

@@ -3,7 +3,9 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -251,3 +253,79 @@ def test_clean_shows_the_space_and_removes_only_its_own(project, cache):
     assert not list(cache.rglob("pyvenv.cfg"))
     assert (cache / "mine.txt").exists()
     assert (project.out / "report.md").exists()
+
+
+def test_a_pin_that_the_script_moves_is_no_evidence(anywhere, index):
+    index.publish("tiny", "1.0", "2.0")
+    index.publish("more", "1.0")
+    index.publish("pip", "99.0")
+    anywhere.site(index_url=index.url, network="host")
+    script = f"uv pip install --python=python --default-index={index.url} tiny==2.0 more; exit 1"
+    anywhere.matrix(script, {"pip.tiny": ["1.0", "2.0"]})
+    document = anywhere.run()
+    assert outcomes(document) == {"1.0": "error", "2.0": "fail"}
+    assert "2.0 is installed" in cell_of(document, "1.0")["reason"]
+    assert all("more" in environment["packages"] for environment in document["environments"])
+
+
+@pytest.mark.index
+def test_a_date_holds_for_what_setup_installs(project):
+    script = "python -c 'import six; print(\"six is\", six.__version__)'"
+    project.matrix(script, {"date": ["2020-06-01", "2021-06-01"]}, setup="pip install six")
+    project.run()
+    assert {"six is 1.15.0", "six is 1.16.0"} <= set(project.logs().splitlines())
+
+
+@pytest.mark.index
+def test_a_wheel_built_for_one_date_does_not_serve_another(project):
+    # This release has only a source archive, and setuptools writes its own version into the wheel.
+    script = "grep Generator $(python -c 'import site; print(site.getsitepackages()[0])')/docopt-*/WHEEL"
+    project.matrix(script, {"date": ["2024-10-01", "2025-06-01"]}, packages=["docopt==0.6.2"])
+    project.run()
+    assert len({line for line in project.logs().splitlines() if line.startswith("Generator")}) == 2
+
+
+def test_pytest_that_found_no_test_and_said_nothing_is_a_skip(project):
+    project.matrix(f"{sys.executable} -m pytest -p no:cacheprovider > log.txt", {"env.A": ["1"]})
+    assert outcomes(project.run(status=3)) == {"1": "skip"}
+
+
+def test_an_extra_that_brings_an_absent_package_is_refused(project):
+    project.matrix("true", {"pip.six": ["none"], "extra": ["none", "six==1.14.0"]})
+    assert list(outcomes(project.run()).values()) == ["pass", "unsupported"]
+
+
+def test_the_command_that_confirms_a_finding_adds_to_the_run(project):
+    project.matrix("test $N != b", {"env.N": list("abcd")})
+    report = project.call("run", "bug.yaml").stdout
+    assert "May fail when N = b" in report
+    command = next(line for line in report.splitlines() if line.startswith("repromatrix run"))
+    document = json.loads(project.call(*shlex.split(command)[1:], "--format", "json").stdout)
+    assert (len(document["cells"]), document["findings"][0]["status"]) == (4, "tracks")
+
+
+def test_a_resumed_run_keeps_its_variables_and_any_timeout_that_mattered(project):
+    project.variables["KEY"] = "secret"
+    project.matrix("sleep $N", {"env.N": ["0", "60"]}, timeout="1s")
+    project.run("--env", "KEY", "--only", "N=0")
+    assert "had --env KEY" in finished(project.start_run("--resume"), 2).stderr
+    project.matrix("sleep $N", {"env.N": ["0", "60"]}, timeout="2s")
+    project.run("--env", "KEY", "--resume")
+    project.matrix("sleep $N", {"env.N": ["0", "60"]}, timeout="3s")
+    assert "a timeout of 2 s" in finished(project.start_run("--env", "KEY", "--resume"), 2).stderr
+
+
+def test_a_search_refuses_what_it_cannot_start_from(project):
+    project.matrix("true", {"env.A": ["a", "b"], "env.B": ["a", "b"], "env.C": ["a"]}, exclude=[{"A": "a"}])
+    assert "excludes" in project.call("search", "bug.yaml", "--from", "A=a", status=2).stderr
+    assert "ordered axis" in project.call("bisect", "bug.yaml", "--axis", "C", status=2).stderr
+
+
+def test_a_search_says_that_skips_spent_its_budget_and_a_steady_one_repeats_nothing(project):
+    axes = {f"env.{name}": ["x", "y"] for name in "ABCD"}
+    project.matrix("exit 125", axes)
+    spent = project.call("search", "bug.yaml", "--budget", "2", "--format", "json", status=3)
+    assert json.loads(spent.stdout)["search"]["stopped"] == "budget"
+    project.matrix("test $A$B$C$D != xxxx", axes)
+    steady = project.call("search", "bug.yaml", "--steady", "--format", "json")
+    assert {cell["runs"] for cell in json.loads(steady.stdout)["cells"]} == {1}

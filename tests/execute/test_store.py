@@ -13,7 +13,7 @@ from runner.execute.records import Attempt, End, read_run
 from runner.execute.store import Store
 from runner.model import Cell, Completion, Environment, Evidence, Observation, Outcome
 
-RUN = Evidence("bug", {"env.A": ("1",)})
+RUN = Evidence("bug", {"env.A": ("1",)}, reproducer="digest")
 
 observations = st.builds(
     Observation,

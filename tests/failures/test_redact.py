@@ -44,3 +44,7 @@ def test_other_text_stays(text):
 def test_a_home_folder_in_an_unusual_place(monkeypatch):
     monkeypatch.setenv("HOME", "/gpfs/u/ann")
     assert scrub("/gpfs/u/ann/a.py /gpfs/u/anna/b.py") == "~/a.py /gpfs/u/anna/b.py"
+
+
+def test_a_count_of_tokens_is_no_secret():
+    assert scrub("MAX_TOKEN=200000 HF_TOKEN=1234abcd") == "MAX_TOKEN=200000 HF_TOKEN=***"
