@@ -49,7 +49,7 @@ def explanation(table: Table, candidate: Candidate, evidence: Evidence, masked: 
         when.extend(product(*parts))
         texts.append(" and ".join(_either(terms, len(parts) > 1) for terms in parts))
     if len(texts) > 1:
-        texts = [f"({text})" if " and " in text else text for text in texts]
+        texts = [f"({text})" if " and " in text or " or " in text else text for text in texts]
     return Explanation(" or ".join(texts), round(candidate.probability, 3), tuple(when), tuple(gaps))
 
 

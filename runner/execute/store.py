@@ -63,7 +63,9 @@ class Store:
 
     def start(self, evidence: Evidence, reproducer: str) -> None:
         if self.earlier:
-            evidence = replace(evidence, axes=_with_earlier_values(evidence.axes, self.earlier))
+            before, axes = self.earlier.start.evidence, _with_earlier_values(evidence.axes, self.earlier)
+            whole = [axis for axis in before.gapless if axes.get(axis) == before.axes[axis]]
+            evidence = replace(evidence, axes=axes, gapless=tuple(dict.fromkeys([*evidence.gapless, *whole])))
         start = Start(FORMAT, self.run_id, reproducer, evidence)
         self.run = StoredRun(start, attempts=list(self.earlier.attempts) if self.earlier else [])
         for attempt in self.run.attempts:

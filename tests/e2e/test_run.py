@@ -231,6 +231,7 @@ def test_a_range_that_ran_whole_has_no_gap(project, index):
         "python -c 'import tiny; assert tiny.version < \"2\"'", {"pip.tiny": ["1.0..2.5"]}, repeat=2
     )
     assert "bisect" not in project.call("run", "bug.yaml").stdout
+    assert "bisect" not in project.call("run", "bug.yaml", "--resume", "--only", "tiny=2.0").stdout
     assert "bisect" in project.call("run", "bug.yaml", "--set", "pip.tiny=[1.0, 2.5]").stdout
 
 
