@@ -65,7 +65,7 @@ def term_text(term: Term) -> str:
 
 
 def positions_in(codes: Ints) -> list[int]:
-    return [position for position in np.unique(codes).tolist() if position != UNKNOWN]
+    return sorted(set(codes.tolist()) - {UNKNOWN})
 
 
 def ranked_labels(choice: Choice, positions: Sequence[int]) -> list[tuple[int, str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from runner.analysis.signatures.wording import shorten
 from runner.redact import scrub
@@ -15,8 +16,12 @@ _LONGEST_QUOTE = 200
 @dataclass(frozen=True)
 class Fault:
     name: str
-    pattern: re.Pattern[str]
+    wordings: tuple[str, ...]
     retry: bool = True  # another try, or another host, may do better
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(self.wordings), re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Sighting:
 
 
 def _fault(name: str, *patterns: str, retry: bool = True) -> Fault:
-    return Fault(name, re.compile("|".join(patterns), re.IGNORECASE), retry)
+    return Fault(name, patterns, retry)
 
 
 HARDWARE = _fault(

@@ -6,6 +6,7 @@ All decisions are made on the calling thread. Builds and runs happen on others, 
 from __future__ import annotations
 
 import contextlib
+import os
 import queue
 import threading
 from collections import Counter
@@ -32,6 +33,7 @@ from runner.search.strategy import Strategy
 
 T = TypeVar("T")
 
+_CORES = os.cpu_count() or 1
 _TRIES_PER_HOST = 2
 _MOST_DISPLACEMENTS = 5
 _RECONNECT_PAUSES = (0.5, 1, 2, 4, 4, 4, 4)  # long enough for an engine to restart
@@ -61,13 +63,19 @@ class Scheduler:
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._told: set[str] = set()
 
-    def run(self, strategy: Strategy) -> None:
-        """However it ends, every build and run has stopped and cleaned up by then."""
+    def run(self, strategy: Strategy, spare_work: Callable[[], object] | None = None) -> None:
+        """However it ends, every build and run has stopped and cleaned up by then.
+
+        `spare_work` starts once there are too few runs left to fill this machine's cores, if ever.
+        """
         self._strategy = strategy
         with ThreadPoolExecutor(2 * self._jobs + len(self._loads)) as self._pool:
             try:
                 while self._ask():
                     self._dispatch()
+                    if spare_work and self._unanswered < _CORES:
+                        self._pool.submit(spare_work)
+                        spare_work = None
                     # The time limit is for cards that others are using: nothing tells when they are free.
                     with contextlib.suppress(queue.Empty):
                         self._events.get(timeout=0.5)()

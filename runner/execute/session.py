@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Literal
 
@@ -60,9 +60,8 @@ def execute(
             for observation in finished(store.run, Space(matrix), evidence, rebuild=options.rebuild):
                 strategy.observe(observation)
             progress.planned(len(strategy.remaining()) if isinstance(strategy, FullGrid) else None)
-            # What makes the report takes a fifth of a second to load, which passes while cells run.
-            threading.Thread(target=import_module, args=["runner.execute.results"]).start()
-            scheduler.run(strategy)
+            # What makes the report takes a fifth of a second to load, which passes while the last cells run.
+            scheduler.run(strategy, spare_work=partial(import_module, "runner.execute.results"))
         except KeyboardInterrupt:
             interrupted = True
         store.end(End(interrupted, strategy.summary(), planner.notes()))

@@ -11,7 +11,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -146,6 +145,8 @@ def _metadata_in(wheel: bytes) -> bytes:
 
 
 def _requirements(metadata: bytes) -> tuple[Requirement, ...]:
+    from packaging.metadata import parse_email  # slow to import, and only nightlies need it
+
     found = []
     for line in parse_email(metadata)[0].get("requires_dist", []):
         try:
