@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,6 +40,7 @@ class InstallStep:
     undated: tuple[str, ...] = ()  # pinned packages, which `exclude_newer` does not apply to
     no_deps: bool = False
     no_build_isolation: bool = False
+    common: tuple[str, ...] = ()  # pins that many cells have; installing them first changes nothing
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,11 @@ class Recipe:
     def key(self) -> str:
         """Equal for recipes that make the same environment, wherever their files lie."""
         files = [(file.name, file.digest, file.executable) for file in self.files]
-        content = json.dumps({**vars(self), "files": files}, sort_keys=True, default=vars)
+        steps = [list({**vars(step), "common": None}.values()) for step in self.steps]
+        variables = sorted(self.setup_variables.items())
+        content = ascii(
+            [*{**vars(self), "files": files, "steps": steps, "setup_variables": variables}.values()]
+        )
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 

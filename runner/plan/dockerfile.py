@@ -12,7 +12,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -54,7 +54,7 @@ def render_dockerfile(recipe: Recipe, sources: Sources) -> str:
             "imports": _names(step) if step.name == "packages" else [],
             "freshness": recipe.freshness if step is floating else None,
         }
-        for step in (*pip, *recipe.steps)
+        for step in (*pip, *(layer for each in recipe.steps for layer in _layers(each)))
     ]
     return _template().render(
         recipe=recipe,
@@ -136,6 +136,11 @@ def instructions(dockerfile: str) -> list[Instruction]:
         elif line and not line.startswith("#"):
             found.append(Instruction(step, line))
     return found
+
+
+def _layers(step: InstallStep) -> list[InstallStep]:
+    """Images share only whole layers, so the pins that many cells have get one of their own."""
+    return [replace(step, requirements=step.common, no_deps=True), step] if step.common else [step]
 
 
 def _names(step: InstallStep) -> list[str]:

@@ -32,7 +32,15 @@ class Installs:
     floats: bool = False  # the same steps may install something else tomorrow
 
 
-def installs_of(matrix: Matrix, cell: Mapping[str, str], foundation: Foundation) -> Installs:
+def common_axis_of(matrix: Matrix) -> str | None:
+    """Where two or more packages vary, the one with the fewest versions: many cells have each of them."""
+    varied = [axis for axis, values in matrix.axes.items() if axis.startswith("pip.") and len(values) > 1]
+    return min(varied, key=lambda axis: len(matrix.axes[axis])) if len(varied) > 1 else None
+
+
+def installs_of(
+    matrix: Matrix, cell: Mapping[str, str], foundation: Foundation, common_axis: str | None
+) -> Installs:
     """Raises `Unsupported` where a floating value has no version, or two values contradict each other."""
     packages, absent = packages_of(matrix, cell)
     before = cutoff(cell.get("date"))
@@ -58,7 +66,7 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], foundation: Foundation)
             constraints += cap
     packages = [_pin(installs, each, before, foundation) for each in packages]
     if packages:
-        installs.steps.append(_step("packages", packages, constraints, before))
+        installs.steps.append(_step("packages", packages, constraints, before, common_axis))
     constraints += [f"{each.name}{each.specifier}" for each in packages if each.specifier]
     if extra:
         installs.steps.append(_extra_step(extra, added, constraints, before))
@@ -94,14 +102,20 @@ def _add_torch(installs: Installs, torch: TorchBuild, cap: tuple[str, ...], befo
 
 
 def _step(
-    name: str, packages: list[Package], constraints: Iterable[str], before: datetime | None
+    name: str,
+    packages: list[Package],
+    constraints: Iterable[str],
+    before: datetime | None,
+    common_axis: str | None = None,
 ) -> InstallStep:
     constraints = tuple(constraints)
-    step = InstallStep(name, tuple(each.requirement for each in packages), constraints)
+    requirements = tuple(each.requirement for each in packages)
     if before is None:
-        return step
+        common = [each for each in packages if common_axis and each.axis == common_axis and each.is_pinned]
+        return InstallStep(name, requirements, constraints, common=tuple(each.requirement for each in common))
     pinned = [each.name for each in [*map(package, constraints), *packages] if each.name and each.is_pinned]
-    return replace(step, exclude_newer=_time(before), undated=tuple(dict.fromkeys(pinned)))
+    undated = tuple(dict.fromkeys(pinned))
+    return InstallStep(name, requirements, constraints, exclude_newer=_time(before), undated=undated)
 
 
 def _extra_step(

@@ -17,7 +17,7 @@ from runner.errors import InputError, NoHost, Unsupported
 from runner.model import Blocked, Cell, File, HostInfo, Labels, Matrix, Outcome, Placement, Recipe, Site
 from runner.plan.foundations import Foundation, Foundations
 from runner.plan.index import Indexes
-from runner.plan.installs import Installs, date_variables, installs_of
+from runner.plan.installs import Installs, common_axis_of, date_variables, installs_of
 from runner.plan.wishes import Wish, decides_wish, wish_of
 
 Answer = TypeVar("Answer")
@@ -36,6 +36,7 @@ class Planner:
         self._foundations = Foundations(matrix, indexes_for)
         self._build_axes = [axis for axis in matrix.axes if not is_run_time(axis)]
         self._wish_axes = [axis for axis in matrix.axes if decides_wish(axis)]
+        self._common_axis = common_axis_of(matrix)
         self._answers: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
         self._chosen: dict[str, dict[str, None]] = defaultdict(dict)
@@ -44,9 +45,7 @@ class Planner:
     def check(self, cell: Cell) -> Blocked | None:
         """Why no host at all could run the cell."""
         wish = self._wish(cell)
-        if isinstance(wish, Blocked):
-            return wish
-        return self._once(("check", wish), lambda: self._foundations.check(wish, self._site))
+        return wish if isinstance(wish, Blocked) else None
 
     def place(self, cell: Cell, info: HostInfo, site: Site) -> Placement | Blocked:
         key = ("place", info.name, *map(cell.get, self._build_axes))
@@ -62,22 +61,24 @@ class Planner:
             return (*_describe(self._chosen), *self._unchecked)
 
     def _wish(self, cell: Cell) -> Wish | Blocked:
-        values = {axis: cell[axis] for axis in self._wish_axes if axis in cell}
-        return self._once(("wish", *values.items()), lambda: wish_of(self._matrix, values))
+        return self._once(("wish", *map(cell.get, self._wish_axes)), lambda: self._checked_wish(cell))
+
+    def _checked_wish(self, cell: Cell) -> Wish:
+        wish = wish_of(self._matrix, {axis: cell[axis] for axis in self._wish_axes if axis in cell})
+        self._foundations.check(wish, self._site)
+        return wish
 
     def _place(self, cell: Cell, info: HostInfo, site: Site) -> Placement | Blocked:
         wish, is_portable = self._wish(cell), info is _ANY_CONTAINER_HOST
         if isinstance(wish, Blocked):
             return wish
-        if blocked := self.check(cell):
-            return blocked
         foundation = self._once(
             ("foundation", info.name, wish),
             lambda: self._foundations.on(wish, info, site, portable=is_portable),
         )
         if isinstance(foundation, Blocked):
             return foundation
-        installs = installs_of(self._matrix, cell, foundation)
+        installs = installs_of(self._matrix, cell, foundation, self._common_axis)
         chosen = _chosen(foundation)
         unchecked = (*foundation.base.unchecked, *installs.unchecked, *self._undated(cell, foundation))
         self._unchecked |= dict.fromkeys(unchecked)

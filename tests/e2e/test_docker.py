@@ -102,6 +102,16 @@ def test_each_environment_is_built_once_and_layers_are_shared(project, docker_en
     assert index.downloads.count("tiny-1.0-py3-none-any.whl") == once
 
 
+def test_a_pin_that_many_cells_have_is_installed_once(project, docker_engine, index):
+    index.publish("few", "1.0", "2.0")
+    index.publish("many", "1.0", "2.0", "3.0", requires=["few"])
+    project.use(docker_engine, index_url=index.url)
+    axes = {"pip.many": ["1.0", "2.0", "3.0"], "pip.few": ["1.0", "2.0"]}
+    project.matrix("python -c 'import few, many'", axes)
+    assert set(outcomes(project.run("--only", "few=1.0")).values()) == {"pass"}
+    assert project.logs().count("+ few==1.0") == 1
+
+
 @pytest.mark.index
 def test_an_image_holds_the_bytecode_of_its_imports(project, docker_engine):
     project.use(docker_engine)
