@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 PLAIN_AXES = (
     "gpu", "driver", "host", "cuda", "toolkit", "os", "image", "python", "torch", "extra", "date",
     "flavor", "gpus", "shm",
@@ -15,6 +17,7 @@ def is_ordered(axis: str) -> bool:
     return axis in _ORDERED or axis.startswith("pip.")
 
 
+@cache
 def is_run_time(axis: str) -> bool:
     """Whether cells that differ only in this axis share their environment and their placement."""
     return axis == "shm" or axis.startswith("env.")

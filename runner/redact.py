@@ -25,6 +25,8 @@ _TOKENS = (
 _SECRET_NAME = r"(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE)_?KEY)"
 _SECRET_PARAMETER = r"(?:token|key|secret|password|signature|sig|credential|auth)"
 
+_HARMLESS = re.compile(r"[0-9a-f.]*")  # versions and keys, of which a report may hold thousands
+
 # Each pattern starts at a fixed text or at the edge of a word, so a huge line costs linear time.
 _RULES = tuple(
     (re.compile(pattern), replacement)
@@ -49,6 +51,8 @@ _RULES = tuple(
 
 def scrub(text: str) -> str:
     """The text without home folders, credentials in URLs and headers, and well-known kinds of token."""
+    if _HARMLESS.fullmatch(text):
+        return text
     for pattern, replacement in _RULES:
         text = pattern.sub(replacement, text)
     return _without_own_home(text)

@@ -10,7 +10,6 @@ from runner.analysis.analyse import analyse
 from runner.execute.setting import Options, Setting
 from runner.execute.stations import Route, Router, Station, open_stations
 from runner.model import Blocked, Cell, Environment, Observation, Outcome, Placement, Recipe, Report
-from runner.plan.dockerfile import build_context, write_context
 from runner.plan.sources import site_sources
 
 
@@ -45,6 +44,8 @@ def plan(setting: Setting, options: Options) -> Report:
 
 def write_contexts(setting: Setting, folder: Path) -> Rendered:
     """One build context for each distinct environment, whatever hosts there are."""
+    from runner.plan.dockerfile import build_context, write_context  # `plan` can do without Jinja
+
     planner, sources = setting.planner(), site_sources(setting.fleet.site)
     rendered = Rendered()
     recipes: dict[Path, Recipe] = {}

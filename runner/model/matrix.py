@@ -7,7 +7,7 @@ import json
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 Platform = Literal["linux", "windows", "macos"]
 Axes = Mapping[str, tuple[str, ...]]
@@ -34,6 +34,9 @@ class Cell(Mapping[str, str]):
     # Mapping's own versions of these go through __getitem__, which shows on 10,000 cells.
     def __contains__(self, axis: object) -> bool:
         return axis in self._values
+
+    def get(self, axis: str, default: Any = None) -> Any:
+        return self._values.get(axis, default)
 
     def items(self) -> ItemsView[str, str]:
         return self._values.items()

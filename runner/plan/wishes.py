@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timezone
-from functools import cache
+from functools import cache, cached_property
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -32,11 +32,11 @@ class Package:
     verbatim: str | None = None  # a URL, or a requirement with a marker: only the installer can judge it
     axis: str | None = None  # the pip.NAME that it comes from
 
-    @property
+    @cached_property
     def requirement(self) -> str:
         return self.verbatim or f"{self.name}{self.extras}{self.specifier}"
 
-    @property
+    @cached_property
     def is_pinned(self) -> bool:
         return self.specifier.startswith("==") and not {"*", ","} & set(self.specifier)
 
