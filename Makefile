@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 UV := $(BIN)/python -m uv
 
+# uv installs no bytecode, so with this set every start would compile numpy and the rest again.
+unexport PYTHONDONTWRITEBYTECODE
+
 # With no matrix named, a bundled real bug that needs no Docker and no GPU.
 DEMO := flask_werkzeug.yaml --backend native
 
