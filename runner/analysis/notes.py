@@ -16,7 +16,7 @@ from runner.analysis.suggestions import capabilities_between
 from runner.analysis.table import Bools, encode
 from runner.analysis.wording import axis_name, axis_names, counted, listing
 from runner.axes import label
-from runner.catalog.spellings import order_key
+from runner.catalog.spellings import derived, order_key
 from runner.model import Evidence, Explanation, Gap
 
 
@@ -177,19 +177,17 @@ def _worth_of_a_pass(rate: float, passing: Sequence[Row]) -> Iterator[str]:
 
 def _doubt(account: Account) -> Iterator[str]:
     reading = account.reading
-    best = reading.candidates[0]
+    best, is_tentative = reading.candidates[0], reading.status == "tentative"
     failing = [row for row in account.rows(best.surely) if row.failed]
     failures, reports = _tally(failing)[0], sum(row.failed_reports for row in failing)
     if failures + reports == 1:
         yield f"It rests on one failing {'report' if reports else 'run'}, which may be a flake."
-    elif not reports and (reading.status == "tentative" or not best.is_exact):
-        luck = exact_test(reading.table, best)
-        picked = (
-            ", but this one was picked from many" if reading.status == "tentative" and luck < 0.05 else ""
-        )
+    elif failures and _tally(account.rows(~best.possibly))[1] and (is_tentative or not best.is_exact):
+        luck = exact_test(reading.table, best, per_report=0)  # on counted runs alone
+        picked = ", but this one was picked from many" if is_tentative and luck < 0.05 else ""
         yield (
             f"By chance, a condition named beforehand would do this well {rates.percent(luck)} of the time "
-            f"(exact test){picked}."
+            f"(one-sided exact test){picked}."
         )
     if reading.status == "ambiguous":
         columns = sorted({column for one in reading.candidates for column in one.columns})
@@ -289,7 +287,9 @@ def _unjudged(account: Account) -> Iterator[str]:
         if not failed:
             unknown.append(axis)
         elif len(values) > 1 and len(set(given)) == 1:
-            lone.append(f"{axis_name(axis)} (only {given[0]} gave evidence)")
+            builds = {derived(axis, value).get("cuda") for value in values}
+            also = " and its CUDA" if len(builds - {None}) > 1 else ""
+            lone.append(f"{axis_name(axis)}{also} (only {given[0]} gave evidence)")
         elif len(given) == 1 < len(rows):
             once.append(axis)
         elif named and axis not in named and len(failed) == 1 < len(set(given)):

@@ -85,6 +85,8 @@ def suggest(
         chosen += _most_informative(reading, proposals, _MOST - len(chosen))
     if not chosen:
         return (), None
+    if reading.status == "ambiguous":
+        chosen = _dividing(reading, chosen) or chosen
     inside = reading.candidates[0].surely if reading.candidates else np.ones(len(table.rows), dtype=bool)
     rows = table.rows_where(inside)
     failures, runs = sum(row.failures for row in rows), sum(row.runs for row in rows)
@@ -92,6 +94,18 @@ def suggest(
     if chosen[0] in proposals.tried:
         repeat = max(repeat, _CONFIRMING_RUNS)
     return tuple(chosen), repeat if repeat > 1 else None
+
+
+def _dividing(reading: Reading, cells: Sequence[Cell]) -> list[Cell]:
+    """Those on which the explanations disagree."""
+    holds = reading.table.holds(encode(reading.table.dimensions, cells))
+    inside = np.array(
+        [
+            np.any([holds[list(cause)].all(axis=0) for cause in one.causes], axis=0)
+            for one in reading.candidates
+        ]
+    )
+    return [cell for cell, sides in zip(cells, inside.T, strict=True) if sides.any() != sides.all()]
 
 
 def capabilities_between(gap: Gap) -> list[str]:

@@ -43,7 +43,7 @@ def test_a_skip_leaves_its_axis_unresolved_and_one_report_is_tentative():
     assert (finding.status, texts(finding)) == ("tentative", ["OS family = windows and autocast = on"])
     assert finding.irrelevant == ()
     assert finding.explanations[0].confidence < 0.8
-    assert "Unresolved: torch" in prose(finding)
+    assert "Unresolved: torch and its CUDA" in prose(finding)
 
 
 def test_a_nightly_with_either_of_two_axes_and_a_host_fault_that_does_not_count():
@@ -62,6 +62,7 @@ def test_a_nightly_with_either_of_two_axes_and_a_host_fault_that_does_not_count(
     assert set(texts(finding)) == {
         f"torch ≥ 2023-12-01 and {it}" for it in ("image = ours", "tensorrt = yes")
     }
+    assert {(cell["image"], cell["tensorrt"]) for cell in finding.next} == {("ours", "no"), ("none", "yes")}
 
 
 def test_the_one_axis_that_a_passing_row_changed():
@@ -150,6 +151,7 @@ def test_a_very_rare_failure_beside_a_report_without_counts():
     assert (finding.status, finding.irrelevant) == ("ambiguous", ("gpu",))
     assert texts(finding) == ["cuda ≥ 13.0", "torch = 2.13.0+cu130"]
     assert "2.9 per million" in prose(finding)
+    assert "0.78% of the time" in prose(finding)
     assert "about 1,000,000 clean runs" in prose(finding)
 
 
