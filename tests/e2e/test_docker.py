@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -232,6 +233,19 @@ def test_an_ssh_link_that_goes_silent(project, docker_engine, sshd):
             session.kill()
     assert [attempt["observation"]["outcome"] for attempt in project.attempts()] == ["error", "pass"]
     assert not docker_engine.client.containers.list(all=True)
+
+
+@pytest.mark.backends
+def test_output_that_an_ssh_link_dropped_is_not_judged(project, docker_engine, sshd):
+    sshd.reach(docker_engine)
+    project.hosts({"far": {"docker": sshd.url}}, **docker_engine.settings)
+    project.matrix("sleep 8; echo the bug; exit 1", {"env.A": ["1"]}, expect="the bug")
+    process = project.start_run()
+    wait_until(lambda: "sleep 8" in str(docker_engine.client.api.containers()), "the cell")
+    time.sleep(1)  # for the answer to `start`, so that only the output is under way
+    for session in psutil.Process(sshd.process.pid).children():
+        session.kill()
+    assert outcomes(json.loads(finished(process).stdout)) == {"1": "fail"}
 
 
 def test_a_host_that_keeps_failing_is_left_alone(project, docker_engine):

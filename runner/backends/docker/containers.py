@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any
 
 import docker
@@ -28,6 +28,7 @@ OWNER_LABEL = "org.repromatrix.owner"
 
 _DEFAULT_SHM = 8 << 30  # only a ceiling; Docker's 64 MiB kills DataLoader workers
 _GRACE_SECONDS = 2
+_MOST_LAG_SECONDS = 15  # between a container's end and that of its output
 _GPU_REQUEST_REFUSED = re.compile(r"could not select device driver|CDI|GPU vendor")
 
 
@@ -117,7 +118,7 @@ class Containers:
         }
 
     def _watch(self, container: str, timeout: float, output: Write, cancel: threading.Event) -> Completion:
-        api = self._engine.api
+        api, broken_links = self._engine.api, self._engine.broken_links()
         stream = api.attach(container, stream=True)
         ended = threading.Event()
 
@@ -143,6 +144,10 @@ class Containers:
             with contextlib.suppress(AttributeError, OSError, docker.errors.DockerException):
                 stream.close()
         state = api.inspect_container(container)["State"]
+        # A stream that was cut or went silent looks like one that ended, or like a hang.
+        gap = seconds - (float(_epoch(state["FinishedAt"])) - float(_epoch(state["StartedAt"])))
+        if self._engine.broken_links() > broken_links or (gap if timed_out else abs(gap)) > _MOST_LAG_SECONDS:
+            raise HostFault("the connection broke during the run, and its output may be incomplete")
         # The flag is also set when the command outlived the killing of one of its children.
         out_of_memory = bool(exit_code and state.get("OOMKilled"))
         if exit_code >= 128 and not timed_out and not out_of_memory:
@@ -171,9 +176,9 @@ class Containers:
 
 def _epoch(timestamp: str) -> Any:
     """The engine's own clock, to the nanosecond, in the form that its event filter takes."""
-    whole, _, fraction = timestamp.rstrip("Z").partition(".")
-    moment = datetime.fromisoformat(whole[:19]).replace(tzinfo=timezone.utc)
-    return f"{int(moment.timestamp())}.{fraction:0<9}" if timestamp.endswith("Z") else timestamp
+    whole, fraction, zone = re.split(r"(\.\d+|(?=Z|[+-]\d\d:\d\d$))", timestamp, maxsplit=1)
+    moment = datetime.fromisoformat(whole + zone.replace("Z", "+00:00"))
+    return f"{int(moment.timestamp())}.{fraction[1:]:0<9}"
 
 
 def _variables(job: Job, style: str) -> list[str]:

@@ -101,6 +101,9 @@ class Engine:
             where = self.url or self._host.address
             raise HostFault(f"no answer from the Docker engine at {where}: {cause}") from error
 
+    def broken_links(self) -> int:
+        return self._tunnel.broken_links() if self._tunnel else 0
+
     def command_line(self) -> list[str]:
         """The docker command, aimed at this engine."""
         command = ["docker", f"--host={self._tunnel.url if self._tunnel else self.url}"]

@@ -14,6 +14,8 @@ from pathlib import Path
 
 from runner.backends.ssh import ssh_command
 
+_SSH_FAILED = 255
+
 
 class Tunnel:
     def __init__(self, url: str) -> None:
@@ -33,6 +35,10 @@ class Tunnel:
         with contextlib.suppress(OSError, IndexError):
             return self._complaints.read_text(errors="replace").strip().splitlines()[-1]
         return None
+
+    def broken_links(self) -> int:
+        """How many of its connections ssh has lost so far."""
+        return sum(link.poll() == _SSH_FAILED for link in self._links)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -56,4 +62,4 @@ class Tunnel:
                         stderr=complaints,
                         start_new_session=True,
                     )
-                self._links = [*(other for other in self._links if other.poll() is None), link]
+                self._links = [*(other for other in self._links if other.poll() in (None, _SSH_FAILED)), link]
