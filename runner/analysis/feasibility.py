@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from runner.catalog.gpus import is_other_vendors
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.releases import releases
 from runner.catalog.spellings import canonical, derived
@@ -21,6 +22,10 @@ def is_feasible(cell: Mapping[str, str]) -> bool:
         text if numbers(text := facts.get(name, "")) else None
         for name in ("cuda", "torch", "python", "driver", "gpu.sm")
     )
+    named = {axis.lower(): value for axis, value in cell.items()}
+    has_no_cuda = facts.get("os.family") == "macos" or is_other_vendors(named.get("gpu", ""))
+    if has_no_cuda and (cuda or capability):
+        return False
     release = releases().get(torch.partition("+")[0]) if torch else None
     if release and cuda and not release.open and minor(cuda) not in release.cudas:
         return False

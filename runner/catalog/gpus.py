@@ -13,15 +13,17 @@ from runner.model import Gpu
 _NOISE = frozenset(
     {"nvidia", "geforce", "tesla", "quadro", "gpu", "generation", "edition", "lovelace", "jetson", "card"}
 )
-_OTHER_VENDORS = frozenset({"amd", "radeon", "rx", "instinct", "intel", "arc", "apple"})
+_BRANDS = frozenset({"amd", "radeon", "instinct", "intel", "apple"})
+_OTHER_VENDORS = _BRANDS | {"rx", "arc"}
 _OTHER_CHIP = frozenset({"ti", "super"})  # a 3090 Ti is no 3090, though both have one capability
 _NO_GPU = frozenset({"none", "cpu", "no gpu", "cpu only"})
 _STATED = re.compile(r"\b(?:sm|cc|compute[ _]capability|compute)[ _-]?(\d{1,2})\.?(\d)[af]?\b")
 _REMARK = re.compile(r"\((?!ada\)|[^)]*\d ?gi?b)[^)]*\)")  # unless it tells two models apart
+_HOW_MANY = re.compile(r"\b(\d{1,2}) ?[x×] ?(?=[a-z]|\d{4})|\b[x×] ?(\d{1,2})$")
 _RESPELLINGS = (
-    (re.compile(r"\b\d{1,2} ?[x×] ?(?=[a-z]|\d{4})|\b[x×] ?\d{1,2}$"), " "),  # how many cards
+    (_HOW_MANY, " "),
     (re.compile(r"[^a-z0-9]+"), " "),
-    (re.compile(r"(?<=\d)(ti|super)\b"), r" \1"),
+    (re.compile(r"(?<=\d\d)(ti|super|d)\b"), r" \1"),
     (re.compile(r"\b(?:rtx|gtx) ?(?=a?\d|pro)"), ""),  # not in "Titan RTX", where it is the model
     (re.compile(r"\b(\d{1,3}) ?g(?:i?b)?\b"), r"\1gb"),
     (re.compile(r"\bsxm\d\b"), "sxm"),
@@ -43,13 +45,19 @@ def means_no_gpu(value: str) -> bool:
 @cache
 def canonical_gpu(name: str) -> str:
     """The model as the catalog spells it, then whatever else the name says, such as its memory."""
+    several = _HOW_MANY.search(name.strip().lower())
+    count = int(several[1] or several[2]) if several else 1
+    return _one_card(name) + (f" x{count}" if count > 1 else "")
+
+
+def _one_card(name: str) -> str:
     if means_no_gpu(name):
         return "none"
     model, stated = _identify(name), _stated_capability(name)
     if model is None and stated and not _tokens(name):
         return "sm" + stated.replace(".", "")
     if model is None:
-        return " ".join(_tokens(name)) or name.strip().lower()
+        return " ".join(token for token in _tokens(name) if token not in _BRANDS) or name.strip().lower()
     return " ".join([model.name, *sorted(set(_tokens(name)) - model.tokens - set(_architectures()))])
 
 
@@ -66,6 +74,10 @@ def capabilities(name: str) -> tuple[str, ...]:
 def capability(name: str) -> str | None:
     possible = capabilities(name)
     return possible[0] if len(possible) == 1 else None
+
+
+def is_other_vendors(name: str) -> bool:
+    return not _OTHER_VENDORS.isdisjoint(_tokens(name))
 
 
 def representative_gpu(capability: str) -> str | None:
@@ -111,7 +123,7 @@ def _tokens(name: str) -> tuple[str, ...]:
 @cache
 def _identify(name: str) -> _Model | None:
     tokens = set(_tokens(name))
-    if tokens & _OTHER_VENDORS:
+    if is_other_vendors(name):
         return None
     fitting = [model for model in _models() if model.tokens <= tokens]
     best = max(fitting, key=lambda model: len(model.tokens), default=None)

@@ -106,10 +106,19 @@ def _plain(kind: str, value: str) -> str:
         return cuda_version(text)
     if kind == "python":
         text = re.sub(r"^(?:py|cp)(3)(\d+)$", r"\1.\2", re.sub(r"^c?python ?", "", text))
+    if kind == "cudnn":
+        text = _cudnn_version(text)
     if kind == "driver":
         text = re.sub(r"^r(?=\d)", "", text)
     # In "v2" the letter may well be part of a name; before a dotted number it never is.
     return re.sub(r"^(?:v|== ?)(?=\d+\.\d)", "", text)
+
+
+def _cudnn_version(text: str) -> str:
+    """8.9.2 for torch's 8902 and for the wheel's 8.9.2.26; 9.10.2 for 91002."""
+    if packed := re.fullmatch(r"([5-8])(\d)(\d\d)|(9|1\d)(\d\d)(\d\d)", text):
+        return ".".join(str(int(part)) for part in packed.groups() if part)
+    return re.sub(r"^(v?\d+\.\d+\.\d+)\.\d+$", r"\1", text)
 
 
 def _version_key(version: Version) -> OrderKey:

@@ -61,7 +61,7 @@ def _add_software(sheet: Sheet, facts: dict[str, str]) -> None:
     if torch:
         sheet.axes.append(Axis("torch", torch_around(torch), f"reported: {facts['torch']}"))
     if cuda := facts.get("cuda"):
-        sheet.axes.append(Axis("cuda", cuda_around(cuda, torch), f"reported: {cuda}"))
+        sheet.axes.append(Axis("cuda", cuda_around(cuda, torch, facts.get("gpu", "")), f"reported: {cuda}"))
     if python := facts.get("python"):
         sheet.axes.append(Axis("python", python_around(minor(python), torch), f"reported: {python}"))
     if torch and facts.get("cuda", "cpu") != "cpu":

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from runner.catalog.gpus import capability
 from runner.catalog.numbers import numbers
 from runner.catalog.releases import nearest_release, releases
 from runner.model import Site
+from runner.plan.compatibility import card_problem
 from runner.plan.index import Indexes
 from runner.plan.listings import Unreachable
 from runner.plan.sources import site_sources
@@ -23,8 +25,16 @@ def torch_around(torch: str) -> list[str]:
     return [*earlier[-1:], torch, *later[:1]]
 
 
-def cuda_around(cuda: str, torch: str | None) -> list[str]:
-    return _around(cuda, nearest_release(torch).cudas) if torch and cuda != "cpu" else [cuda]
+def cuda_around(cuda: str, torch: str | None, gpu: str) -> list[str]:
+    """With one that suits the reporter's card, if none of the neighbours does."""
+    if not torch or cuda == "cpu":
+        return [cuda]
+    release = nearest_release(torch)
+    near = _around(cuda, release.cudas)
+    able = [
+        each for each in (*near, *release.cudas) if not card_problem(each, capability(gpu), release.version)
+    ]
+    return list(dict.fromkeys([*near, *able[:1]]))
 
 
 def python_around(python: str, torch: str | None) -> list[str]:

@@ -110,3 +110,19 @@ def test_a_capability_has_a_representative():
 def test_a_system_satisfies_its_own_names_only():
     asked = ["linux", "ubuntu", "ubuntu22.04", "ubuntu22.10", "debian", "windows"]
     assert [each for each in asked if satisfies("ubuntu22.04", each)] == asked[:3]
+
+
+@pytest.mark.parametrize(
+    ("axis", "first", "second", "same"),
+    [
+        ("cuDNN", "8902", "8.9.2.26", True),
+        ("cudnn version", "91002", "9.10.2", True),
+        ("gpu", "RTX4090D", "NVIDIA GeForce RTX 4090 D", True),
+        ("gpu", "AMD Radeon RX 7900 XTX", "RX 7900 XTX", True),
+        ("gpu", "1x RTX 4090", "4090", True),
+        ("gpu", "2x RTX 4090", "4090 x2", True),
+        ("gpu", "2x RTX 4090", "4090", False),
+    ],
+)
+def test_spellings_from_threads(axis, first, second, same):
+    assert (canonical(axis, first) == canonical(axis, second)) == same
