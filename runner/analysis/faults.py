@@ -98,7 +98,7 @@ MEMORY = _fault(
     r"(?:^|: |\bran )out of memory\b|memory allocation of \d+ bytes failed|paging file is too small",
     r"DataLoader worker \(pid.{0,20}\) is killed by signal: (?:Bus error|Killed)",
     r"insufficient shared memory \(shm\)|unable to (?:write to file|allocate shared memory).{0,20}</torch_",
-    r"Killed signal terminated program|\boom[-_ ]kill|^(?:CUDA |GPU )?OOM$",
+    r"Killed signal terminated program|\boom[-_ ]kill|^(?:CUDA |GPU )?OOM\b",
     retry=False,
 )
 # A refused connection is left out: a reproducer often talks to a server of its own.

@@ -241,3 +241,27 @@ def test_a_pasted_error_that_is_no_matching_pattern_is_pointed_out():
 def test_pytest_that_is_not_installed_is_not_the_bug():
     verdict = judged(*ran(sys.executable, "-IS", "-m", "pytest"))
     assert (verdict.outcome, "`packages`" in verdict.reason) == (Outcome.ERROR, True)
+
+
+_LOST_PEER = traceback("RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer")
+
+
+@pytest.mark.parametrize(
+    ("log", "signature"),
+    [
+        (traceback("KeyError: 'a'") + _LOST_PEER + traceback("ChildFailedError: "), "KeyError: 'a'"),
+        (_LOST_PEER, "RuntimeError: [pair.cc] Connection closed by peer"),
+        ("CUDA out of memory at batch 64, retrying with 32\nwrong result", "wrong result"),
+        (traceback("OSError: no luck, retrying is useless"), "OSError: no luck, retrying is useless"),
+        (
+            traceback("RuntimeError: The following operation failed in the TorchScript interpreter.")
+            + "Traceback of TorchScript (most recent call last):\nRuntimeError: bad dtype",
+            "RuntimeError: bad dtype",
+        ),
+        ("AssertionError: assert [0.1234...03832627, ...] == []", "AssertionError: assert [N] == []"),
+        ("AssertionError: assert [0.5, 0.12...0413] == []", "AssertionError: assert [N] == []"),
+    ],
+)
+def test_the_first_real_error_is_the_signature(log, signature):
+    verdict = judged(log)
+    assert (verdict.outcome, verdict.signature) == (Outcome.FAIL, signature)

@@ -22,6 +22,9 @@ _RELAYS = frozenset({
     "CalledProcessError", "ChildFailedError", "ProcessRaisedException", "ProcessExitedException",
     "BrokenProcessPool", "TerminatedWorkerError", "EngineDeadError", "ExceptionGroup", "BaseExceptionGroup",
 })  # fmt: skip
+# What the other ranks say once one has died.
+_LOST_PEER = re.compile(r"gloo.*(?:Connection (?:closed|reset) by peer|Read error)|ncclRemoteError")
+_TORCHSCRIPT = "The following operation failed in the TorchScript"
 _VAGUE_KINDS = frozenset({"error", "Error", "timeout"})
 _GPU_WORK = re.compile(r"(?i)cuda|cudnn|cufft|curand|cusolver|cusparse|blas|nccl|ptx|triton|xla|resource")
 _STACK_LINE = re.compile(r"\s+(?:File \"|Binary file|<no Python frame>)|frame #\d|Extension modules: ")
@@ -49,10 +52,12 @@ def stated_failure(lines: Sequence[Line]) -> Failure | None:
     crash = _announced_crash(lines[found[-1].line :] if found else lines)
     if crash:
         return _crashed(crash, lines)
-    if own := [raised for raised in found if _kind(raised) not in _RELAYS]:
+    if own := [raised for raised in found if not _is_secondary(raised)]:
         return _from_exception(_deciding(own), lines)
     if not found:
         return _native(lines) or _bare_exception(lines) or _gpu_line(lines)
+    if _kind(found[-1]) not in _RELAYS:
+        return _from_exception(found[-1], lines)
     child = lines[: found[-1].chain()[0].start]
     # torchrun lists the first failure last, after the workers that it ended itself.
     relayed = said(lines[found[-1].line :])[::-1]
@@ -77,6 +82,10 @@ def line_failure(lines: Sequence[Line], number: int) -> Failure:
     signature = gpu_signature(words, said(lines)) if _is_gpu_error(text) else None
     signature = signature or (_wording(bare[0]) if bare else normalise(text))
     return Failure(signature, around(lines, number), tuple(words))
+
+
+def _is_secondary(raised: Raised) -> bool:
+    return _kind(raised) in _RELAYS or bool(_LOST_PEER.search("\n".join(raised.message[:4])))
 
 
 def _crashed(crash: exits.Crash, lines: Sequence[Line]) -> Failure:
@@ -185,6 +194,8 @@ def _wording(raised: Raised) -> str:
     first, *rest = raised.message
     if kind == "AssertionError" and not first and (raised.statement or "").startswith("assert"):
         return shorten(scrub(f"{kind}: {raised.statement}"), LONGEST_SIGNATURE)
+    if first.startswith(_TORCHSCRIPT):
+        first = next((text.partition(": ")[2] for text in rest if re.match(r"[\w.]+Error: ", text)), first)
     if first.endswith(":") or raised.continued:
         first = f"{first} {next((text for text in rest if text), '')}"
     return normalise(f"{kind}: {first}")

@@ -38,10 +38,12 @@ _PYTHON_WARNING = re.compile(r"\s*\S.{0,300}?:\d+: \w*Warning: ")
 _LOGGED_WARNING = re.compile(
     r"""(?:\[?\d[\d:.,/ TZ-]{8,32}\]?[\s:|-]{0,4})?
     (?: \[?(?:WARN(?:ING)?|INFO|DEBUG)\b | (?i:warn(?:ing)?|note|hint|w)\s?: | \[?[WI]\d{3,4}\
-      | [WI]\ \S+:\d+\] | \[W[ :] | \S+:\d+(?::\d+)?:\ (?:warning|note):
+      | [WI]\ \S+:\d+\] | \[W[ :\]] | \S+:\d+(?::\d+)?:\ (?:warning|note):
       | \S+\ -\ (?:WARNING|INFO|DEBUG)\ -\ )""",
     re.VERBOSE,
 )
+_GOING_ON = re.compile(r"[,;.:] (?:[Rr]etrying|[Tt]rying again|[Ff]alling back)\b")
+_ERROR_FIRST = re.compile(r"(?i)(?:E {3})?\W*[\w.]*(?:error|exception|fatal|fail)")
 # A shell's trace, a compiler's or a notebook's numbered source, and rich's boxed tracebacks.
 _LISTING = re.compile(r"\++ |\s*\d+ \| |-*> +\d+ |│ +(?:❱ +)?\d+ ")
 PYTEST_SECTION = re.compile(r"_+ (?!_ )(\S.*?) _+$")
@@ -126,9 +128,14 @@ def _roles(texts: Sequence[str]) -> list[Role]:
             role = Role.QUOTED
         elif _PYTHON_WARNING.match(text):
             role, quote_beyond = Role.WARNING, indent
-        elif _LOGGED_WARNING.match(text.lstrip()):
+        elif _LOGGED_WARNING.match(text.lstrip()) or _is_handled(text):
             role = Role.WARNING
         elif _LISTING.match(text) or text.lstrip().startswith("warnings.warn("):
             role = Role.QUOTED
         roles.append(role)
     return roles
+
+
+def _is_handled(text: str) -> bool:
+    """Trouble that the program says it is working around, unless the line is itself an error."""
+    return bool(_GOING_ON.search(text)) and not _ERROR_FIRST.match(text)

@@ -35,6 +35,12 @@ _PYTHON_VERSIONS = _compiled(
     (r"\.(?:cpython|cp|pypy)-?\d+[\w-]*(?=\.(?:so|pyd))|\.abi3(?=\.so)", ""),
 )
 
+_PADDING = _compiled(
+    (r" \(Could this error message be improved.*", ""),
+    # pytest shortens a long value in the middle, even of a number.
+    (r"(?<![\w.+-])[\w.+-]{1,40}\.\.\.[\w.+-]+", "..."),
+)
+
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _IDENTITIES = _compiled(
     (r"\b([a-z][a-z0-9+]{1,15}://)[^\s'\"<>)]*[^\s'\"<>).,:]", r"\1…"),
@@ -78,6 +84,7 @@ _COUNTS = _compiled(
     (r"(?<=[A-Za-z]_)\d{4,}(?![A-Za-z0-9])", "N"),
     (r"(?<=[\[( ])-?(?:nan|inf)(?=,|\])", "N"),
     (r"N(?:,? +(?:N|\.\.\.)(?!\w))+|N,(?=\))", "N"),
+    (r"\[(?:N|\.\.\.)(?:, (?:N|\.\.\.))*\]", "[N]"),
     (r"\[ ?N ?\](?:,? ?\[ ?N ?\])*", "[N]"),
     (r"(\.(?:py|[ch]|cc|cpp|cuh?|hpp|rs|go)\"?)(?::N)+", r"\1"),
     (r"\bN (\w+?)s\b(?= (?:failed|differ))", r"N \1"),
@@ -87,7 +94,7 @@ _COUNTS = _compiled(
 def normalise(message: str) -> str:
     """The message without addresses, folders, times, sizes and whatever else differs from run to run."""
     text = scrub(" ".join(message[:LONGEST_LINE].split()))
-    text = _apply(_PYTHON_VERSIONS + _IDENTITIES, text)
+    text = _apply(_PYTHON_VERSIONS + _PADDING + _IDENTITIES, text)
     text = _PATH.sub(_file_name, _WINDOWS_FOLDERS.sub(lambda match: match[0].replace(" ", "_"), text))
     text = _NUMBER.sub(lambda match: match[1] or "N", text)
     return shorten(_apply(_COUNTS, text).rstrip(" :,;"), LONGEST_SIGNATURE)
