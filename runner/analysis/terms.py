@@ -105,6 +105,11 @@ def dimension(
     return Dimension(axis, listed, tuple(forms), _SETS if is_ordered(axis.lower()) else _SETS_IF_GUESSED)
 
 
+def in_listed_order(one: Dimension, listed: Sequence[str]) -> Dimension:
+    """For values such as commits, which have no order but the one that they were given in."""
+    return replace(one, forms=(replace(one.forms[0], ranks=tuple(map(listed.index, one.values))),))
+
+
 def is_short(dimension: Dimension) -> bool:
     """Whether all its terms are listed, whatever the evidence."""
     return len(dimension.values) <= (_ALL_THRESHOLDS_ALONE if dimension.thresholds_only else _ALL_SUBSETS)
@@ -128,12 +133,15 @@ def terms_of(dimension: Dimension, tally: Tally | None = None) -> Terms:
     return Terms(tuple(best.values()), masks, np.array([log(priors[members]) for members in best]))
 
 
-def generality(choice: Choice) -> tuple[bool, bool, bool]:
+def generality(choice: Choice) -> tuple[bool, int, bool]:
     """Sorts the ways to say one thing, the one to prefer last."""
     form = choice.form
     whole = not choice.is_range or all(form.ranks[member] is not None for member in choice.members)
     speaks_well = whole and (choice.is_range or form.is_derived)
-    return (speaks_well and form.is_derived and form.axis != "cuda", not form.is_derived, choice.is_range)
+    # A wheel's CUDA says more than a list of its versions, and less than a range or one version.
+    is_list = not choice.is_range and len(choice.members) > 1
+    plainness = 2 * (form.axis == "cuda") if form.is_derived else 1 if is_list else 3
+    return (speaks_well and form.is_derived and form.axis != "cuda", plainness, choice.is_range)
 
 
 def _ranks(axis: str, labels: Sequence[str | None]) -> tuple[int | None, ...] | None:

@@ -105,10 +105,9 @@ class AdaptiveSearch:
             cell = turn.covering(self._start, 1 if progress.steady or turn.pending else _START_RUNS)
             if cell is not None:
                 return cell
-        return (
-            turn.covering(Cell(), 1 if progress.steady else max(progress.repeat, _QUIET_REPEATS))
-            or "no-failure"
-        )
+        # Every untried cell, however likely to give no evidence, comes before any repeat.
+        repeats = 1 if progress.steady else max(progress.repeat, _QUIET_REPEATS)
+        return turn.covering(Cell(), 1) or turn.covering(Cell(), repeats) or "no-failure"
 
     def _narrow(self, turn: Turn) -> Cell | Stop | None:
         """Follow the failures as one while a condition fits them all, and one by one where none does."""

@@ -15,7 +15,7 @@ from runner.analysis.posterior import Posterior, fit
 from runner.analysis.reading import read
 from runner.analysis.rows import Row
 from runner.analysis.table import Table, covered, encode
-from runner.analysis.terms import Dimension, dimension
+from runner.analysis.terms import Dimension, dimension, in_listed_order
 from runner.analysis.wording import axis_name, counted
 from runner.catalog.spellings import order_key
 from runner.errors import InputError
@@ -229,10 +229,8 @@ def _differ(first: Row, second: Row) -> bool:
 
 def _along(axis: str, values: Sequence[str]) -> Dimension:
     along = dimension(axis, values)
-    form = along.forms[0]
-    if axis.startswith("arg."):
-        form = replace(form, ranks=tuple(map(values.index, along.values)))
-    return replace(along, forms=(form,), thresholds_only=True)
+    along = in_listed_order(along, values) if axis.startswith("arg.") else along
+    return replace(along, forms=along.forms[:1], thresholds_only=True)
 
 
 def _in_order(axis: str, values: Sequence[str]) -> Sequence[str]:

@@ -18,6 +18,7 @@ from runner.search.strategy import Outlook
 
 _SHORTLIST, _SHORTLIST_BUILT = 8, 2
 _CLIMBERS = 3
+_MOST_REFUSED = 200
 _GOOD_ENOUGH = 0.75  # a cheaper cell may be taken if it tells this share of what the best one does
 _PER_STRIKE = 0.4  # the chance that a cell runs, for each blocked cell that it resembles
 _WITNESSES = 10  # the fewest cells that must have passed, or where none does failed, as the answer predicts
@@ -43,6 +44,9 @@ class Turn:
         times = np.array([row.runs for row in self._progress.rows.values()] + [1] * len(self.pending))
         runs = _same(cells, self._taken) @ times
         new_values, freshness = grid.novelty(cells, self._taken)
+        if refused := sorted(self._progress.refused, key=Cell.describe)[:_MOST_REFUSED]:
+            # A value that gave no evidence is tried next in other company.
+            freshness = (freshness + grid.novelty(cells, grid.encode(refused))[1]) / 2
         appeal = 4 * freshness + 0.1 * new_values + 0.05 * grid.at_ends(cells) + 0.01
         # A second run of one cell is worth less than a first run of any other.
         return self._best(cells, appeal / (1 + 20 * runs) * (runs < most_runs))
