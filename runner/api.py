@@ -67,15 +67,20 @@ def run(
     return report
 
 
-def explain(paths: PathLike | Sequence[PathLike], *, ignore: Sequence[str] = ()) -> Report:
+def explain(
+    paths: PathLike | Sequence[PathLike], *, ignore: Sequence[str] = (), expect: str | None = None
+) -> Report:
     """Analyse rows gathered by hand, stored runs, or both together."""
     from runner.execute.stored import is_stored_run, open_run
     from runner.spec.observations import load_observations
+    from runner.spec.values import parse_pattern
 
+    expect = None if expect is None else parse_pattern(expect)
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     stored = [path for path in given if is_stored_run(path)]
     rows = [path for path in given if path not in stored]
-    return _analysed([*map(open_run, stored), *([load_observations(rows, _listed(ignore))] if rows else [])])
+    gathered = [load_observations(rows, _listed(ignore), expect)] if rows else []
+    return _analysed([*map(open_run, stored), *gathered])
 
 
 def open_runs(paths: Sequence[PathLike]) -> Report:

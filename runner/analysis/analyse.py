@@ -7,12 +7,14 @@ from collections.abc import Callable
 from runner.analysis.cells import cell_results, dispute_warnings
 from runner.analysis.difference import environment_warnings
 from runner.analysis.merge import respelled
+from runner.analysis.paraphrases import with_fullest_quotes
 from runner.model import Cell, Evidence, Report
 
 
 def analyse(evidence: Evidence, runnable: Callable[[Cell], bool] | None = None) -> Report:
     """`runnable` says whether an untried cell may be proposed as the next to run."""
     evidence = respelled(evidence)
+    evidence = with_fullest_quotes(evidence) if evidence.command == "explain" else evidence
     results = cell_results(evidence)
     warnings = (*dispute_warnings(results), *environment_warnings(results))
     if not any(result.failures for result in results):

@@ -60,7 +60,8 @@ def term_text(term: Term) -> str:
         is_plain = len(values) == 1 and not values[0].startswith(tuple("<>=!~"))
         return f"{name} = {values[0]}" if is_plain else f"{name} is {listing(values, 'or', 12)}"
     if term.min is not None and term.max is not None:
-        return f"{name} = {term.min}" if term.min == term.max else f"{term.min} ≤ {name} ≤ {term.max}"
+        is_one = term.min.partition("+")[0] == term.max.partition("+")[0]  # builds of one release
+        return f"{name} = {term.min}" if is_one else f"{term.min} ≤ {name} ≤ {term.max}"
     return f"{name} ≥ {term.min}" if term.max is None else f"{name} ≤ {term.max}"
 
 

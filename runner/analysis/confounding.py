@@ -13,7 +13,7 @@ from runner.analysis.conditions import contrasts, positions_in
 from runner.analysis.reading import Reading
 from runner.analysis.table import Bools, Table
 from runner.axes import is_run_time, label
-from runner.catalog.spellings import order_key
+from runner.catalog.spellings import derived, order_key
 from runner.model import Observation
 
 _FACTS = ("host", "driver", "gpu", "os", "python", "cuda", "torch")
@@ -45,7 +45,8 @@ def confounders(reading: Reading) -> list[Confounder]:
             failed = [one for one in _observations(table, contrast.inside) if one.failures]
             passed = [one for one in _observations(table, contrast.outside) if not one.failures]
             for confounder in _separating(table, table.dimensions[contrast.column].axis, failed, passed):
-                found.setdefault(confounder.fact, confounder)
+                if confounder.fact != contrast.choice.form.axis:
+                    found.setdefault(confounder.fact, confounder)
     return list(found.values())
 
 
@@ -148,6 +149,8 @@ def _in_order(fact: str, values: set[str]) -> tuple[str, ...]:
 def _fact(seen: Observation, name: str) -> str:
     """Empty if unknown. A torch wheel's suffix only repeats its CUDA."""
     value = seen.host if name == "host" else seen.resolved.get(name)
+    if value is None and name == "cuda":
+        value = next(filter(None, (derived(*pair).get("cuda") for pair in seen.cell.items())), None)
     if value is None and name.startswith("pip.") and seen.environment:
         value = seen.environment.packages.get(label(name))
     return (value or "").partition("+")[0] if name == "torch" else value or ""

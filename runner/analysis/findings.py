@@ -6,17 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
+from runner.analysis.account import Account
 from runner.analysis.conditions import explanation
 from runner.analysis.confounding import confounders, irrelevant
 from runner.analysis.difference import difference
 from runner.analysis.examples import example_rows
 from runner.analysis.likelihood import CONTROLLED, STEADY, USUAL, Priors
-from runner.analysis.notes import Account, headline, notes
+from runner.analysis.notes import headline, notes
 from runner.analysis.posterior import fit
 from runner.analysis.reading import Reading, read
 from runner.analysis.rows import Group, Signatures, group_of, signature_groups
 from runner.analysis.suggestions import Proposals, suggest
 from runner.analysis.table import Table, dimensions_of, encode
+from runner.analysis.terms import Dimension, in_listed_order
 from runner.model import Cell, CellResult, Difference, Evidence, Finding
 
 _MOST_WORDINGS = 20
@@ -36,7 +38,7 @@ def findings(
 
     def study(signatures: Signatures) -> _Failure:
         group = group_of(observed, signatures)
-        table = Table(dimensions_of(evidence.axes, group.rows), group.rows)
+        table = Table(_dimensions(evidence, group), group.rows)
         return _Failure(group, read(fit(table, _priors(evidence, table))))
 
     wordings: list[list[_Failure]] = []
@@ -55,6 +57,15 @@ def findings(
     proposals = Proposals(evidence, results, runnable)
     by_cell = {result.cell: result for result in results}
     return tuple(_finding(failure, proposals, by_cell) for failure in failures)
+
+
+def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
+    boundary = evidence.search.boundary if evidence.search else None
+    listed = boundary.axis if boundary and boundary.axis.startswith("arg.") else None
+    return [
+        in_listed_order(one, evidence.axes[one.axis]) if one.axis == listed else one
+        for one in dimensions_of(evidence.axes, group.rows)
+    ]
 
 
 def _priors(evidence: Evidence, table: Table) -> Priors:

@@ -1,42 +1,16 @@
-"""A finding in sentences: what was seen, how much it is worth, and what is still open."""
+"""A finding in sentences: what was seen, and how much it is worth."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
 
 from runner.analysis import rates
-from runner.analysis.conditions import contrasts, positions_in, ranked_labels
-from runner.analysis.confounding import Confounder, moved_together
-from runner.analysis.reading import Reading, exact_test
-from runner.analysis.rows import Group, Row
-from runner.analysis.suggestions import capabilities_between
-from runner.analysis.table import Bools, encode
+from runner.analysis.account import Account
+from runner.analysis.caveats import caveats
+from runner.analysis.confounding import moved_together
+from runner.analysis.reading import exact_test
+from runner.analysis.rows import Row
 from runner.analysis.wording import axis_name, axis_names, counted, listing
-from runner.axes import label
-from runner.catalog.spellings import derived, order_key
-from runner.model import Evidence, Explanation, Gap
-
-
-@dataclass(frozen=True)
-class Account:
-    """Everything that the sentences about one failure draw on."""
-
-    evidence: Evidence
-    group: Group
-    reading: Reading
-    explanations: Sequence[Explanation]
-    irrelevant: Mapping[str, Sequence[str]]
-    confounders: Sequence[Confounder]
-
-    @property
-    def unit(self) -> str:
-        return "row" if self.evidence.command == "explain" else "cell"
-
-    def rows(self, which: Bools) -> list[Row]:
-        return self.reading.table.rows_where(which)
 
 
 def headline(account: Account) -> str:
@@ -67,8 +41,8 @@ def notes(account: Account) -> tuple[str, ...]:
     elif status == "unexplained":
         found = [*_chance(account)]
     else:
-        found = [*_support(account), *_doubt(account), *_no_difference(account), *_limits(account)]
-    return (*found, *_confounding(account), *_pooling(account), *_unjudged(account))
+        found = [*_support(account), *_doubt(account), *_no_difference(account)]
+    return (*found, *caveats(account))
 
 
 def _is_intermittent(account: Account) -> bool:
@@ -217,88 +191,3 @@ def _no_difference(account: Account) -> Iterator[str]:
 def _placer(values: Sequence[str]) -> Callable[[str], int]:
     places = {value: place for place, value in enumerate(values)}
     return lambda value: places.get(value, len(places))
-
-
-def _limits(account: Account) -> Iterator[str]:
-    reading, table = account.reading, account.reading.table
-    best = reading.candidates[0]
-    if reading.status != "ambiguous":
-        found = account.evidence.search and account.evidence.search.boundary  # it tells of its own gap
-        gaps = [gap for gap in account.explanations[0].gaps if not found or gap.good != found.good]
-        untested = [*filter(None, map(_between, gaps)), *_open_ends(account)]
-        if untested:
-            yield f"Untested: {'; '.join(dict.fromkeys(untested))}."
-    if account.group.masked:
-        holds = table.holds(encode(table.dimensions, account.group.masked))
-        hidden = np.logical_or.reduce([np.logical_and.reduce(holds[list(cause)]) for cause in best.causes])
-        if hidden.any():
-            yield f"Another failure may hide this one in {counted(int(hidden.sum()), account.unit)}."
-
-
-def _between(gap: Gap) -> str | None:
-    low, high = sorted((gap.good, gap.bad), key=lambda value: order_key(gap.axis, value) or ())
-    if gap.axis == "gpu.sm":
-        inner = sorted(capabilities_between(gap), key=float)
-        return f"{axis_name(gap.axis)} {listing(inner)}" if inner else None
-    return f"{axis_name(gap.axis)} between {low} and {high}"
-
-
-def _open_ends(account: Account) -> Iterator[str]:
-    """A threshold on the GPU generation invites a claim about cards that nobody tried."""
-    table, best = account.reading.table, account.reading.candidates[0]
-    for cause in best.causes:
-        for contrast in contrasts(table, best, cause):
-            choice = contrast.choice
-            if choice.form.axis != "gpu.sm" or choice.has_min == choice.has_max:
-                continue
-            if seen := ranked_labels(choice, positions_in(table.codes[contrast.inside, contrast.column])):
-                beyond = f"above {seen[-1][1]}" if choice.has_min else f"below {seen[0][1]}"
-                yield f"{axis_name('gpu.sm')} {beyond}"
-
-
-def _confounding(account: Account) -> Iterator[str]:
-    for one in account.confounders:
-        name = label(one.fact)
-        sides = f"{name} {listing(one.failing)} failed, {listing(one.passing)} passed"
-        subject = f"The {name}" if name == one.fact else f"The installed {name}"
-        if one.axis is None:
-            yield f"{subject} is no axis here, but separates the runs: {sides}."
-        else:
-            yield f"{subject} changed along with {axis_name(one.axis)}, so it fits as well: {sides}."
-
-
-def _pooling(account: Account) -> Iterator[str]:
-    errors = len(set(account.group.signatures) - {None})
-    if account.evidence.command == "bisect" and account.evidence.expect is None and errors > 1:
-        yield f"That counts {errors} different errors alike; set `expect` to follow one of them."
-
-
-def _unjudged(account: Account) -> Iterator[str]:
-    """Axes about which the evidence is silent, though a reader may think that they were tried."""
-    reading, rows = account.reading, account.group.rows
-    if reading.status == "everywhere":
-        return
-    failing = account.rows(reading.table.failures > 0)
-    named = {reading.table.dimensions[column].axis for one in reading.candidates for column in one.columns}
-    unknown, once, lone, constant = [], [], [], []
-    for axis, values in account.evidence.axes.items():
-        given = [row.values[axis] for row in rows if axis in row.values]
-        failed = {row.values[axis] for row in failing if axis in row.values}
-        if not failed:
-            unknown.append(axis)
-        elif len(values) > 1 and len(set(given)) == 1:
-            builds = {derived(axis, value).get("cuda") for value in values}
-            also = " and its CUDA" if len(builds - {None}) > 1 else ""
-            lone.append(f"{axis_name(axis)}{also} (only {given[0]} gave evidence)")
-        elif len(given) == 1 < len(rows):
-            once.append(axis)
-        elif named and axis not in named and len(failed) == 1 < len(set(given)):
-            constant.append(f"{axis_name(axis)} {failed.pop()}")
-    if constant:
-        yield f"It was seen to fail only with {listing(constant)}, which may matter too."
-    if unknown:
-        yield f"No failing {account.unit} gives {axis_names(unknown, 'or')}, which may matter too."
-    if once:
-        yield f"Given in one {account.unit} only, and so not judged: {axis_names(once)}."
-    if lone:
-        yield f"Unresolved: {listing(lone)}."

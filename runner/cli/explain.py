@@ -16,8 +16,9 @@ Examples:
 )
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="A column that is no axis.")
+@click.option("--expect", metavar="REGEX", help="Which of the rows' errors is the bug, even out of memory.")
 @options.format_option
-def command(files: tuple[Path, ...], ignore: tuple[str, ...], format: str | None) -> None:
+def command(files: tuple[Path, ...], ignore: tuple[str, ...], expect: str | None, format: str | None) -> None:
     """Analyse results that were gathered by hand, alone or together with stored runs.
 
     A FILE holds rows as YAML, JSON, CSV or a Markdown table, each with an `outcome`. `-` is standard input.
@@ -25,4 +26,4 @@ def command(files: tuple[Path, ...], ignore: tuple[str, ...], format: str | None
     from runner.api import explain
     from runner.cli import output
 
-    output.finish(explain(files, ignore=ignore), format, live=False)
+    output.finish(explain(files, ignore=ignore, expect=expect), format, live=False)

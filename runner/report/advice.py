@@ -41,7 +41,7 @@ def advice(subject: Subject, room: Room) -> list[Block]:
 
 def _next_cells(subject: Subject, letter: str, finding: Finding) -> list[Block]:
     cells = finding.next[:_NEXT_CELLS]
-    if not cells:
+    if not cells or subject.evidence.command == "bisect":  # a `run` would lose the boundary
         return []
     lead = strong(f"Next for {letter}:" if letter else "Next:")
     purpose = _PURPOSE.get(finding.status, "to learn the most")
@@ -80,6 +80,8 @@ def _bisections(subject: Subject, room: Room) -> list[Block]:
 def _steps(subject: Subject) -> list[Line]:
     evidence, outcomes = subject.evidence, subject.outcomes
     if evidence.command == "explain":
+        if outcomes[Outcome.ERROR] and not subject.findings:
+            return [["if one of these errors is the bug, name it with ", code("--expect"), "."]]
         return [] if subject.has_evidence else [["add a row that passed and one that failed."]]
     steps = [_ADD_HOST] if outcomes[Outcome.NO_HOST] else []
     if not subject.has_evidence and not (subject.is_plan and outcomes[Outcome.NOT_RUN]):

@@ -64,7 +64,8 @@ def pick(evidence: Evidence, axis: str, *values: str) -> str:
 
 def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:
     """The bisection that closes a gap; None where nothing can lie in it or the axis has no list of values."""
-    if not (gap.axis in _BISECTABLE or gap.axis.startswith("pip.")) or _are_neighbours(gap):
+    is_bisectable = gap.axis in evidence.axes and (gap.axis in _BISECTABLE or gap.axis.startswith("pip."))
+    if not is_bisectable or _are_neighbours(gap):
         return None
     ends = ends_of(gap)
     words = ["repromatrix", "bisect", evidence.matrix or "MATRIX", "--axis", gap.axis, *_set(gap.axis, ends)]

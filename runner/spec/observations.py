@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from runner.analysis.outcomes import judge_reported
+from runner.analysis.signatures.wording import normalise
 from runner.axes import label
 from runner.errors import InputError
 from runner.model import Cell, Evidence, Observation, Outcome
@@ -27,10 +29,16 @@ _LIKELY_REMARKS = frozenset(
     {"comment", "remark", "detail", "description", "reason", "link", "url", "log", "id"}
     | {"reporter", "reported by", "user", "author", "who", "tester", "time", "duration", "elapsed"}
 )
+_NO_TEXT = re.compile(
+    r"(?i)none|null|no|no error"
+    r"|(?:(?:the )?same(?: error| issue| problem)?(?: as above| here)?|as above|ditto)\.?"
+)
 _judge = lru_cache(maxsize=1024)(judge_reported)  # a big table repeats a few errors
 
 
-def load_observations(paths: Sequence[Path], ignore: Sequence[str] = ()) -> Evidence:
+def load_observations(
+    paths: Sequence[Path], ignore: Sequence[str] = (), expect: str | None = None
+) -> Evidence:
     """Read rows from YAML, JSON, CSV or Markdown. `-` is standard input; `ignore` names columns to drop."""
     tables = [table for path in dict.fromkeys(paths) for table in read_tables(path)]
     observations = []
@@ -42,7 +50,7 @@ def load_observations(paths: Sequence[Path], ignore: Sequence[str] = ()) -> Evid
         columns = read_columns(table)
         axes.update({axis: {} for axis in columns.axes if axis not in axes})
         for row in table.rows:
-            observation, assumption = _RowReader(table, columns, row).read()
+            observation, assumption = _RowReader(table, columns, row).read(expect)
             if observation.cell or observation.outcome is not Outcome.NOT_RUN:  # else a row of units, say
                 observations.append(observation)
             notes.update({assumption: None} if assumption else {})
@@ -53,6 +61,7 @@ def load_observations(paths: Sequence[Path], ignore: Sequence[str] = ()) -> Evid
         axes={axis: tuple(values) for axis, values in axes.items() if values},
         observations=tuple(observations),
         command="explain",
+        expect=expect,
         notes=(*notes, *_doubts(axes)),
     )
 
@@ -107,7 +116,7 @@ class _RowReader:
         self._columns = columns
         self._row = row
 
-    def read(self) -> tuple[Observation, str | None]:
+    def read(self, expect: str | None) -> tuple[Observation, str | None]:
         """The row, and any assumption that reading it took."""
         reading = self._reading()
         values = ((axis, self._parse(axis, parser)) for axis, parser in self._columns.axes.items())
@@ -119,12 +128,15 @@ class _RowReader:
             note="; ".join(filter(None, (reading.remark, self._field("note", str)))) or None,
         )
         error = self._field("error", _error_text) or reading.error
+        is_expected = bool(expect and error and re.search(expect, error))
+        if is_expected and reading.outcome is Outcome.ERROR:
+            reading = Reading(Outcome.FAIL)
         if not reading.outcome.is_evidence:
             said = " ".join((error or observation.note or "").split())[:200]
             is_clear = error and _judge(error).outcome is Outcome.ERROR
             reason = said or f"reported as {reading.outcome.value}"
             return replace(observation, reason=reason), None if is_clear else reading.assumption
-        return _as_evidence(observation, reading, error), reading.assumption
+        return _as_evidence(observation, reading, error, expect), reading.assumption
 
     def _reading(self) -> Reading:
         runs, failures = self._field("runs", parse_runs), self._field("failures", parse_runs)
@@ -174,10 +186,12 @@ class _RowReader:
 
 
 def _error_text(text: str) -> str | None:
-    return None if text.lower() in ("none", "no", "no error", "null") else text
+    return None if _NO_TEXT.fullmatch(text) else text
 
 
-def _as_evidence(observation: Observation, reading: Reading, error: str | None) -> Observation:
+def _as_evidence(
+    observation: Observation, reading: Reading, error: str | None, expect: str | None
+) -> Observation:
     if reading.runs is not None and reading.failures is not None:
         observation = replace(observation, runs=reading.runs, failures=reading.failures)
     else:
@@ -188,9 +202,14 @@ def _as_evidence(observation: Observation, reading: Reading, error: str | None) 
     if reading.outcome is Outcome.PASS or not said:
         return observation
     verdict = _judge(said)
+    if expect and re.search(expect, said):
+        return replace(observation, signature=verdict.signature or normalise(said), excerpt=verdict.excerpt)
+    uncounted = replace(observation, runs=0, failures=0, reported=False)
     if verdict.outcome is Outcome.ERROR:
+        return replace(uncounted, outcome=Outcome.ERROR, reason=verdict.reason)
+    if expect and error:
         return replace(
-            observation, outcome=Outcome.ERROR, runs=0, failures=0, reported=False, reason=verdict.reason
+            uncounted, outcome=Outcome.OTHER, signature=verdict.signature, reason="not as expected"
         )
     # A remark such as "see the log above" is no signature, and must not split one bug in two.
     return (

@@ -1,6 +1,9 @@
 """Findings on sparse rows from issue threads. The expected readings are model-labelled."""
 
+import pytest
+
 from runner.analysis.analyse import analyse
+from runner.analysis.feasibility import is_feasible
 from runner.model import Outcome, Term
 from tests.analysis.building import by_hand, finding_of, prose, texts
 
@@ -185,3 +188,46 @@ def test_a_column_of_compute_capabilities_in_any_spelling():
 def test_a_wheel_that_never_existed_is_not_proposed():
     finding = finding_of(by_hand("torch | cuda |\n1.13.1 | 11.7 | pass\n2.0.1 | 11.8 | fail"))
     assert finding.next == ({"torch": "2.0.1", "cuda": "11.7"},)
+
+
+def test_one_error_in_several_quotes_is_one_finding():
+    evidence = by_hand("""
+        torch |
+        2.0.0 | pass
+        2.0.1 | pass
+        2.1.0 | Expected is_sm80 to be true
+        2.1.2 | expected is_sm80 to be true, but got false.
+        2.2.0 | RuntimeError: Expected is_sm80 to be true, but got false""")
+    assert texts(finding_of(evidence)) == ["torch ≥ 2.1.0"]
+
+
+def test_a_quote_that_is_part_of_two_errors_joins_neither():
+    evidence = by_hand("""
+        torch |
+        2.0.0 | pass
+        2.1.0 | CUDA error
+        2.2.0 | CUDA error: invalid argument
+        2.3.0 | CUDA error: misaligned address""")
+    assert len(analyse(evidence).findings) == 3
+
+
+def test_a_wheels_suffix_is_its_cuda():
+    rows = "torch |\n2.0.1+cu118 | pass\n2.1.0+cu118 | pass\n2.1.2+cu121 | fail\n2.2.0+cu121 | fail\n"
+    finding = finding_of(by_hand(rows))
+    assert (texts(finding), finding.confounded_with) == (["torch ≥ 2.1.2+cu121"], ("cuda",))
+    finding = finding_of(by_hand(rows + "2.2.0+cu118 | pass\n2.0.1+cu121 | fail"))
+    assert (texts(finding), finding.confounded_with) == (["cuda ≥ 12.1"], ())
+
+
+def test_a_value_that_only_failing_rows_give_is_pointed_out():
+    finding = finding_of(
+        by_hand("gpu | cuda |\nL4 | 12.1 | fail\n4090 | 12.1 | fail\nA100 | | pass\nT4 | | pass")
+    )
+    assert "only with cuda 12.1, which no passing row rules out" in prose(finding)
+
+
+@pytest.mark.parametrize(
+    "cell", [{"os": "macOS 14", "gpu": "3080"}, {"gpu": "RX 7900 XTX", "torch": "2.5.1+cu124"}]
+)
+def test_cuda_is_not_proposed_where_there_is_none(cell):
+    assert not is_feasible(cell)

@@ -330,3 +330,20 @@ def test_a_search_says_that_skips_spent_its_budget_and_a_steady_one_repeats_noth
     project.matrix("test $A$B$C$D != xxxx", axes)
     steady = project.call("search", "bug.yaml", "--steady", "--format", "json")
     assert {cell["runs"] for cell in json.loads(steady.stdout)["cells"]} == {1}
+
+
+def test_explain_can_be_told_that_running_out_of_memory_is_the_bug(project):
+    rows = ["1.0,pass,", "2.0,fail,CUDA out of memory", "3.0,fail,same error", "4.0,fail,KeyError: 'a'"]
+    (project.folder / "rows.csv").write_text("\n".join(["lib,outcome,error", *rows]))
+    for flags, expected in ([], "pass error fail fail"), (["--expect", "memory"], "pass fail fail other"):
+        document = json.loads(project.call("explain", "rows.csv", "--format", "json", *flags).stdout)
+        assert list(outcomes(document).values()) == expected.split()
+        assert len(document["findings"]) == 1
+
+
+def test_a_search_tries_a_value_that_skips_in_other_company(project):
+    script = "if [ $DTYPE = bf16 ]; then [ $KERNEL = d ] || exit 125; exit 1; fi"
+    axes = {"env.DTYPE": ["fp32", "fp16", "bf16"], "env.KERNEL": list("abcd"), "env.N": list("1234")}
+    project.matrix(script, {**axes, "env.H": list("123")})
+    document = json.loads(project.call("search", "bug.yaml", "--jobs", "1", "--format", "json").stdout)
+    assert picked(document) == {"env.DTYPE"}

@@ -1,0 +1,31 @@
+"""One failure with all that was worked out about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from runner.analysis.confounding import Confounder
+from runner.analysis.reading import Reading
+from runner.analysis.rows import Group, Row
+from runner.analysis.table import Bools
+from runner.model import Evidence, Explanation
+
+
+@dataclass(frozen=True)
+class Account:
+    """Everything that the sentences about one failure draw on."""
+
+    evidence: Evidence
+    group: Group
+    reading: Reading
+    explanations: Sequence[Explanation]
+    irrelevant: Mapping[str, Sequence[str]]
+    confounders: Sequence[Confounder]
+
+    @property
+    def unit(self) -> str:
+        return "row" if self.evidence.command == "explain" else "cell"
+
+    def rows(self, which: Bools) -> list[Row]:
+        return self.reading.table.rows_where(which)
