@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.table import Table as RichTable
@@ -78,14 +79,22 @@ def _table(block: Table, width: int) -> RenderableType:
     header = [_heading(line) for line in block.header]
     rows = [[_text(line) for line in row] for row in block.rows]
     longest_words = [
-        max((len(word) for text in column for word in text.plain.split()), default=0)
+        max((cell_len(word) for text in column for word in text.plain.split()), default=0)
         for column in zip(header, *rows, strict=True)
     ]
-    if sum(longest_words) + 3 * len(header) + 1 > width:
+    spare = width - sum(longest_words) - 3 * len(header) - 1
+    if spare < 0:
         return _bullets([_record(block.header, row) for row in block.rows])
     drawn = RichTable(box=box.ROUNDED, border_style="dim", header_style="")
-    for heading, longest in zip(header, longest_words, strict=True):
-        drawn.add_column(heading, overflow="fold", min_width=longest)
+    # rich would share the width out first and honour minimums afterwards, and so draw too wide.
+    wanted = [
+        max(cell_len(line) for text in column for line in text.plain.split("\n")) - longest
+        for column, longest in zip(zip(header, *rows, strict=True), longest_words, strict=True)
+    ]
+    for heading, longest, more in zip(header, longest_words, wanted, strict=True):
+        drawn.add_column(
+            heading, overflow="fold", width=longest + min(more, more * spare // max(sum(wanted), 1))
+        )
     for row in rows:
         drawn.add_row(*row)
     return drawn

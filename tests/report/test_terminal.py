@@ -62,3 +62,18 @@ def test_a_wrapped_command_can_still_be_pasted(width):
     assert shlex.split(command.replace("\\\n", ""))[4::2] == [
         f"{axis}={value}" for axis, value in values.items()
     ]
+
+
+@pytest.mark.parametrize("width", range(70, 96, 5))
+def test_a_tight_table_keeps_its_right_border(width):
+    def outcome(cuda, extra, day):
+        return "pass" if day < "2023-12" or extra == "none" else "unbuildable" if cuda < "12" else "skip"
+
+    results = [
+        result({"cuda": cuda, "extra": extra, "torch": day}, outcome(cuda, extra, day))
+        for cuda in ("11.8", "12.1")
+        for extra in ("none", "torch-tensorrt")
+        for day in ("2023-11-29", "2023-11-30", "2023-12-01", "2023-12-02")
+    ]
+    lines = STYLE_CODE.sub("", printed(report(results), width)).splitlines()
+    assert all(line.rstrip().endswith("│") for line in lines if line.startswith("│"))

@@ -161,7 +161,7 @@ function heatButton(ids) {
   );
   button.ids = ids;
   button.onclick = () => {
-    state.selected = ids.find((id) => cells[id].failures) ?? ids[0];
+    state.selected = ids.find((id) => cells[id].failures) ?? ids.find((id) => cells[id].runs) ?? ids[0];
     drawSelection();
   };
   return button;
