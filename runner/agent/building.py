@@ -126,7 +126,12 @@ class Builder:
             if self._uv and order.inherit and steps:
                 stack.enter_context(inherited.declared(self.site_packages, self._base.folders))
             for step in steps:
-                self._install_step(step)
+                try:
+                    self._install_step(step)
+                except StepFailed as failure:
+                    if step["name"] != "pip" or "not found in the package registry" not in str(failure.args):
+                        raise
+                    self._ensure_pip()  # a private index need not have it
         if order.remove and (self._uv or steps):
             self._step(
                 "remove", [*self._pip("uninstall"), *([] if self._uv else ["--yes"]), "--", *order.remove]
@@ -138,13 +143,16 @@ class Builder:
         if self._uv or not (step or self._order.steps):
             return [step] if step else []
         try:
-            self._step("pip", [str(self._python), "-I", "-m", "ensurepip", "--default-pip"])
+            self._ensure_pip()
         except StepFailed as failure:
             raise Refused(
                 "this host has neither uv nor ensurepip; install uv or python3-venv there"
             ) from failure
         # The pip that older Pythons bring does not know today's wheels.
         return [{**step, "requirements": ["pip>=20.3"]}] if step and self._base.numbers < (3, 9) else []
+
+    def _ensure_pip(self) -> None:
+        self._step("pip", [str(self._python), "-I", "-m", "ensurepip", "--default-pip"])
 
     def _pip(self, verb: str) -> list[str]:
         if self._uv:

@@ -35,7 +35,7 @@ def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
     for name, specifier in labels.packages.items():
         installed = environment.packages.get(name)
         if installed is None and (name, specifier) == ("torch", ""):
-            yield "there is no installed torch; name an `image` that has one, or use `--backend native`"
+            yield "no torch is installed; name an `image` with one, or use `--backend native` beside one"
         elif installed is None:
             yield f"the label says {name}{specifier}, but it is not installed"
         elif not _allows(installed, specifier):

@@ -23,6 +23,7 @@ from runner.plan.wheels import Query, TorchBuild
 from runner.plan.wishes import TorchWish, Wish
 
 _OLDEST_USABLE_PYTHON = (3, 8)  # uv supports none before it
+_RECENT_RELEASES = 4
 _STAND_IN_PYTHON = "3.11"
 
 
@@ -114,6 +115,11 @@ class Foundations:
             builds.sort(key=lambda cuda: cuda != minor(wish.toolkit or ""))
         if not torch.nightly and not indexes.has_torch_mirror and target == Target():
             builds = [None if cuda == default else cuda for cuda in builds]
+        if torch.text in ("nightly", "latest"):
+            # The newest build may not suit the driver, and a mirror may be years behind.
+            recent = list(releases().values())[0 if indexes.has_torch_mirror else -_RECENT_RELEASES :]
+            older = {cuda for release in recent for cuda in release.cudas} - {*builds, default}
+            builds += sorted(older, key=numbers, reverse=True)
         return builds or [default]
 
     def _pythons(self, wish: Wish, torch: TorchWish, own: str | None) -> tuple[str, ...]:

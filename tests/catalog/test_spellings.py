@@ -15,7 +15,7 @@ from runner.model import Gpu
         ("CUDA version", ["cu130", "13.0"]),
         ("driver", ["v552.44", "552.44"]),
         ("ptxas", ["V12.8.93", "v12.8.93"]),
-        ("gpu", ["3080", "RTX3080", "NVIDIA GeForce RTX 3080", "2x 3080"]),
+        ("gpu", ["3080", "RTX3080", "NVIDIA GeForce RTX 3080", "1x 3080"]),
         ("GPU", ["A10G", "A10G (sm 8.6, the CI card)", "nvidia-a10g"]),
         ("gpu", ["sm86", "sm_86", "8.6"]),
         ("os", ["Win10", "Windows 10", "Microsoft Windows 10 Pro"]),

@@ -149,3 +149,10 @@ def test_an_installed_torch_is_only_checked(plan):
     placed = plan("axes: {torch: installed, cuda: 12.1, gpu: none}").one(NATIVE)
     assert (placed.recipe.inherit, placed.recipe.steps, placed.labels.torch_cuda) == (True, (), "12.1")
     assert plan("axes: {torch: installed}").one().outcome is Outcome.NO_HOST
+
+
+def test_the_newest_torch_falls_back_to_a_build_that_the_driver_runs(plan, index):
+    for version in ("2.14.1+cu126", "2.16.0+cu132"):
+        index.add_torch(version)
+    placed = plan("axes: {torch: latest, gpu: any}", index.site).one(with_cards("A100", driver="535.54.03"))
+    assert placed.labels.torch_cuda == "12.6"
