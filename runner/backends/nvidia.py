@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from runner.catalog.gpus import capability
 from runner.model import Gpu, Problem
 
 NOT_FOUND = 127
 
-_FIELDS = "index,uuid,name,compute_cap,driver_version,memory.total"
 _FORMAT = "--format=csv,noheader"
-
-# Drivers before 510 reject `compute_cap`.
-_GPU_QUERIES = (
-    ["nvidia-smi", f"--query-gpu={_FIELDS}", _FORMAT],
-    ["nvidia-smi", f"--query-gpu={_FIELDS.replace('compute_cap,', '')}", _FORMAT],
+# One field that it does not know fails the whole query, and drivers before 510 lack `compute_cap`.
+_FIELD_LISTS = (
+    "index,uuid,name,compute_cap,driver_version,memory.total",
+    "index,uuid,name,compute_cap,driver_version",
+    "index,uuid,name,driver_version,memory.total",
 )
 BUSY_QUERY = ["nvidia-smi", "--query-compute-apps=gpu_uuid", _FORMAT]
 
@@ -31,35 +30,30 @@ _FIXES = (
 
 def find_gpus(ask: Callable[[Sequence[str]], tuple[int, str]]) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
     """`ask` runs a command on the host, and gives its exit status and output."""
-    for query in _GPU_QUERIES:
-        status, text = ask(query)
+    for fields in _FIELD_LISTS:
+        status, text = ask(["nvidia-smi", f"--query-gpu={fields}", _FORMAT])
+        # Warnings may stand between the rows.
+        rows = [[part.strip() for part in line.split(",")] for line in text.splitlines()]
+        rows, names = [row for row in rows if len(row) > 1 and row[0].isdigit()], fields.split(",")
         # One failed card makes nvidia-smi exit non-zero, and the others are still good.
-        if (gpus := _parse_gpus(text)) or status in (0, NOT_FOUND) or "No devices were found" in text:
+        if gpus := tuple(_gpu(dict(zip(names, row, strict=True))) for row in rows if len(row) == len(names)):
             return gpus, ()
+        if not rows and (status in (0, NOT_FOUND) or "No devices were found" in text):
+            return (), ()
     return (), (diagnose(text),)
 
 
-def _parse_gpus(text: str) -> tuple[Gpu, ...]:
-    """The cards in the answer to either of the two queries. Warnings between the rows are passed over."""
-    gpus = []
-    for line in text.splitlines():
-        fields = [field.strip() for field in line.split(",")]
-        if len(fields) < 5 or not fields[0].isdigit():
-            continue
-        index, uuid, name, *reported, driver, memory = fields
-        known = [value for value in reported if value[:1].isdigit()]
-        mebibytes = memory.removesuffix("MiB").strip()
-        gpus.append(
-            Gpu(
-                id=uuid,
-                name=name,
-                capability=known[0] if known else capability(name),
-                driver=driver if driver[:1].isdigit() else None,
-                index=int(index),
-                memory_mib=int(mebibytes) if mebibytes.isdigit() else None,
-            )
-        )
-    return tuple(gpus)
+def _gpu(told: Mapping[str, str]) -> Gpu:
+    numeric = {field: value for field, value in told.items() if value[:1].isdigit()}  # not "[N/A]"
+    mebibytes = numeric.get("memory.total", "").removesuffix("MiB").strip()
+    return Gpu(
+        id=told["uuid"],
+        name=told["name"],
+        capability=numeric.get("compute_cap") or capability(told["name"]),
+        driver=numeric.get("driver_version"),
+        index=int(told["index"]),
+        memory_mib=int(mebibytes) if mebibytes.isdigit() else None,
+    )
 
 
 def parse_busy(text: str) -> frozenset[str]:
