@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import Path
 
 from runner.analysis.analyse import analyse
 from runner.execute.setting import Options, Setting
-from runner.execute.stations import Route, Router, Station, open_stations
-from runner.model import Blocked, Cell, Environment, Observation, Outcome, Placement, Recipe, Report
+from runner.execute.stations import Route, Router, Station, open_stations, wants_gpu
+from runner.execute.worker import variables_of
+from runner.model import Blocked, Cell, Environment, Matrix, Observation, Outcome, Placement, Recipe, Report
 from runner.plan.sources import site_sources
 
 
@@ -60,8 +62,19 @@ def write_contexts(setting: Setting, folder: Path) -> Rendered:
         rendered.unchecked |= dict.fromkeys(placed.unchecked)
     for context, recipe in recipes.items():
         listing = "".join(f"{cell.describe()}\n" for cell in rendered.contexts[context])
-        write_context({**build_context(recipe, sources), "cells.txt": listing.encode()}, context)
+        commands = "".join(_docker_run(setting.matrix, cell, recipe) for cell in rendered.contexts[context])
+        notes = {"cells.txt": listing.encode(), "run.txt": commands.encode()}
+        write_context({**build_context(recipe, sources), **notes}, context)
     return rendered
+
+
+def _docker_run(matrix: Matrix, cell: Cell, recipe: Recipe) -> str:
+    """The image holds no command and no run-time variable, since many cells and matrices share it."""
+    words = ["docker", "run", "--rm", "--init", *(["--gpus=all"] if wants_gpu(cell) else [])]
+    words += [
+        f"--env={name}={value}" for name, value in variables_of(matrix, cell).items() if value is not None
+    ]
+    return shlex.join([*words, recipe.key, "bash", "-eo", "pipefail", "-c", matrix.run.linux or ""]) + "\n"
 
 
 def _planned(cell: Cell, station: Station, placement: Placement) -> Observation:

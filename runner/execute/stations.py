@@ -138,7 +138,7 @@ class Router:
                 placements[station] = placed
                 continue
             # With a broken driver the host shows no cards, which is not the same as having none.
-            if _wants_gpu(cell) and not station.info.gpus:
+            if wants_gpu(cell) and not station.info.gpus:
                 refusals += _ailing(station, cell)
             refusals.append(placed)
         # A script that was written for bash is not sent to PowerShell unless it must be.
@@ -159,6 +159,6 @@ def _ailing(station: Station, cell: Cell) -> list[Blocked]:
     return [Blocked(Outcome.ERROR, f"host {station.name}: {each.what}") for each in station.info.problems[:1]]
 
 
-def _wants_gpu(cell: Cell) -> bool:
+def wants_gpu(cell: Cell) -> bool:
     default = "any" if cell.keys() & {"driver", "gpus"} or cell.get("cuda", "cpu") != "cpu" else "none"
     return not means_no_gpu(cell.get("gpu", default))

@@ -53,18 +53,22 @@ class Result:
     host_fault: bool = False
 
 
-def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str, str]) -> Job:
-    variables: dict[str, str | None] = {**_DEFAULT_VARIABLES, **date_variables(work.cell), **matrix.env}
-    for axis, value in work.cell.items():
+def variables_of(matrix: Matrix, cell: Cell) -> dict[str, str | None]:
+    variables: dict[str, str | None] = {**_DEFAULT_VARIABLES, **date_variables(cell), **matrix.env}
+    for axis, value in cell.items():
         if axis.startswith(("env.", "arg.")):
             variables[axis[4:]] = None if axis.startswith("env.") and value == "unset" else value
+    return variables
+
+
+def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str, str]) -> Job:
     return Job(
         run_id=run_id,
         name=f"rm-{run_id}-{work.cell.key}",
         recipe=work.placement.recipe,
         environment=work.environment,
         script=matrix.run.on(work.station.info.platform) or "",
-        variables=variables,
+        variables=variables_of(matrix, work.cell),
         # A cell's label wins over a variable passed with --env.
         secrets={name: value for name, value in secrets.items() if f"env.{name}" not in work.cell},
         gpus=work.gpus,

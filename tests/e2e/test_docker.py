@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import time
@@ -129,12 +130,10 @@ def test_a_rendered_context_builds_with_plain_docker(project, docker_engine, ind
     (dockerfile,) = project.folder.glob("contexts/*/Dockerfile")
     docker = [program("docker", "Docker's command line"), f"--host={docker_engine.url}"]
     classic = {**os.environ, "DOCKER_BUILDKIT": "0"}
-    subprocess.run(
-        [*docker, "build", "--network=host", "-t", "plain", dockerfile.parent], check=True, env=classic
-    )
-    assert (
-        subprocess.check_output([*docker, "run", "--rm", "plain", "python", "my repro.py"]) == b"tiny 1.0\n"
-    )
+    context = dockerfile.parent
+    subprocess.run([*docker, "build", "--network=host", "-t", context.name, context], check=True, env=classic)
+    _, *command = shlex.split((context / "run.txt").read_text())
+    assert subprocess.check_output([*docker, *command]) == b"tiny 1.0\n"
     project.run()
     assert next(project.out.glob("dockerfiles/*/Dockerfile")).read_text() == dockerfile.read_text()
 
