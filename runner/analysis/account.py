@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from runner.analysis.confounding import Confounder
 from runner.analysis.reading import Reading
@@ -25,7 +26,13 @@ class Account:
 
     @property
     def unit(self) -> str:
-        return "row" if self.evidence.command == "explain" else "cell"
+        if self.evidence.command == "explain":
+            return "row"
+        return "cell-and-card pair" if self._splits_cells else "cell"
+
+    @cached_property
+    def _splits_cells(self) -> bool:
+        return len({row.cell for row in self.group.rows}) < len(self.group.rows)
 
     def rows(self, which: Bools) -> list[Row]:
         return self.reading.table.rows_where(which)

@@ -74,7 +74,8 @@ def _confounding(account: Account) -> Iterator[str]:
         sides = f"{name} {listing(one.failing)} failed, {listing(one.passing)} passed"
         subject = f"The {name}" if name == one.fact else f"The installed {name}"
         if one.axis is None:
-            yield f"{subject} is no axis here, but separates the runs: {sides}."
+            where = " where that holds" if account.explanations else ""
+            yield f"{subject} is no axis here, but separates the runs{where}: {sides}."
         else:
             yield f"{subject} changed along with {axis_name(one.axis)}, so it fits as well: {sides}."
 

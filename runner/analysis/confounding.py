@@ -27,7 +27,7 @@ class Confounder:
     """A fact that is no axis, and separates the failing runs from the passing ones as well as `axis` does."""
 
     fact: str
-    axis: str | None  # None where no axis separates them
+    axis: str | None  # None where no axis separates them as well
     failing: tuple[str, ...]
     passing: tuple[str, ...]
 
@@ -35,11 +35,9 @@ class Confounder:
 def confounders(reading: Reading) -> list[Confounder]:
     table = reading.table
     if not reading.candidates:
-        seen = _observations(table, np.ones(len(table.rows), dtype=bool))
-        failed, passed = [one for one in seen if one.failures], [one for one in seen if not one.failures]
-        return list(_separating(table, None, failed, passed))
+        return hidden_causes(table)
     best = reading.candidates[0]
-    found: dict[str, Confounder] = {}
+    found = {one.fact: one for one in hidden_causes(table, best.surely)}
     for cause in best.causes:
         for contrast in contrasts(table, best, cause):
             failed = [one for one in _observations(table, contrast.inside) if one.failures]
@@ -48,6 +46,13 @@ def confounders(reading: Reading) -> list[Confounder]:
                 if confounder.fact != contrast.choice.form.axis:
                     found.setdefault(confounder.fact, confounder)
     return list(found.values())
+
+
+def hidden_causes(table: Table, rows: Bools | None = None) -> list[Confounder]:
+    """The facts that tell every failing run from every passing one, in these rows or in all."""
+    seen = _observations(table, np.ones(len(table.rows), dtype=bool) if rows is None else rows)
+    failed, passed = [one for one in seen if one.failures], [one for one in seen if one.failures < one.runs]
+    return list(_separating(table, None, failed, passed))
 
 
 def irrelevant(reading: Reading) -> dict[str, list[str]]:

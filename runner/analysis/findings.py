@@ -8,7 +8,7 @@ from math import prod
 
 from runner.analysis.account import Account
 from runner.analysis.conditions import explanation
-from runner.analysis.confounding import confounders, irrelevant
+from runner.analysis.confounding import confounders, hidden_causes, irrelevant
 from runner.analysis.difference import difference
 from runner.analysis.examples import example_rows
 from runner.analysis.likelihood import CONTROLLED, STEADY, USUAL, Priors
@@ -39,7 +39,10 @@ def findings(
     def study(signatures: Signatures) -> _Failure:
         group = group_of(observed, signatures)
         table = Table(_dimensions(evidence, group), group.rows)
-        return _Failure(group, read(fit(table, _priors(evidence, table))))
+        reading = read(fit(table, _priors(evidence, table)))
+        if reading.candidates and not reading.candidates[0].is_exact and _follows_the_machine(table):
+            reading = Reading(reading.posterior, "unexplained")
+        return _Failure(group, reading)
 
     wordings: list[list[_Failure]] = []
     # A bisection follows pass and fail, whatever the wording, and its finding must say the same.
@@ -66,6 +69,11 @@ def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
         in_listed_order(one, evidence.axes[one.axis]) if one.axis == listed else one
         for one in dimensions_of(evidence.axes, group.rows)
     ]
+
+
+def _follows_the_machine(table: Table) -> bool:
+    """Then an axis that fits only some of the runs does so by the luck of their placement."""
+    return any(one.fact in ("host", "gpu") for one in hidden_causes(table))
 
 
 def _priors(evidence: Evidence, table: Table) -> Priors:

@@ -11,6 +11,7 @@ from runner.analysis.confounding import moved_together
 from runner.analysis.reading import exact_test
 from runner.analysis.rows import Row
 from runner.analysis.wording import axis_name, axis_names, counted, listing
+from runner.axes import label
 
 
 def headline(account: Account) -> str:
@@ -21,6 +22,8 @@ def headline(account: Account) -> str:
             total = counted(count + len(account.group.masked), account.unit)
             return f"Nothing passed: {count:,} of {total} failed this way."
         return f"Fails in every {account.unit} that gave evidence: nothing passed."
+    if reading.status == "unexplained" and account.confounders:
+        return f"No axis explains this failure, but it goes with the {label(account.confounders[0].fact)}."
     if reading.status == "unexplained":
         return "No axis explains this failure better than chance."
     if reading.status == "ambiguous":
@@ -97,7 +100,7 @@ def _chance(account: Account) -> Iterator[str]:
     if len(rows) == 1:
         yield "Nothing was varied, so no axis is ruled in or out."
     failures, runs = _tally(rows)
-    if not failures:
+    if not failures or account.confounders:
         return
     if all(not row.passed and row.runs > 1 for row in failing):
         cells = listing((row.cell.describe() for row in failing), most=3)

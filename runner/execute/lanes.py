@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from runner.execute.labels import false_label
 from runner.execute.load import Load
 from runner.execute.stations import Route, Station
 from runner.execute.worker import Refusal
-from runner.model import Cell, Environment, Outcome, Placement, Verdict
+from runner.model import Cell, Environment, Gpu, Outcome, Placement, Verdict
+
+_LOOK_AHEAD = 16
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Lane:
     loads: Mapping[Station, Load]
     tickets: deque[Ticket] = field(default_factory=deque)
     _label_problems: dict[Station, str | None] = field(default_factory=dict)
+    _had: defaultdict[object, Counter[object]] = field(default_factory=lambda: defaultdict(Counter))
 
     def placement(self, load: Load) -> Placement:
         return self.route.placements[load.station]
@@ -36,6 +40,22 @@ class Lane:
     def environment(self, load: Load) -> Environment | None:
         built = load.environments.get(self.placement(load).recipe.key)
         return built if isinstance(built, Environment) else None
+
+    def take(self, load: Load, gpus: tuple[Gpu, ...]) -> Ticket:
+        """The waiting run least like those that this host and card have had.
+
+        Taken in order, runs would alternate between two hosts in step with an axis, which then gets the
+        blame for what one host does.
+        """
+        placements = self.route.placements.values()
+        if len(placements) == 1 and len({gpu.name for each in placements for gpu in each.gpus}) < 2:
+            return self.tickets.popleft()
+        had = self._had[load.station, gpus[0].name if gpus else None]
+        near = islice(self.tickets, _LOOK_AHEAD)
+        ticket = min(near, key=lambda each: (had[each.cell], sum(had[item] for item in each.cell.items())))
+        self.tickets.remove(ticket)
+        had.update([ticket.cell, *ticket.cell.items()])
+        return ticket
 
     def hosts(self) -> list[Load]:
         """The best class of hosts left: one that has faulted is used only when there is no other."""

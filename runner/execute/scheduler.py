@@ -194,7 +194,7 @@ class Scheduler:
         self._close_dead_ends()
 
     def _start_run(self, lane: Lane, load: Load, gpus: tuple[Gpu, ...]) -> None:
-        ticket, environment = lane.tickets.popleft(), lane.environment(load)
+        ticket, environment = lane.take(load, gpus), lane.environment(load)
         assert environment is not None
         work = Assignment(ticket.cell, load.station, lane.placement(load), environment, gpus)
         load.take(gpus)

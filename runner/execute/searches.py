@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from runner.errors import InputError
 from runner.execute.session import execute
 from runner.execute.setting import Options, Setting
+from runner.execute.stations import open_stations, wants_gpu
 from runner.model import Cell, Matrix, Report
 from runner.plan.ranges import versions_between
 from runner.plan.space import Space
@@ -39,6 +41,7 @@ def search(setting: Setting, options: Options, goal: Goal) -> Report:
 
 def bisect(setting: Setting, options: Options, goal: Goal, axis: str) -> Report:
     axis = _widen(setting, axis)
+    _hold_the_machine(setting, options)
     space = setting.space()
     strategy = Bisection(
         space,
@@ -76,6 +79,32 @@ def _widen(setting: Setting, typed: str) -> str:
         narrowed, axes={**matrix.axes, axis: candidates}, flags=(*matrix.flags, "--set", f"{axis}=[{values}]")
     )
     return axis
+
+
+def _hold_the_machine(setting: Setting, options: Options) -> None:
+    """Unlike cards or hosts become an axis, which is then held: a change of machine is no boundary."""
+    matrix = setting.matrix
+    axes = Space(matrix).axes
+    takes_any = "any" in map(str.lower, axes.get("gpu", ["any"]))
+    needs_card = bool(matrix.gpus) or wants_gpu(Cell((axis, values[0]) for axis, values in axes.items()))
+    if "host" in axes or not ((needs_card and takes_any) or len(setting.fleet.hosts) > 1):
+        return
+    with open_stations(setting.fleet, options.backend, allow_native=lambda: None) as stations:
+        hosts = [each.info for each in stations if each.info.usable and (each.info.gpus or not needs_card)]
+    cards = tuple(dict.fromkeys(gpu.name for host in hosts for gpu in host.gpus))
+    systems = {(host.arch, None if host.containers else (host.os, host.python)) for host in hosts}
+    if needs_card and takes_any and len(cards) > 1:
+        name, values = "gpu", cards
+    elif len(systems) > 1:
+        name, values = "host", tuple(host.name for host in hosts)
+    else:
+        return
+    setting.matrix = replace(
+        matrix,
+        axes={**matrix.axes, name: values},
+        only={axis: chosen for axis, chosen in matrix.only.items() if axis != name},
+        flags=(*matrix.flags, "--set", f"{name}={json.dumps(values)}"),
+    )
 
 
 def _start(goal: Goal, matrix: Matrix) -> Cell:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from runner.model import Finding, Outcome
 from runner.report import commands
 from runner.report.blocks import Block, Line, Listing, Room, bullets, code, say, strong
@@ -9,6 +11,7 @@ from runner.report.subject import Subject, leading_explanations, shown
 from runner.report.text import distinct
 
 _NEXT_CELLS = 3
+_PLACING = {"gpu", "gpu.sm", "driver", "host", "os", "os.family"}
 _PURPOSE = {"ambiguous": "to tell the explanations apart", "tentative": "to confirm it"}
 _ADD_HOST: Line = (
     "for the no-host cells, add a machine that has what they need to a hosts file, such as ",
@@ -90,6 +93,9 @@ def _steps(subject: Subject) -> list[Line]:
         if set(outcomes) - {Outcome.UNSUPPORTED}:
             obstacles = [outcome for outcome in obstacles if outcome is not Outcome.UNSUPPORTED]
         steps += [_WITHOUT_EVIDENCE[outcome] for outcome in obstacles]
+    elif not subject.findings and _has_failed_commands(subject):
+        steps.append(["if one of these errors is the bug, name it under ", code("expect"), "."])
+    steps += _hidden_axes(subject)
     if evidence.interrupted:
         steps.append(["to carry on, repeat the command with ", code("--resume"), "."])
     elif evidence.search and evidence.search.stopped == "budget":
@@ -103,3 +109,20 @@ def _steps(subject: Subject) -> list[Line]:
             ]
         )
     return steps
+
+
+def _has_failed_commands(subject: Subject) -> bool:
+    errors = (result for result in subject.cells if result.outcome is Outcome.ERROR)
+    return any(seen.excerpt and seen.seconds for result in errors for seen in result.observations)
+
+
+def _hidden_axes(subject: Subject) -> Iterator[Line]:
+    """Where the placement of the runs is in doubt, and the user is free to vary it."""
+    for finding in subject.findings[:1] if subject.evidence.matrix else ():
+        tracked = {term.axis for one in finding.explanations for terms in one.when for term in terms}
+        axis = next((each for each in ("host", "gpu") if each in finding.confounded_with), None)
+        if axis is None or tracked & _PLACING:
+            continue
+        runs = (seen for result in subject.cells for seen in result.observations if seen.runs)
+        values = distinct(seen.host if axis == "host" else seen.resolved.get(axis) for seen in runs)
+        yield [f"to tell the part that the {axis} plays, add ", code(commands.setting(axis, values)), "."]

@@ -58,8 +58,12 @@ def _run(evidence: Evidence, axes: Mapping[str, Sequence[str]], repeat: int | No
 def pick(evidence: Evidence, axis: str, *values: str) -> str:
     """The options that narrow a run to these values."""
     if axis in _bisected_axes(evidence) or not set(values) <= set(evidence.axes.get(axis, ())):
-        return _join(_set(axis, values))
+        return setting(axis, values)
     return _join([word for value in values for word in ("--only", f"{axis}={value}")])
+
+
+def setting(axis: str, values: Sequence[str]) -> str:
+    return _join(_set(axis, values))
 
 
 def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:

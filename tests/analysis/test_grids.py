@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from runner.analysis.analyse import analyse
-from runner.model import Cell, Environment, Gap, Outcome, Term
+from runner.model import Cell, Environment, Evidence, Gap, Outcome, Term
 from tests.analysis.building import finding_of, grid_run, prose, seen, texts
 
 AXES = {"pip.lib": "1.8 1.9 1.10 2.0", "env.MODE": "a b c", "env.FLAG": "on off"}
@@ -335,3 +335,20 @@ def test_a_package_is_a_rival_only_to_an_axis_that_does_not_choose_it(axis, conf
 
     evidence = grid_run({axis: "2021-01-01 2022-01-01"}, lambda value: value > "2022", 3, facts)
     assert finding_of(evidence).confounded_with == confounded
+
+
+def test_an_axis_that_fits_worse_than_the_host_is_not_named():
+    placed = {("a", "p"): 9, ("a", "q"): 1, ("b", "q"): 10}
+    runs = [seen({"env.X": x}, host == "p", host=host) for (x, host), n in placed.items() for _ in range(n)]
+    finding = finding_of(Evidence("bug", {"env.X": ("a", "b")}, tuple(runs)))
+    assert (finding.status, finding.confounded_with) == ("unexplained", ("host",))
+
+
+def test_a_card_that_decides_inside_the_condition_is_named():
+    runs = [
+        seen({"env.X": x}, x + gpu == "aL4", resolved={"gpu": gpu})
+        for x in "ab"
+        for gpu in ("L4", "L4", "A100") * 4
+    ]
+    finding = finding_of(Evidence("bug", {"env.X": ("a", "b")}, tuple(runs)))
+    assert (texts(finding), finding.confounded_with) == (["X = a"], ("gpu",))

@@ -2,6 +2,7 @@
 
 import json
 
+from runner.backends.nvidia import find_gpus
 from tests.e2e.project import cell_of, finished, outcomes, picked
 from tests.rigs import wait_until
 
@@ -88,3 +89,29 @@ def test_the_missions_example_without_its_gpus_says_what_to_do(project, cards):
         "unsupported",
     }
     assert "hosts" in done.stdout
+
+
+def two_models(cards):
+    cards.add("NVIDIA A100-SXM4-40GB", "8.0")
+    return cards.add("NVIDIA A10G", "8.6")
+
+
+def test_runs_do_not_alternate_between_cards_in_step_with_an_axis(project, cards):
+    script = f'sleep 0.3; test "$CUDA_VISIBLE_DEVICES" != {two_models(cards)}'
+    project.matrix(script, {"env.N": list("1234"), "env.X": ["a", "b"]}, gpus=1, repeat=3)
+    (finding,) = project.run("--jobs", "2")["findings"]
+    assert (finding["status"], finding["confounded_with"]) == ("unexplained", ["gpu"])
+    assert "--set 'gpu=[" in (project.out / "report.md").read_text()
+
+
+def test_bisect_holds_the_card(project, cards):
+    script = f'test "$CUDA_VISIBLE_DEVICES" != {two_models(cards)} || test $REF -lt 6'
+    project.matrix(script, {"arg.REF": list("12345678")}, gpus=1)
+    bisected = project.call("bisect", "bug.yaml", "--axis", "REF", "--steady", "--format", "json")
+    document = json.loads(bisected.stdout)
+    assert (document["boundary"]["bad"], document["boundary"]["held"]) == ("6", {"gpu": "NVIDIA A10G"})
+
+
+def test_an_nvidia_smi_that_answers_fewer_fields_is_not_misread():
+    (gpu,), _ = find_gpus(lambda query: (0, "0, GPU-1, NVIDIA A100, 8.0, 535.54.03"))
+    assert (gpu.capability, gpu.driver) == ("8.0", "535.54.03")

@@ -238,10 +238,9 @@ def test_a_range_that_ran_whole_has_no_gap(project, index):
 def test_bisect_takes_commits_in_their_listed_order(project):
     commits = ["f00d", "0ace", "beef", "1dea", "cafe", "9ab0", "abba"]
     project.matrix('[[ "f00d 0ace beef" = *$REF* ]]', {"arg.REF": commits})
-    boundary = json.loads(project.call("bisect", "bug.yaml", "--axis", "REF", "--format", "json").stdout)[
-        "boundary"
-    ]
-    assert (boundary["good"], boundary["bad"]) == ("beef", "1dea")
+    document = json.loads(project.call("bisect", "bug.yaml", "--axis", "REF", "--format", "json").stdout)
+    assert (document["boundary"]["good"], document["boundary"]["bad"]) == ("beef", "1dea")
+    assert document["findings"][0]["explanations"][0]["when"] == [[{"axis": "arg.REF", "min": "1dea"}]]
 
 
 def test_clean_shows_the_space_and_removes_only_its_own(project, cache):
@@ -347,3 +346,10 @@ def test_a_search_tries_a_value_that_skips_in_other_company(project):
     project.matrix(script, {**axes, "env.H": list("123")})
     document = json.loads(project.call("search", "bug.yaml", "--jobs", "1", "--format", "json").stdout)
     assert picked(document) == {"env.DTYPE"}
+
+
+def test_setup_has_pip_though_the_index_lacks_it(anywhere, index):
+    anywhere.site(index_url=index.url)
+    anywhere.variables |= {"PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": ""}
+    anywhere.matrix("true", {"env.A": ["1"]}, setup="python -m pip --version")
+    assert outcomes(anywhere.run()) == {"1": "pass"}
