@@ -92,7 +92,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
         for number in earlier[:1] or numbers
         if re.search(pattern, lines[number][:500])
     )
-    start = f" {error.context} from line {numbers[-1] + 1}" if numbers[-1] != number else ""
+    start = f" {error.context} from line {numbers[-1] + 1}" if error.context and numbers[-1] != number else ""
     return InputError(f"not valid YAML ({error.problem}{start}); {advice}", source, number + 1)
 
 

@@ -272,3 +272,8 @@ def test_an_outcome_that_its_remark_takes_back_is_refused(text):
 )  # fmt: skip
 def test_symptoms_and_their_absence(text, outcome):
     assert read_outcome(text).outcome.value == outcome
+
+
+@pytest.mark.parametrize("gap", ["NaN", "#REF!"])
+def test_what_an_export_writes_for_a_missing_value_is_unknown(rows, gap):
+    assert facts(rows("a.csv", f"gpu,cuda,outcome\nL4,{gap},pass")) == [({"gpu": "L4"}, "pass", 1, 0)]

@@ -15,13 +15,14 @@ from runner.spec.rows.table import MAX_COLUMNS, ROLES, STAND_INS, UNKNOWN, Table
 from runner.spec.rows.words import is_outcome
 
 _DAY_COLUMNS = frozenset({"date", "day", "nightly", "torch", "pytorch"})
+_EXPORTED_GAP = re.compile(r"NaN|<NA>|#(?:REF!|VALUE!|DIV/0!|NUM!|NAME\?)")  # from pandas and spreadsheets
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as an East Asian keyboard types ASCII
 
 
 @dataclass(frozen=True)
 class Columns:
-    axes: dict[str, Callable[[str], str]]  # each with what reads its values
+    axes: dict[str, Callable[[str], str | None]]  # each with what reads its values
     roles: dict[str, str]  # role → column
     yes_means: str | None = None
 
@@ -64,7 +65,7 @@ def _stand_in(table: Table) -> str:
     raise _mistake(table, f"found no outcome among the columns {listing(table.columns)}; {advice}")
 
 
-def _value_reader(table: Table, column: str) -> Callable[[str], str]:
+def _value_reader(table: Table, column: str) -> Callable[[str], str | None]:
     """Values stay as typed, but for what spreadsheets do to them: decimal commas and local dates."""
     texts = {
         text for text in {row.texts.get(column, "") for row in table.rows} if text.lower() not in UNKNOWN
@@ -75,7 +76,9 @@ def _value_reader(table: Table, column: str) -> Callable[[str], str]:
     has_decimal_commas = table.decimal_comma and not re.match(r"env\.|arg\.|[A-Z]+_[A-Z]", column)
 
     @cache
-    def read(text: str) -> str:
+    def read(text: str) -> str | None:
+        if _EXPORTED_GAP.fullmatch(text):
+            return None
         text = text.translate(_FULL_WIDTH)
         if fold(column) == "date" and re.fullmatch(r"4\d{4}", text):
             return (_SPREADSHEET_EPOCH + timedelta(days=int(text))).isoformat()
