@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
 from runner.analysis.account import Account
 from runner.analysis.conditions import contrasts, positions_in, ranked_labels
 from runner.analysis.suggestions import capabilities_between
@@ -41,8 +39,7 @@ def _limits(account: Account) -> Iterator[str]:
         if untested:
             yield f"Untested: {'; '.join(dict.fromkeys(untested))}."
     if account.group.masked:
-        holds = table.holds(encode(table.dimensions, account.group.masked))
-        hidden = np.logical_or.reduce([np.logical_and.reduce(holds[list(cause)]) for cause in best.causes])
+        hidden = best.covers(table.holds(encode(table.dimensions, account.group.masked)))
         if hidden.any():
             yield f"Another failure may hide this one in {counted(int(hidden.sum()), account.unit)}."
 

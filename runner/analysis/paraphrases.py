@@ -17,10 +17,12 @@ def with_fullest_quotes(evidence: Evidence) -> Evidence:
     if not 1 < len(wordings) <= _MOST_WORDINGS:
         return evidence
     measured = {seen.signature for seen in failed if seen.host}
+    words = {text: _spaced_words(text) for text in wordings}
     fullest: dict[str | None, str] = {}
     for text in wordings:
-        whole = {fullest[other] for other in wordings if other in fullest and _is_part(text, other)}
-        fullest[text] = whole.pop() if len(whole) == 1 and text not in measured else text
+        whole = {fullest[other] for other in wordings if other in fullest and words[text] in words[other]}
+        is_quote = len(whole) == 1 and words[text].strip() and text not in measured
+        fullest[text] = whole.pop() if is_quote else text
     observations = (
         replace(seen, signature=fullest[seen.signature]) if seen.failures and seen.signature else seen
         for seen in evidence.observations
@@ -28,6 +30,6 @@ def with_fullest_quotes(evidence: Evidence) -> Evidence:
     return replace(evidence, observations=tuple(observations))
 
 
-def _is_part(short: str, full: str) -> bool:
-    words, others = (re.findall(r"\w+", text.lower()) for text in (short, full))
-    return bool(words) and f" {' '.join(words)} " in f" {' '.join(others)} "
+def _spaced_words(text: str) -> str:
+    """With a space on both sides of each, so that only whole words match."""
+    return " " + " ".join(re.findall(r"\w+", text.lower())) + " "

@@ -43,6 +43,11 @@ class Candidate:
     def size(self) -> int:
         return sum(map(len, self.causes))
 
+    def covers(self, holds: Bools) -> Bools:
+        """Which cells meet one of its causes, from term × cell."""
+        inside: Bools = np.logical_or.reduce([holds[list(cause)].all(axis=0) for cause in self.causes])
+        return inside
+
 
 @dataclass(frozen=True)
 class Reading:

@@ -99,12 +99,7 @@ def suggest(
 def _dividing(reading: Reading, cells: Sequence[Cell]) -> list[Cell]:
     """Those on which the explanations disagree."""
     holds = reading.table.holds(encode(reading.table.dimensions, cells))
-    inside = np.array(
-        [
-            np.any([holds[list(cause)].all(axis=0) for cause in one.causes], axis=0)
-            for one in reading.candidates
-        ]
-    )
+    inside = np.array([one.covers(holds) for one in reading.candidates])
     return [cell for cell, sides in zip(cells, inside.T, strict=True) if sides.any() != sides.all()]
 
 

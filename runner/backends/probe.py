@@ -1,13 +1,21 @@
-"""Read what `runner/agent/probe.py` printed inside an environment."""
+"""The probes that run inside an environment: their source, and what `runner/agent/probe.py` printed."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+from runner import agent
 from runner.errors import BuildFailed
 from runner.model import Environment
+
+
+@cache
+def probe_source(name: str) -> str:
+    return Path(agent.__file__).with_name(name).read_text(encoding="utf-8")
 
 
 def parse_environment(key: str, handle: str, output: str) -> Environment:

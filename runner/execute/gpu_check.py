@@ -6,12 +6,10 @@ import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from runner import agent
 from runner.backends.base import Job
+from runner.backends.probe import probe_source
 from runner.catalog.gpus import capability, matches
 from runner.model import Gpu, Labels, Platform
 
@@ -47,7 +45,7 @@ class GpuCheck:
 def check_job(job: Job, platform: Platform) -> Job:
     """The check alone, with the same cards and variables as `job`."""
     script = _PROBE if platform == "windows" else _CHECK
-    variables = {**job.variables, "REPROMATRIX_GPU_PROBE": _probe_source()}
+    variables = {**job.variables, "REPROMATRIX_GPU_PROBE": probe_source("gpu_probe.py")}
     return replace(job, script=script, variables=variables, timeout=CHECK_SECONDS)
 
 
@@ -99,8 +97,3 @@ def _card_problem(cards: Sequence[Gpu], given: Sequence[Gpu], asked: str | None,
         if not by_uuid and asked and asked.lower() != "any" and not matches(asked, card):
             return f"the label says {asked}, but the card is {card.name}"
     return None
-
-
-@cache
-def _probe_source() -> str:
-    return Path(agent.__file__).with_name("gpu_probe.py").read_text(encoding="utf-8")

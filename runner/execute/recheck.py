@@ -6,12 +6,10 @@ import contextlib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from runner import agent
 from runner.agent.orders import calls_an_installer
 from runner.backends.base import Job
-from runner.backends.probe import parse_environment
+from runner.backends.probe import parse_environment, probe_source
 from runner.errors import BuildFailed
 from runner.model import Environment, Platform
 
@@ -28,7 +26,7 @@ exit $status
 def probed_afterwards(job: Job, platform: Platform) -> Job:
     if platform == "windows" or not calls_an_installer(job.script):
         return job
-    source = Path(agent.__file__).with_name("probe.py").read_text(encoding="utf-8")
+    source = probe_source("probe.py")
     variables = {**job.variables, "REPROMATRIX_SCRIPT": job.script, "REPROMATRIX_PROBE": source}
     return replace(job, script=_PROBED, variables=variables)
 

@@ -78,9 +78,10 @@ def _bullets(items: Sequence[Line]) -> RichTable:
 def _table(block: Table, width: int) -> RenderableType:
     header = [_heading(line) for line in block.header]
     rows = [[_text(line) for line in row] for row in block.rows]
+    columns = list(zip(header, *rows, strict=True))
     longest_words = [
         max((cell_len(word) for text in column for word in text.plain.split()), default=0)
-        for column in zip(header, *rows, strict=True)
+        for column in columns
     ]
     spare = width - sum(longest_words) - 3 * len(header) - 1
     if spare < 0:
@@ -89,7 +90,7 @@ def _table(block: Table, width: int) -> RenderableType:
     # rich would share the width out first and honour minimums afterwards, and so draw too wide.
     wanted = [
         max(cell_len(line) for text in column for line in text.plain.split("\n")) - longest
-        for column, longest in zip(zip(header, *rows, strict=True), longest_words, strict=True)
+        for column, longest in zip(columns, longest_words, strict=True)
     ]
     for heading, longest, more in zip(header, longest_words, wanted, strict=True):
         drawn.add_column(
