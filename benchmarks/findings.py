@@ -20,7 +20,7 @@ SMALL, SPARSE = grid((4, 3, 2), ordered=1), grid((4, 4, 3, 2), ordered=2)
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunContext:
     name: str
     axes: Axes
     terms: tuple[int, ...]  # one is drawn; 0 is noise
@@ -29,19 +29,19 @@ class Setting:
 
 
 SETTINGS = (
-    Setting("full, steady, 3 runs", SMALL, (1, 2), runs=3),
-    Setting("24 of 96 cells, one term", SPARSE, (1,)),
-    Setting("24 of 96 cells, two terms", SPARSE, (2,)),
-    Setting("fires half the time, 2 runs", SMALL, (1,), rate=0.5, runs=2),
+    RunContext("full, steady, 3 runs", SMALL, (1, 2), runs=3),
+    RunContext("24 of 96 cells, one term", SPARSE, (1,)),
+    RunContext("24 of 96 cells, two terms", SPARSE, (2,)),
+    RunContext("fires half the time, 2 runs", SMALL, (1,), rate=0.5, runs=2),
     *(
-        Setting(f"noise {rate:.0%}, {runs} per cell", SMALL, (0,), rate, runs)
+        RunContext(f"noise {rate:.0%}, {runs} per cell", SMALL, (0,), rate, runs)
         for runs in (1, 3)
         for rate in (0.1, 0.3, 0.5)
     ),
 )
 
 
-def cases(setting: Setting, rng: random.Random) -> Iterator[tuple[Cause, list[Observation]]]:
+def cases(setting: RunContext, rng: random.Random) -> Iterator[tuple[Cause, list[Observation]]]:
     every = list(cells_of(setting.axes))
     while True:
         cause = plant(rng, setting.axes, rng.choice(setting.terms))
@@ -70,7 +70,7 @@ def naive(axes: Axes, observations: Sequence[Observation]) -> list[Cause]:
     return []
 
 
-def measure(setting: Setting, count: int, seed: int) -> list[str]:
+def measure(setting: RunContext, count: int, seed: int) -> list[str]:
     scores: Counter[tuple[str, str]] = Counter()
     drawn = cases(setting, random.Random(f"{seed} {setting.name}"))
     for _ in range(count):

@@ -7,8 +7,8 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from runner.axes.space import Space
 from runner.model import Axes, Cell, Explanation, Matrix, Observation, Outcome, Script, Term
-from runner.plan.space import Space
 from runner.search.strategy import Strategy
 
 Cause = Mapping[str, frozenset[str]]

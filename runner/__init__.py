@@ -8,11 +8,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from runner.errors import RepromatrixError
+from runner.version import __version__
 
 if TYPE_CHECKING:
     from runner.api import explain, load, render, run
 
-__version__ = "0.1.0"
 __all__ = ["RepromatrixError", "__version__", "explain", "load", "render", "run"]
 
 

@@ -53,15 +53,17 @@ def run(
     env: Sequence[str] = (),
 ) -> Report:
     """Run every cell, as `repromatrix run` does. Ctrl-C stores the partial report, then propagates."""
-    from runner.execute.session import run_grid
-    from runner.execute.setting import Options, Setting
+    from runner.app.context import Options, RunContext
+    from runner.app.run import run_grid
 
     if backend not in (None, "docker", "native"):
         raise InputError(f"backend is {backend!r}; it can be 'docker', 'native' or None")
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs is {jobs}; it must be at least 1")
     options = Options(_path(hosts), backend, jobs, _path(out), resume, rebuild, _listed(env))
-    report = run_grid(Setting(matrix if isinstance(matrix, Matrix) else load(matrix), options.hosts), options)
+    report = run_grid(
+        RunContext(matrix if isinstance(matrix, Matrix) else load(matrix), options.hosts), options
+    )
     if report.evidence.interrupted:
         raise KeyboardInterrupt
     return report
@@ -71,9 +73,9 @@ def explain(
     paths: PathLike | Sequence[PathLike], *, ignore: Sequence[str] = (), expect: str | None = None
 ) -> Report:
     """Analyse rows gathered by hand, stored runs, or both together."""
-    from runner.execute.stored import is_stored_run, open_run
-    from runner.spec.observations import load_observations
-    from runner.spec.values import parse_pattern
+    from runner.axes.values import parse_pattern
+    from runner.spec.observations.reader import load_observations
+    from runner.store.open import is_stored_run, open_run
 
     expect = None if expect is None else parse_pattern(expect)
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
@@ -84,7 +86,7 @@ def explain(
 
 
 def open_runs(paths: Sequence[PathLike]) -> Report:
-    from runner.execute.stored import open_run
+    from runner.store.open import open_run
 
     return _analysed([open_run(Path(path)) for path in paths])
 

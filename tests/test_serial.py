@@ -5,7 +5,7 @@ import pytest
 
 from runner.errors import InputError
 from runner.model import Cell, Completion, Fleet, Host, Mount, Observation, Outcome, Site
-from runner.serial import from_plain, to_plain
+from runner.store.serial import from_plain, to_plain
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from runner.analysis.confounding import Confounder
-from runner.analysis.reading import Reading
-from runner.analysis.rows import Group, Row
-from runner.analysis.table import Bools
+from runner.analysis.inference.explanations import Reading
+from runner.analysis.inference.rows import Group, Row
+from runner.analysis.inference.table import Bools
 from runner.model import Evidence, Explanation
 
 
 @dataclass(frozen=True)
-class Account:
+class FailureAnalysis:
     """Everything that the sentences about one failure draw on."""
 
     evidence: Evidence

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from runner.analysis.account import Account
+from runner.analysis.account import FailureAnalysis
 from runner.analysis.conditions import contrasts, positions_in, ranked_labels
+from runner.analysis.inference.table import encode
 from runner.analysis.suggestions import capabilities_between
-from runner.analysis.table import encode
-from runner.analysis.wording import axis_name, counted, listing
-from runner.axes import label
-from runner.catalog.spellings import derived, order_key
+from runner.analysis.wording import axis_name
+from runner.axes.kinds import label
+from runner.axes.spellings import derived, order_key
 from runner.model import Gap
+from runner.wording import counted, series
 
 _ONLY_FAILING = "It was seen to fail only with {items}, which may matter too."
 _NO_PASS = "It was seen only with {items}, which no passing {unit} rules out."
@@ -21,7 +22,7 @@ _ONE_ROW = "Given in one {unit} only, and so not judged: {items}."
 _ONE_VALUE = "Unresolved: {items}."
 
 
-def caveats(account: Account) -> Iterator[str]:
+def caveats(account: FailureAnalysis) -> Iterator[str]:
     if account.reading.candidates:
         yield from _limits(account)
     yield from _confounding(account)
@@ -29,7 +30,7 @@ def caveats(account: Account) -> Iterator[str]:
     yield from _unjudged(account)
 
 
-def _limits(account: Account) -> Iterator[str]:
+def _limits(account: FailureAnalysis) -> Iterator[str]:
     reading, table = account.reading, account.reading.table
     best = reading.candidates[0]
     if reading.status != "ambiguous":
@@ -48,11 +49,11 @@ def _between(gap: Gap) -> str | None:
     low, high = sorted((gap.good, gap.bad), key=lambda value: order_key(gap.axis, value) or ())
     if gap.axis == "gpu.sm":
         inner = sorted(capabilities_between(gap), key=float)
-        return f"{axis_name(gap.axis)} {listing(inner)}" if inner else None
+        return f"{axis_name(gap.axis)} {series(inner)}" if inner else None
     return f"{axis_name(gap.axis)} between {low} and {high}"
 
 
-def _open_ends(account: Account) -> Iterator[str]:
+def _open_ends(account: FailureAnalysis) -> Iterator[str]:
     """A threshold on the GPU generation invites a claim about cards that nobody tried."""
     table, best = account.reading.table, account.reading.candidates[0]
     for cause in best.causes:
@@ -65,10 +66,10 @@ def _open_ends(account: Account) -> Iterator[str]:
                 yield f"{axis_name('gpu.sm')} {beyond}"
 
 
-def _confounding(account: Account) -> Iterator[str]:
+def _confounding(account: FailureAnalysis) -> Iterator[str]:
     for one in account.confounders:
         name = label(one.fact)
-        sides = f"{name} {listing(one.failing)} failed, {listing(one.passing)} passed"
+        sides = f"{name} {series(one.failing)} failed, {series(one.passing)} passed"
         subject = f"The {name}" if name == one.fact else f"The installed {name}"
         if one.axis is None:
             where = " where that holds" if account.explanations else ""
@@ -77,13 +78,13 @@ def _confounding(account: Account) -> Iterator[str]:
             yield f"{subject} changed along with {axis_name(one.axis)}, so it fits as well: {sides}."
 
 
-def _pooling(account: Account) -> Iterator[str]:
+def _pooling(account: FailureAnalysis) -> Iterator[str]:
     errors = len(set(account.group.signatures) - {None})
     if account.evidence.command == "bisect" and account.evidence.expect is None and errors > 1:
         yield f"That counts {errors} different errors alike; set `expect` to follow one of them."
 
 
-def _unjudged(account: Account) -> Iterator[str]:
+def _unjudged(account: FailureAnalysis) -> Iterator[str]:
     reading = account.reading
     if reading.status == "everywhere":
         return
@@ -93,11 +94,11 @@ def _unjudged(account: Account) -> Iterator[str]:
         if doubt := _doubt_about(axis, account, is_unnamed=bool(named) and axis not in named):
             by_sentence[doubt[0]].append(doubt[1])
     for sentence in filter(by_sentence.get, (_ONLY_FAILING, _NO_PASS, _NO_FAILURE, _ONE_ROW, _ONE_VALUE)):
-        items = listing(by_sentence[sentence], "or" if sentence == _NO_FAILURE else "and")
+        items = series(by_sentence[sentence], "or" if sentence == _NO_FAILURE else "and")
         yield sentence.format(items=items, unit=account.unit)
 
 
-def _doubt_about(axis: str, account: Account, is_unnamed: bool) -> tuple[str, str] | None:
+def _doubt_about(axis: str, account: FailureAnalysis, is_unnamed: bool) -> tuple[str, str] | None:
     """The sentence, and the axis's part in it, where a reader may wrongly think that it was tried."""
     name, values = axis_name(axis), account.evidence.axes[axis]
     rows = [row for row in account.group.rows if axis in row.values]

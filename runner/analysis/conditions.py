@@ -9,12 +9,13 @@ from itertools import product
 
 import numpy as np
 
-from runner.analysis.reading import Candidate
-from runner.analysis.table import UNKNOWN, Bools, Ints, Table
-from runner.analysis.terms import Choice
-from runner.analysis.wording import axis_name, listing
-from runner.catalog.spellings import order_key
+from runner.analysis.inference.explanations import Candidate
+from runner.analysis.inference.table import UNKNOWN, Bools, Ints, Table
+from runner.analysis.inference.terms import Choice
+from runner.analysis.wording import axis_name
+from runner.axes.spellings import order_key
 from runner.model import Axes, Cell, Evidence, Explanation, Gap, Term
+from runner.wording import series
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def term_text(term: Term) -> str:
     if term.values is not None:
         values = [value or '""' for value in term.values]
         is_plain = len(values) == 1 and not values[0].startswith(tuple("<>=!~"))
-        return f"{name} = {values[0]}" if is_plain else f"{name} is {listing(values, 'or', 12)}"
+        return f"{name} = {values[0]}" if is_plain else f"{name} is {series(values, 'or', 12)}"
     if term.min is not None and term.max is not None:
         is_one = term.min.partition("+")[0] == term.max.partition("+")[0]  # builds of one release
         return f"{name} = {term.min}" if is_one else f"{term.min} ≤ {name} ≤ {term.max}"

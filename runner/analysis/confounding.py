@@ -10,10 +10,10 @@ import numpy as np
 from packaging.utils import canonicalize_name
 
 from runner.analysis.conditions import contrasts, positions_in
-from runner.analysis.reading import Reading
-from runner.analysis.table import Bools, Table
-from runner.axes import is_run_time, label
-from runner.catalog.spellings import derived, order_key
+from runner.analysis.inference.explanations import Reading
+from runner.analysis.inference.table import Bools, Table
+from runner.axes.kinds import is_run_time, label
+from runner.axes.spellings import derived, order_key
 from runner.model import Observation
 
 _FACTS = ("host", "driver", "gpu", "os", "python", "cuda", "torch")

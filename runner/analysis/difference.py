@@ -9,7 +9,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 from packaging.utils import canonicalize_name
 
-from runner.axes import label
+from runner.axes.kinds import label
 from runner.model import Cell, CellResult, Change, Difference, Environment, Observation, Outcome
 
 _NAMED_IN_SUMMARY = 3

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from runner.analysis.conditions import contrasts, nearest_pair
-from runner.analysis.reading import Reading
-from runner.analysis.rows import Row
-from runner.analysis.table import Bools
-from runner.axes import PREFIXES
+from runner.analysis.inference.explanations import Reading
+from runner.analysis.inference.rows import Row
+from runner.analysis.inference.table import Bools
+from runner.axes.kinds import PREFIXES
 
 # A step along one of these changes packages that no label names, so its difference has most to tell.
 _OPAQUE = ("date", "extra", "image", "torch")

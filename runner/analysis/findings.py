@@ -6,19 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
-from runner.analysis.account import Account
+from runner.analysis.account import FailureAnalysis
 from runner.analysis.conditions import explanation
 from runner.analysis.confounding import confounders, hidden_causes, irrelevant
 from runner.analysis.difference import difference
 from runner.analysis.examples import example_rows
-from runner.analysis.likelihood import CONTROLLED, STEADY, USUAL, Priors
+from runner.analysis.inference.explanations import Reading, read
+from runner.analysis.inference.likelihood import CONTROLLED, STEADY, USUAL, Priors
+from runner.analysis.inference.posterior import fit
+from runner.analysis.inference.rows import Group, Signatures, group_of, signature_groups
+from runner.analysis.inference.table import Table, dimensions_of, encode
+from runner.analysis.inference.terms import Dimension, in_listed_order
 from runner.analysis.notes import headline, notes
-from runner.analysis.posterior import fit
-from runner.analysis.reading import Reading, read
-from runner.analysis.rows import Group, Signatures, group_of, signature_groups
 from runner.analysis.suggestions import Proposals, suggest
-from runner.analysis.table import Table, dimensions_of, encode
-from runner.analysis.terms import Dimension, in_listed_order
 from runner.model import Cell, CellResult, Difference, Evidence, Finding
 
 _MOST_WORDINGS = 20
@@ -115,7 +115,9 @@ def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, Cel
     table = reading.table
     masked = encode(table.dimensions, group.masked)
     explanations = tuple(explanation(table, one, evidence, masked) for one in reading.candidates)
-    account = Account(evidence, group, reading, explanations, irrelevant(reading), confounders(reading))
+    account = FailureAnalysis(
+        evidence, group, reading, explanations, irrelevant(reading), confounders(reading)
+    )
     next_cells, repeat = suggest(reading, explanations[0].gaps if explanations else (), proposals)
     boundary = evidence.search.boundary if evidence.search else None
     passing, example = example_rows(reading, boundary.axis if boundary else None)

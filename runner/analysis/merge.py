@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from runner.axes import label
-from runner.catalog.spellings import canonical
+from runner.axes.kinds import label
+from runner.axes.spellings import canonical
 from runner.model import Axes, Cell, Evidence, Observation
 
 _SYNONYMS = {"pytorch": "torch", "operating system": "os", "nvidia driver": "driver"}

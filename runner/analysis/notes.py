@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from runner.analysis import rates
-from runner.analysis.account import Account
+from runner.analysis.account import FailureAnalysis
 from runner.analysis.caveats import caveats
 from runner.analysis.confounding import moved_together
-from runner.analysis.reading import exact_test
-from runner.analysis.rows import Row
-from runner.analysis.wording import axis_name, axis_names, counted, listing
-from runner.axes import label
+from runner.analysis.inference import rates
+from runner.analysis.inference.explanations import exact_test
+from runner.analysis.inference.rows import Row
+from runner.analysis.wording import axis_name, axis_names
+from runner.axes.kinds import label
+from runner.wording import counted, series
 
 
-def headline(account: Account) -> str:
+def headline(account: FailureAnalysis) -> str:
     reading, texts = account.reading, [one.text for one in account.explanations]
     if reading.status == "everywhere":
         if account.group.masked:
@@ -37,7 +38,7 @@ def headline(account: Account) -> str:
     return f"Fails {'sometimes ' if _is_intermittent(account) else ''}when {texts[0]}."
 
 
-def notes(account: Account) -> tuple[str, ...]:
+def notes(account: FailureAnalysis) -> tuple[str, ...]:
     status = account.reading.status
     if status == "everywhere":
         found = [*_variety(account)]
@@ -48,7 +49,7 @@ def notes(account: Account) -> tuple[str, ...]:
     return (*found, *caveats(account))
 
 
-def _is_intermittent(account: Account) -> bool:
+def _is_intermittent(account: FailureAnalysis) -> bool:
     """Whether passes inside the condition are common, rather than one flaky cell among steady ones."""
     inside = account.rows(account.reading.candidates[0].surely)
     return any(not row.failed for row in inside) or 2 * sum(row.passed for row in inside) > len(inside)
@@ -69,15 +70,15 @@ def _tally(rows: Sequence[Row]) -> tuple[int, int]:
     return sum(row.failures for row in rows), sum(row.runs for row in rows)
 
 
-def _variety(account: Account) -> Iterator[str]:
+def _variety(account: FailureAnalysis) -> Iterator[str]:
     rows, table = account.group.rows, account.reading.table
     yield f"{counted(len(rows), account.unit)}, {_runs(rows)}."
     varied = [
-        f"{axis_name(axis)} ({listing(sorted(values, key=_placer(account.evidence.axes[axis])))})"
+        f"{axis_name(axis)} ({series(sorted(values, key=_placer(account.evidence.axes[axis])))})"
         for axis, values in account.irrelevant.items()
     ]
     if varied:
-        yield f"Varied: {listing(varied, most=10)}."
+        yield f"Varied: {series(varied, most=10)}."
     elif not account.group.masked:
         yield "Nothing was varied, so no axis is ruled in or out."
     fixed = {
@@ -86,14 +87,14 @@ def _variety(account: Account) -> Iterator[str]:
         if len(values := {row.values[axis] for row in table.rows if axis in row.values}) == 1
     }
     if fixed:
-        yield f"Only ever seen with {listing(f'{axis_name(axis)} {value}' for axis, value in fixed.items())}."
+        yield f"Only ever seen with {series(f'{axis_name(axis)} {value}' for axis, value in fixed.items())}."
     if account.group.masked:
         yield f"The other {account.unit}s failed in another way, which may hide this failure."
     elif varied:
         yield "The failure may track something that was not varied."
 
 
-def _chance(account: Account) -> Iterator[str]:
+def _chance(account: FailureAnalysis) -> Iterator[str]:
     rows = account.group.rows
     failing = [row for row in rows if row.failed]
     yield f"It showed in {len(failing):,} of {counted(len(rows), account.unit)}, {_runs(rows)}."
@@ -103,14 +104,14 @@ def _chance(account: Account) -> Iterator[str]:
     if not failures or account.confounders:
         return
     if all(not row.passed and row.runs > 1 for row in failing):
-        cells = listing((row.cell.describe() for row in failing), most=3)
+        cells = series((row.cell.describe() for row in failing), most=3)
         yield f"Every run failed with {cells}: it may track a longer condition, or an unlisted axis."
         return
     yield f"Overall it failed in {rates.describe(failures, runs)}."
     yield from _worth_of_a_pass(failures / runs, [row for row in rows if not row.failed])
 
 
-def _support(account: Account) -> Iterator[str]:
+def _support(account: FailureAnalysis) -> Iterator[str]:
     best, unit = account.reading.candidates[0], account.unit
     rows, inside, outside = account.group.rows, account.rows(best.surely), account.rows(~best.possibly)
     is_tie = len(account.explanations) > 1
@@ -131,7 +132,7 @@ def _support(account: Account) -> Iterator[str]:
         )
         strays = [row for row in outside if row.failed]
         if strays:
-            examples = listing((row.cell.describe() for row in strays), most=3)
+            examples = series((row.cell.describe() for row in strays), most=3)
             yield f"Failures in {counted(len(strays), unit)} outside it remain unexplained: {examples}."
         elif clean := _tally(outside)[1]:
             yield f"Elsewhere it never showed, in {counted(clean, 'run')}."
@@ -152,7 +153,7 @@ def _worth_of_a_pass(rate: float, passing: Sequence[Row]) -> Iterator[str]:
         yield f"At that rate {needed}."
 
 
-def _doubt(account: Account) -> Iterator[str]:
+def _doubt(account: FailureAnalysis) -> Iterator[str]:
     reading = account.reading
     best, is_tentative = reading.candidates[0], reading.status == "tentative"
     failing = [row for row in account.rows(best.surely) if row.failed]
@@ -177,13 +178,13 @@ def _doubt(account: Account) -> Iterator[str]:
             yield f"No {account.unit} so far separates the part played by {axis_names(axes)}."
 
 
-def _no_difference(account: Account) -> Iterator[str]:
+def _no_difference(account: FailureAnalysis) -> Iterator[str]:
     axes = account.evidence.axes
     whole = [axis for axis, seen in account.irrelevant.items() if len(seen) >= len(axes[axis])]
     if whole:
         yield f"Made no difference: {axis_names(whole)}."
     partial = [
-        f"{axis_name(axis)} {listing(sorted(seen, key=_placer(axes[axis])), most=4)}"
+        f"{axis_name(axis)} {series(sorted(seen, key=_placer(axes[axis])), most=4)}"
         for axis, seen in account.irrelevant.items()
         if axis not in whole
     ]

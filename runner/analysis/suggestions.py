@@ -10,15 +10,15 @@ import numpy as np
 
 from runner.analysis.confounding import unexplained_passes
 from runner.analysis.examples import example_rows
-from runner.analysis.feasibility import is_feasible
-from runner.analysis.information import Forecast
-from runner.analysis.obstacles import Obstacles
-from runner.analysis.rates import runs_to_show
-from runner.analysis.reading import Reading
-from runner.analysis.table import Bools, Table, encode
-from runner.catalog.spellings import order_key, representative_gpu
+from runner.analysis.inference.blocked import BlockedValues
+from runner.analysis.inference.explanations import Reading
+from runner.analysis.inference.information import Forecast
+from runner.analysis.inference.rates import runs_to_show
+from runner.analysis.inference.table import Bools, Table, encode
+from runner.axes.feasibility import is_feasible
+from runner.axes.space import matches
+from runner.axes.spellings import order_key, representative_gpu
 from runner.model import Cell, CellResult, Evidence, Gap, Outcome
-from runner.plan.space import matches
 
 _MOST = 3
 _SEEDS, _VARIANTS, _CHECKS = 16, 3000, 200
@@ -52,8 +52,8 @@ class Proposals:
         return not self._obstacles.strikes(cell) and is_feasible(cell)
 
     @cached_property
-    def _obstacles(self) -> Obstacles:
-        obstacles = Obstacles()
+    def _obstacles(self) -> BlockedValues:
+        obstacles = BlockedValues()
         blocked = [one for one in self._results if not one.runs and one.outcome not in _WORTH_A_TRY]
         for result in blocked:
             obstacles.block(result.cell, result.outcome)

@@ -16,7 +16,7 @@ def open_backend(host: Host, sources: Sources) -> Backend:
 
         return DockerBackend(host, sources)
     if host.kind == "slurm":
-        from runner.backends.slurm import SlurmBackend
+        from runner.backends.slurm.backend import SlurmBackend
 
         return SlurmBackend(host, sources)
     if host.kind == "kubernetes":
@@ -24,9 +24,9 @@ def open_backend(host: Host, sources: Sources) -> Backend:
 
         return KubernetesBackend(host, sources)
     if host.address == "local":
-        from runner.backends.native import NativeBackend
+        from runner.backends.native.local import NativeBackend
 
         return NativeBackend(host, sources)
-    from runner.backends.remote import RemoteBackend
+    from runner.backends.native.remote import RemoteBackend
 
     return RemoteBackend(host, sources)

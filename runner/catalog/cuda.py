@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from runner.catalog.files import section, words
+from runner.catalog.loader import section, words
 from runner.catalog.numbers import dotted, minor, numbers
 from runner.model import Platform
 

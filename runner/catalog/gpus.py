@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from runner.catalog.files import section, words
+from runner.catalog.loader import section, words
 from runner.catalog.numbers import dotted
 from runner.model import Gpu
 

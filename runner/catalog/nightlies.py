@@ -7,7 +7,7 @@ from datetime import date
 from functools import cache
 from typing import Any
 
-from runner.catalog.files import section
+from runner.catalog.loader import section
 from runner.catalog.numbers import dotted
 
 _DAY = re.compile(

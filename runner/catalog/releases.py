@@ -8,7 +8,7 @@ from datetime import date
 from functools import cache
 from typing import Any
 
-from runner.catalog.files import section, words
+from runner.catalog.loader import section, words
 from runner.catalog.numbers import dotted, numbers
 from runner.model import Platform
 

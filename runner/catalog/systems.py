@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
-from runner.catalog.files import section, words
+from runner.catalog.loader import section, words
 from runner.catalog.numbers import is_within
 from runner.model import Platform
 

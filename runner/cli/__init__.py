@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
-from runner import __version__
 from runner.errors import RepromatrixError
+from runner.version import __version__
 
 # The summaries stand here so that --help imports no command.
 _COMMANDS = {

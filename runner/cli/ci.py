@@ -85,9 +85,9 @@ def plan_step(runners: str, folder: Path, **typed: Any) -> None:
 @_folder
 def shard_step(shard: str, folder: Path, **typed: Any) -> None:
     """Run one job's cells. Failing cells are results: the exit status is 0 once they are stored."""
+    from runner.app.run import run_grid
+    from runner.app.search import Goal, bisect, search
     from runner.cli import progress
-    from runner.execute.searches import Goal, bisect, search
-    from runner.execute.session import run_grid
     from runner.github.plan import read_plan
 
     given = _parsed(Inputs(**typed))

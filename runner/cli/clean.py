@@ -10,7 +10,7 @@ from runner.errors import HostFault
 
 if TYPE_CHECKING:
     from runner.backends.base import Leftover
-    from runner.execute.stations import Station
+    from runner.execute.hosts import ConnectedHost
 
 
 @click.command("clean", epilog="\b\nExample:\n  repromatrix clean --dry-run")
@@ -21,16 +21,16 @@ def command(hosts: Path | None, backend: str | None, dry_run: bool, yes: bool) -
     """Remove the environments, images and downloads that repromatrix made. Results are kept."""
     from rich.filesize import decimal
 
+    from runner.app import clean
     from runner.cli.progress import asker
-    from runner.execute import cleanup
-    from runner.execute.stations import every_station
+    from runner.execute.hosts import every_station
     from runner.spec.hosts import load_fleet
 
     if not dry_run:
-        cleanup.check_not_in_use()
+        clean.check_not_in_use()
     with every_station(load_fleet(hosts), backend) as stations:
         found = [(station.name, each) for station in stations for each in _leftovers(station)]
-        found += [("local", each) for each in cleanup.cached_files()]
+        found += [("local", each) for each in clean.cached_files()]
         if not found:
             click.echo("There is nothing to remove.")
             return
@@ -40,11 +40,11 @@ def command(hosts: Path | None, backend: str | None, dry_run: bool, yes: bool) -
         ask = None if yes else asker()
         if dry_run or (ask and not ask("Remove these?")):
             return
-        cleanup.check_not_in_use()  # the question may have waited long
+        clean.check_not_in_use()  # the question may have waited long
         click.echo(f"Removed {sum(_remove(leftover) for _, leftover in found)} of {len(found)}.")
 
 
-def _leftovers(station: Station) -> list[Leftover]:
+def _leftovers(station: ConnectedHost) -> list[Leftover]:
     try:
         if not station.info.usable:
             raise HostFault(station.info.problems[0].what)

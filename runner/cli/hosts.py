@@ -12,7 +12,7 @@ from runner.cli import options
 from runner.errors import HostFault
 
 if TYPE_CHECKING:
-    from runner.execute.stations import Station
+    from runner.execute.hosts import ConnectedHost
     from runner.model import Gpu
 
 
@@ -24,7 +24,7 @@ def command(hosts: Path | None, backend: str | None, format: str | None, check: 
     """Show each host, its GPUs and what is wrong with it, with the fix."""
     from dataclasses import asdict
 
-    from runner.execute.stations import open_stations
+    from runner.execute.hosts import open_stations
     from runner.spec.hosts import load_fleet
 
     def tell_native() -> None:
@@ -38,7 +38,7 @@ def command(hosts: Path | None, backend: str | None, format: str | None, check: 
     sys.exit(int(check and any(station.info.problems for station in stations)))
 
 
-def _lines(station: Station) -> list[str]:
+def _lines(station: ConnectedHost) -> list[str]:
     info = station.info
     lines = [f"{info.name}: {info.kind}, {station.host.address}"]
     if info.usable:

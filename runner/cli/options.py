@@ -11,8 +11,8 @@ import click
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+    from runner.app.context import Options, RunContext
     from runner.execute.progress import Progress
-    from runner.execute.setting import Options, Setting
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -107,10 +107,10 @@ search_options = _together(
 )
 
 
-def setting_from(given: dict[str, Any]) -> Setting:
+def setting_from(given: dict[str, Any]) -> RunContext:
     """From `matrix_argument`, `matrix_options` and `hosts_option`."""
     from runner.api import load
-    from runner.execute.setting import Setting
+    from runner.app.context import RunContext
 
     matrix = load(
         given["matrix"],
@@ -119,13 +119,13 @@ def setting_from(given: dict[str, Any]) -> Setting:
         repeat=given["repeat"],
         files_root=given["files_root"],
     )
-    return Setting(matrix, given["hosts"])
+    return RunContext(matrix, given["hosts"])
 
 
 def options_from(given: dict[str, Any], progress: Progress) -> Options:
     """From whichever of `run_options` the command has."""
+    from runner.app.context import Options
     from runner.cli.progress import asker
-    from runner.execute.setting import Options
 
     names = ("hosts", "backend", "jobs", "out", "resume", "rebuild", "env")
     return Options(

@@ -20,7 +20,7 @@ def emit(report: Report, format: str | None) -> None:
         return
     from rich.console import Console
 
-    from runner.report.terminal import renderable
+    from runner.report.formats.terminal import renderable
 
     Console().print(renderable(report))
 

@@ -14,8 +14,8 @@ from runner.cli import options
 @options.format_option
 def command(**given: Any) -> None:
     """List the cells of MATRIX, their environments and hosts, and what cannot run. Builds nothing."""
+    from runner.app.preview import plan
     from runner.cli import output, progress
-    from runner.execute.preview import plan
 
     output.emit(
         plan(options.setting_from(given), options.options_from(given, progress.Lines())), given["format"]

@@ -87,7 +87,7 @@ def _comment(sources: Sequence[str], name: str | None) -> Comment:
 
 def _name_of(path: Path) -> str:
     """A run's own report, edited or not, stands for the same comment as the run."""
-    from runner.execute.stored import open_run
+    from runner.store.open import open_run
 
     if path.name == "report.md" and (path.parent / "results.json").is_file():
         return open_run(path.parent).name

@@ -17,8 +17,8 @@ from runner.errors import InputError
 @options.hosts_option
 def command(out: Path, **given: Any) -> None:
     """Write a folder for each environment of MATRIX, which `docker build FOLDER` builds."""
+    from runner.app.preview import write_contexts
     from runner.cli.progress import one_line
-    from runner.execute.preview import write_contexts
 
     setting = options.setting_from(given)
     try:

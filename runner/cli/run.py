@@ -23,8 +23,8 @@ def command(**given: Any) -> None:
 
     MATRIX is a path, or a name in matrices/ or among the bundled examples.
     """
+    from runner.app.run import run_grid
     from runner.cli import output, progress
-    from runner.execute.session import run_grid
 
     with progress.shown() as shown:
         report = run_grid(options.setting_from(given), options.options_from(given, shown))

@@ -24,8 +24,8 @@ def command(**given: Any) -> None:
 
 
 def run_search(given: dict[str, Any]) -> None:
+    from runner.app.search import Goal, bisect, search
     from runner.cli import output, progress
-    from runner.execute.searches import Goal, bisect, search
 
     goal = Goal(given["start"], given["budget"], given["confidence"], given["steady"])
     with progress.shown() as shown:

@@ -18,7 +18,7 @@ from runner.cli import options
 @options.build_options
 def command(**given: Any) -> None:
     """Open a shell in one cell of MATRIX, with its files, variables and GPU. Choose it with --only."""
+    from runner.app.shell import open_shell
     from runner.cli import progress
-    from runner.execute.shell import open_shell
 
     sys.exit(open_shell(options.setting_from(given), options.options_from(given, progress.Lines())))

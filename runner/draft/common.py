@@ -9,7 +9,7 @@ from runner.catalog.releases import COMPANIONS
 from runner.catalog.systems import family
 from runner.draft.paste import Paste
 from runner.draft.roles import follows_torch, pin, torch_value
-from runner.draft.sheet import Axis, Sheet
+from runner.draft.writer import Axis, Draft
 
 NEXT_STEPS = (
     "`repromatrix plan FILE` lists the cells and what cannot run. `repromatrix run FILE` runs them all, and "
@@ -17,7 +17,7 @@ NEXT_STEPS = (
 )
 
 
-def hold_packages(sheet: Sheet, versions: dict[str, str], pastes: Sequence[Paste]) -> None:
+def hold_packages(sheet: Draft, versions: dict[str, str], pastes: Sequence[Paste]) -> None:
     """Put the packages that do not vary into every cell."""
     has_torch = any(axis.name == "torch" for axis in sheet.axes)
     is_complete = all(paste.packages.complete for paste in pastes)
@@ -38,7 +38,7 @@ def hold_packages(sheet: Sheet, versions: dict[str, str], pastes: Sequence[Paste
         sheet.remarks.append(f"Installed from the reporter's own disk, and left out: {', '.join(local)}.")
 
 
-def fit_system(sheet: Sheet) -> None:
+def fit_system(sheet: Draft) -> None:
     """People run torch's wheels on systems that have no image with that CUDA. The cells must still exist."""
     axes = {axis.name: axis for axis in sheet.axes}
     if "os" not in axes or "cuda" not in axes or "toolkit" in axes:
@@ -55,7 +55,7 @@ def fit_system(sheet: Sheet) -> None:
         )
 
 
-def explain_torch(sheet: Sheet, paste: Paste) -> None:
+def explain_torch(sheet: Draft, paste: Paste) -> None:
     """Say so where the reporter's torch is no build that a cell can have."""
     version = paste.facts.get("torch", "")
     if "ROCM used to build PyTorch" in paste.others or "+rocm" in version:

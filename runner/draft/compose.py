@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.draft.around import from_one
 from runner.draft.common import NEXT_STEPS
-from runner.draft.differences import from_two
+from runner.draft.from_one import from_one
+from runner.draft.from_two import from_two
 from runner.draft.paste import read_pastes
-from runner.draft.sheet import Axis, Sheet, write_sheet
+from runner.draft.writer import Axis, Draft, write_sheet
 from runner.errors import InputError
 from runner.model import Site
 
@@ -36,8 +36,8 @@ def draft_matrix(paths: Sequence[Path], site: Site, vary: Sequence[str] = ()) ->
     return write_sheet(sheet)
 
 
-def _from_nothing() -> Sheet:
-    return Sheet(
+def _from_nothing() -> Draft:
+    return Draft(
         introduction=[
             "A draft: put your reproducer under `run`, and what you suspect under `axes`.",
             NEXT_STEPS,

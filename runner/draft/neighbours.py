@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from runner.catalog.compatibility import card_problem
 from runner.catalog.gpus import capability
 from runner.catalog.numbers import numbers
 from runner.catalog.releases import nearest_release, releases
+from runner.index.client import Indexes
+from runner.index.listings import Unreachable
+from runner.index.sources import site_sources
 from runner.model import Site
-from runner.plan.compatibility import card_problem
-from runner.plan.index import Indexes
-from runner.plan.listings import Unreachable
-from runner.plan.sources import site_sources
 
 _OLDEST_PYTHON = (3, 8)  # uv has no older one to download
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from runner.axes.requirements import is_url
 from runner.catalog.releases import COMPANIONS
 from runner.draft.paste import Paste
-from runner.spec.requirements import is_url
 
 # Each build of torch names the versions of these that it needs, so a pin would rule out its neighbours.
 _BROUGHT_BY_TORCH = re.compile(

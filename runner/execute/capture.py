@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from runner.analysis.signatures.lines import plain
+from runner.judge.signatures.lines import plain
 from runner.model import Output
 
 _KEPT = 256 * 1024  # at each end

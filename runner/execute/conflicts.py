@@ -9,9 +9,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.analysis.outcomes_build import is_conflict_of_pins
 from runner.errors import BuildFailed
-from runner.execute.stations import Station
+from runner.execute.hosts import ConnectedHost
+from runner.judge.build import is_conflict_of_pins
 from runner.model import Recipe
 from runner.paths import cache_folder
 
@@ -26,7 +26,7 @@ class ConflictNote:
     path: Path
 
     @classmethod
-    def on(cls, recipe: Recipe, station: Station) -> ConflictNote:
+    def on(cls, recipe: Recipe, station: ConnectedHost) -> ConflictNote:
         info, sources = station.info, station.sources
         host = (station.host.kind, station.host.address, info.os, info.arch, info.python)
         indexes = (sources.index_url, sources.extra_index_urls, sources.find_links)

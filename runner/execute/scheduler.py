@@ -16,20 +16,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from runner.axes import is_run_time
+from runner.axes.kinds import is_run_time
 from runner.errors import Displaced, HostFault
-from runner.execute.cards import CardsBusy
-from runner.execute.dispatch import Dispatcher
-from runner.execute.labels import resolved_values
-from runner.execute.lanes import Lane, Ticket
-from runner.execute.load import Load
+from runner.execute.checks import resolved_values
+from runner.execute.gpu_locks import GpusBusy
+from runner.execute.hosts import ConnectedHost, Route, Router
 from runner.execute.progress import Progress
-from runner.execute.records import Attempt
-from runner.execute.stations import Route, Router, Station
-from runner.execute.store import Store
+from runner.execute.queues import Dispatcher, HostState, PendingRun, RunQueue
 from runner.execute.worker import Assignment, Refusal, Result, Worker, observation_of
 from runner.model import Cell, Environment, Gpu, Observation, Outcome, Recipe, Verdict
 from runner.search.strategy import Strategy
+from runner.store.folder import Store
+from runner.store.records import Attempt
 
 T = TypeVar("T")
 
@@ -43,7 +41,7 @@ _BUILD_COST = {"torch": 30.0, "other": 5.0}  # in runs
 class Scheduler:
     def __init__(
         self,
-        stations: Sequence[Station],
+        stations: Sequence[ConnectedHost],
         router: Router,
         worker: Worker,
         store: Store,
@@ -55,11 +53,11 @@ class Scheduler:
         self._progress, self._cancel = progress, cancel
         self._dispatcher = Dispatcher(stations, jobs)
         self._loads, self._jobs = self._dispatcher.loads, self._dispatcher.jobs
-        self._lanes: dict[tuple[Route, frozenset[Station]], Lane] = {}
+        self._lanes: dict[tuple[Route, frozenset[ConnectedHost]], RunQueue] = {}
         self._pending: Counter[Cell] = Counter()
         self._unanswered = 0
         self._settled: set[Cell] = set()
-        self._build_faults: Counter[tuple[Station, str]] = Counter()
+        self._build_faults: Counter[tuple[ConnectedHost, str]] = Counter()
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._told: set[str] = set()
 
@@ -83,7 +81,7 @@ class Scheduler:
                 self._cancel.set()
 
     def cost(self, cell: Cell) -> float | None:
-        lane = Lane(self._router.route(cell), frozenset(), self._loads)
+        lane = RunQueue(self._router.route(cell), frozenset(), self._loads)
         recipes = {load: lane.placement(load).recipe for load in lane.hosts()}
         if not recipes:
             return None
@@ -94,7 +92,7 @@ class Scheduler:
         return _BUILD_COST["torch" if heavy else "other"]
 
     def can_start(self, cell: Cell) -> bool:
-        lane = Lane(self._router.route(cell), frozenset(), self._loads)
+        lane = RunQueue(self._router.route(cell), frozenset(), self._loads)
         wanted = _resources(lane.route)
         rivals = sum(
             runs for other, runs in self._pending.items() if wanted & _resources(self._router.route(other))
@@ -110,12 +108,12 @@ class Scheduler:
             self._pending.update(cells)
             self._unanswered += len(cells)
             for cell in cells:
-                self._enqueue(Ticket(cell))
+                self._enqueue(PendingRun(cell))
             self._close_dead_ends()
             self._dispatch()
         return self._unanswered > 0
 
-    def _enqueue(self, ticket: Ticket, *, first: bool = False) -> None:
+    def _enqueue(self, ticket: PendingRun, *, first: bool = False) -> None:
         route = self._router.route(ticket.cell)
         if route.blocked:
             self._settle(
@@ -124,7 +122,7 @@ class Scheduler:
             return
         key = (route, frozenset(ticket.faulted_on))
         if key not in self._lanes:
-            self._lanes[key] = Lane(*key, self._loads)
+            self._lanes[key] = RunQueue(*key, self._loads)
         tickets = self._lanes[key].tickets
         (tickets.appendleft if first else tickets.append)(ticket)
 
@@ -167,7 +165,7 @@ class Scheduler:
         for lane, load in self._dispatcher.builds(self._lanes.values()):
             self._start_build(lane, load)
 
-    def _start_build(self, lane: Lane, load: Load) -> None:
+    def _start_build(self, lane: RunQueue, load: HostState) -> None:
         recipe = lane.placement(load).recipe
         load.building.add(recipe.key)
         values = Cell(item for item in lane.tickets[0].cell.items() if not is_run_time(item[0]))
@@ -178,7 +176,7 @@ class Scheduler:
             future, f"{values.describe() or 'the environment'} on {load.station.name}", building=True
         )
 
-    def _built(self, load: Load, recipe: Recipe, future: Future[Environment | Refusal]) -> None:
+    def _built(self, load: HostState, recipe: Recipe, future: Future[Environment | Refusal]) -> None:
         load.building.remove(recipe.key)
         try:
             built = future.result()
@@ -193,7 +191,7 @@ class Scheduler:
         load.environments[recipe.key] = built
         self._close_dead_ends()
 
-    def _start_run(self, lane: Lane, load: Load, gpus: tuple[Gpu, ...]) -> None:
+    def _start_run(self, lane: RunQueue, load: HostState, gpus: tuple[Gpu, ...]) -> None:
         ticket, environment = lane.take(load, gpus), lane.environment(load)
         assert environment is not None
         work = Assignment(ticket.cell, load.station, lane.placement(load), environment, gpus)
@@ -201,12 +199,12 @@ class Scheduler:
         future = self._submit(partial(self._worker.run, work), partial(self._ran, ticket, work))
         self._progress.began(future, f"{ticket.cell.describe()} on {load.station.name}", building=False)
 
-    def _ran(self, ticket: Ticket, work: Assignment, future: Future[Result]) -> None:
+    def _ran(self, ticket: PendingRun, work: Assignment, future: Future[Result]) -> None:
         load = self._loads[work.station]
         load.give_back(work.gpus)
         try:
             result = future.result()
-        except CardsBusy as busy:
+        except GpusBusy as busy:
             load.wait_for(busy.ids)
             self._tell(f"waiting for a GPU on {work.station.name} that something else is using")
             self._retry(ticket)
@@ -229,23 +227,23 @@ class Scheduler:
         else:
             self._answer(result.observation)
 
-    def _retry(self, ticket: Ticket) -> None:
+    def _retry(self, ticket: PendingRun) -> None:
         self._enqueue(ticket, first=True)
         self._close_dead_ends()
 
-    def _strike(self, load: Load) -> None:
+    def _strike(self, load: HostState) -> None:
         load.strikes += 1
-        if load.is_benched and len(self._loads) > 1:
+        if load.is_quarantined and len(self._loads) > 1:
             self._tell(
                 f"host {load.station.name} keeps failing; it now gets only cells that no other can run"
             )
 
-    def _reconnect(self, load: Load, fault: HostFault) -> None:
+    def _reconnect(self, load: HostState, fault: HostFault) -> None:
         if load.is_up:
             load.reconnecting = True
             self._submit(partial(self._answers, load.station), partial(self._reconnected, load, fault))
 
-    def _answers(self, station: Station) -> bool:
+    def _answers(self, station: ConnectedHost) -> bool:
         for pause in _RECONNECT_PAUSES:
             if self._cancel.wait(pause):
                 break
@@ -254,7 +252,7 @@ class Scheduler:
                 return True
         return False
 
-    def _reconnected(self, load: Load, fault: HostFault, future: Future[bool]) -> None:
+    def _reconnected(self, load: HostState, fault: HostFault, future: Future[bool]) -> None:
         load.reconnecting = False
         if not future.result():
             load.lost = f"host {load.station.name} was lost: {fault}"
@@ -276,7 +274,7 @@ class Scheduler:
             self._progress.notice(text)
 
 
-def _resources(route: Route) -> set[tuple[Station, str]]:
+def _resources(route: Route) -> set[tuple[ConnectedHost, str]]:
     return {
         (station, card)
         for station, placement in route.placements.items()
@@ -284,5 +282,5 @@ def _resources(route: Route) -> set[tuple[Station, str]]:
     }
 
 
-def _fault_verdict(load: Load, fault: HostFault) -> Verdict:
+def _fault_verdict(load: HostState, fault: HostFault) -> Verdict:
     return Verdict(Outcome.ERROR, reason=f"host {load.station.name}: {fault}", host_fault=True)

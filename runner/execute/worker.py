@@ -7,22 +7,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from threading import Event
 
-from runner.analysis.outcomes import judge, judge_build, judge_silent_pytest
+from runner.axes.values import parse_size
 from runner.backends.base import Job
 from runner.errors import BuildFailed, Cancelled, NoHost, Unsupported
-from runner.execute import gpu_check
+from runner.execute import checks
 from runner.execute.capture import Capture
-from runner.execute.cards import lease
+from runner.execute.checks import GpuCheck, environment_after, false_label, probed_afterwards, resolved_values
 from runner.execute.conflicts import ConflictNote
-from runner.execute.gpu_check import GpuCheck
-from runner.execute.labels import false_label, resolved_values
-from runner.execute.recheck import environment_after, probed_afterwards
-from runner.execute.records import Attempt
-from runner.execute.stations import Station
-from runner.execute.store import Store
+from runner.execute.gpu_locks import lease
+from runner.execute.hosts import ConnectedHost
+from runner.judge.run import judge, judge_build, judge_silent_pytest
 from runner.model import Cell, Environment, Gpu, Matrix, Observation, Outcome, Placement, Recipe, Verdict
 from runner.plan.installs import date_variables
-from runner.spec.values import parse_size
+from runner.store.folder import Store
+from runner.store.records import Attempt
 
 _TAIL = 4000
 # Without these a segfault is silent, and a killed process loses what it printed.
@@ -41,7 +39,7 @@ class Refusal:
 @dataclass(frozen=True)
 class Assignment:
     cell: Cell
-    station: Station
+    station: ConnectedHost
     placement: Placement
     environment: Environment
     gpus: tuple[Gpu, ...] = ()
@@ -89,7 +87,7 @@ class Worker:
         self._rebuild = rebuild
         self._checked: dict[object, GpuCheck] = {}
 
-    def build(self, station: Station, recipe: Recipe) -> Environment | Refusal:
+    def build(self, station: ConnectedHost, recipe: Recipe) -> Environment | Refusal:
         capture = Capture(station.sources.secrets)
         try:
             try:
@@ -101,7 +99,7 @@ class Worker:
         except (BuildFailed, Unsupported, NoHost) as error:
             return Refusal(_refused(error, capture), log)
 
-    def _build(self, station: Station, recipe: Recipe, capture: Capture) -> Environment:
+    def _build(self, station: ConnectedHost, recipe: Recipe, capture: Capture) -> Environment:
         note = ConflictNote.on(recipe, station)
         if self._rebuild:
             note.forget()
@@ -142,8 +140,8 @@ class Worker:
             return Attempt(observation_of(work.cell, verdict, work.station.name)), verdict
         tracing = bool(work.gpus) and info.platform == "linux"
         script, job = job.script, probed_afterwards(job, info.platform)
-        job = gpu_check.traced(job) if tracing else job
-        job = gpu_check.checked_first(job, info.platform) if work.gpus and info.queues else job
+        job = checks.traced(job) if tracing else job
+        job = checks.checked_first(job, info.platform) if work.gpus and info.queues else job
 
         completion = work.station.backend.run(job, capture.write, self._cancel)
         output = capture.finish()
@@ -186,7 +184,7 @@ class Worker:
         if key in self._checked:
             return self._checked[key]
         capture = self._capture(work.station)
-        probe = gpu_check.check_job(job, work.station.info.platform)
+        probe = checks.check_job(job, work.station.info.platform)
         work.station.backend.run(replace(probe, name=f"{job.name}-gpu"), capture.write, self._cancel)
         capture.finish()
         check = _read_check(capture, job, work)
@@ -194,7 +192,7 @@ class Worker:
             self._checked[key] = check
         return check
 
-    def _capture(self, station: Station) -> Capture:
+    def _capture(self, station: ConnectedHost) -> Capture:
         metric = self._matrix.metric
         secrets = (*station.sources.secrets, *self._secrets.values())
         return Capture(secrets, self._matrix.expect, metric.pattern if metric else None)
@@ -215,9 +213,7 @@ def observation_of(cell: Cell, verdict: Verdict, host: str | None = None) -> Obs
 
 def _read_check(capture: Capture, job: Job, work: Assignment) -> GpuCheck:
     by_uuid = not work.station.info.queues
-    return gpu_check.read_check(
-        capture.facts, job, work.cell.get("gpu"), work.placement.labels, by_uuid=by_uuid
-    )
+    return checks.read_check(capture.facts, job, work.cell.get("gpu"), work.placement.labels, by_uuid=by_uuid)
 
 
 def _overruled(verdict: Verdict, check: GpuCheck, libraries: Sequence[str] | None) -> Verdict | None:

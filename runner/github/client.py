@@ -11,9 +11,9 @@ from urllib.parse import urljoin, urlsplit
 
 import requests
 
-from runner import __version__
 from runner.errors import InputError, RepromatrixError
 from runner.redact import MASK
+from runner.version import __version__
 
 _TIMEOUT = 30
 _MOST_TRIES = 8

@@ -9,10 +9,10 @@ from pathlib import Path
 from runner.analysis.analyse import analyse
 from runner.analysis.merge import merge
 from runner.errors import InputError
-from runner.execute.stored import open_run
 from runner.github.plan import Plan
 from runner.github.runners import Shard
 from runner.model import Evidence, Observation, Outcome, Report
+from runner.store.open import open_run
 
 
 def merge_shards(plan: Plan, folder: Path) -> Report:

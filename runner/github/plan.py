@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from runner.app.context import Options, RunContext
+from runner.axes.space import Space
 from runner.errors import InputError
-from runner.execute.setting import Options, Setting
 from runner.github.runners import Labels, Shard, share_out
 from runner.model import Blocked, Cell, Evidence, Observation, Outcome
-from runner.plan.space import Space
-from runner.serial import from_plain, to_plain
+from runner.store.serial import from_plain, to_plain
 
 Command = Literal["run", "search", "bisect"]
 
@@ -29,7 +29,7 @@ class Plan:
 
 
 def make_plan(
-    setting: Setting, options: Options, command: Command, runners: Mapping[str, Labels], *, check: bool
+    setting: RunContext, options: Options, command: Command, runners: Mapping[str, Labels], *, check: bool
 ) -> Plan:
     by_gpu = _cells_by_gpu(setting, command)
     # A search learns from each run where to look next, so it gains from having all its cells in one job.
@@ -58,7 +58,7 @@ def read_plan(folder: Path) -> Plan:
         raise InputError("there is no plan here; `repromatrix ci plan` writes it", path) from None
 
 
-def _cells_by_gpu(setting: Setting, command: Command) -> dict[str | None, Cell]:
+def _cells_by_gpu(setting: RunContext, command: Command) -> dict[str | None, Cell]:
     """One cell for each GPU type that has any. A search's grid may be too large to list."""
     matrix = setting.matrix
     found: dict[str | None, Cell] = {}

@@ -9,13 +9,12 @@ from functools import lru_cache
 
 from runner.catalog.releases import needs_old_numpy
 from runner.errors import Unsupported
+from runner.index.client import Indexes
+from runner.index.listings import Target, Unreachable, available, newest
 from runner.model import Extra, InstallStep, Matrix
-from runner.plan.foundations import Foundation
-from runner.plan.index import Indexes
-from runner.plan.listings import Target, Unreachable
-from runner.plan.pins import available, newest
-from runner.plan.wheels import TorchBuild
-from runner.plan.wishes import Package, cutoff, package, packages_of
+from runner.plan.request import Package, cutoff, package, packages_of
+from runner.plan.toolchain import Toolchain
+from runner.plan.torch.wheels import TorchBuild
 
 _OLD_NUMPY = "numpy<2"
 # torch pins these exactly, and only PyTorch's index, which has no upload times, has a nightly's.
@@ -39,7 +38,7 @@ def common_axis_of(matrix: Matrix) -> str | None:
 
 
 def installs_of(
-    matrix: Matrix, cell: Mapping[str, str], foundation: Foundation, common_axis: str | None
+    matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain, common_axis: str | None
 ) -> Installs:
     """Raises `Unsupported` where a floating value has no version, or two values contradict each other."""
     packages, absent = packages_of(matrix, cell)
@@ -50,11 +49,11 @@ def installs_of(
     if clash := next((each.name for each in added if each.name in absent), None):
         raise Unsupported(f"the extra installs {clash}, which pip.{clash}=none leaves out")
     constraints: list[str] = []
-    if torch := foundation.torch:
+    if torch := toolchain.torch:
         packages = [each for each in packages if each.verbatim or each.name not in torch.requirements]
         cap = (
             (_OLD_NUMPY,)
-            if torch.version and needs_old_numpy(torch.version, foundation.target.platform)
+            if torch.version and needs_old_numpy(torch.version, toolchain.target.platform)
             else ()
         )
         _add_torch(installs, torch, cap, before)
@@ -64,7 +63,7 @@ def installs_of(
             for each in packages + added
         ):
             constraints += cap
-    packages = [_pin(installs, each, before, foundation) for each in packages]
+    packages = [_pin(installs, each, before, toolchain) for each in packages]
     if packages:
         installs.steps.append(_step("packages", packages, constraints, before, common_axis))
     constraints += [f"{each.name}{each.specifier}" for each in packages if each.specifier]
@@ -74,7 +73,7 @@ def installs_of(
     for each in packages + added:
         if each.name and each.name not in absent and ";" not in each.requirement:
             installs.promised[each.name] = installs.promised.get(each.name) or each.specifier
-    if foundation.wish.installed_torch:
+    if toolchain.request.installed_torch:
         installs.promised.setdefault("torch", "")
     return installs
 
@@ -129,18 +128,16 @@ def _extra_step(
     )
 
 
-def _pin(installs: Installs, wanted: Package, before: datetime | None, foundation: Foundation) -> Package:
+def _pin(installs: Installs, wanted: Package, before: datetime | None, toolchain: Toolchain) -> Package:
     """A floating axis value as the version that it means now. Anything else stays as it is."""
     if wanted.axis is None or wanted.verbatim or wanted.is_pinned:
         return wanted
-    version, problem = _look_up(
-        wanted, before, foundation.likely_python, foundation.target, foundation.indexes
-    )
+    version, problem = _look_up(wanted, before, toolchain.likely_python, toolchain.target, toolchain.indexes)
     if version:
         installs.resolved[wanted.axis] = version
         return replace(wanted, specifier=f"=={version}")
     if problem is None:
-        python = f" for Python {foundation.likely_python}" if foundation.likely_python else ""
+        python = f" for Python {toolchain.likely_python}" if toolchain.likely_python else ""
         when = f" by {before:%Y-%m-%d}" if before else ""
         raise Unsupported(f"no release of {wanted.name}{wanted.specifier}{python} is on the index{when}")
     installs.unchecked.append(f"{wanted.name} {wanted.specifier or 'latest'} was not looked up: {problem}.")

@@ -1,4 +1,7 @@
-"""Fitting cells to hosts: what to build, on which cards, and what the result must turn out to hold."""
+"""`latest` and `nightly` are resolved once per run, even when the run is resumed the next day.
+
+Fitting cells to hosts: what to build, on which cards, and what the result must turn out to hold.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,30 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import Any, TypeVar
 
-from runner.axes import is_run_time
+from runner.axes.kinds import is_run_time
 from runner.catalog.numbers import minor, numbers
 from runner.errors import InputError, NoHost, Unsupported
-from runner.model import Blocked, Cell, File, HostInfo, Labels, Matrix, Outcome, Placement, Recipe, Site
-from runner.plan.foundations import Foundation, Foundations
-from runner.plan.index import Indexes
+from runner.index.client import Indexes
+from runner.model import (
+    Blocked,
+    Cell,
+    File,
+    HostInfo,
+    Labels,
+    Matrix,
+    Observation,
+    Outcome,
+    Placement,
+    Recipe,
+    Site,
+)
 from runner.plan.installs import Installs, common_axis_of, date_variables, installs_of
-from runner.plan.wishes import Wish, decides_wish, wish_of
+from runner.plan.request import CellRequest, decides_request, request_of
+from runner.plan.toolchain import Toolchain, Toolchains
 
 Answer = TypeVar("Answer")
 
@@ -33,9 +48,9 @@ class Planner:
         self, matrix: Matrix, indexes_for: Callable[[Site], Indexes], site: Site, run_id: str
     ) -> None:
         self._matrix, self._site, self._run_id = matrix, site, run_id
-        self._foundations = Foundations(matrix, indexes_for)
+        self._toolchains = Toolchains(matrix, indexes_for)
         self._build_axes = [axis for axis in matrix.axes if not is_run_time(axis)]
-        self._wish_axes = [axis for axis in matrix.axes if decides_wish(axis)]
+        self._request_axes = [axis for axis in matrix.axes if decides_request(axis)]
         self._common_axis = common_axis_of(matrix)
         self._answers: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
@@ -44,8 +59,8 @@ class Planner:
 
     def check(self, cell: Cell) -> Blocked | None:
         """Why no host at all could run the cell."""
-        wish = self._wish(cell)
-        return wish if isinstance(wish, Blocked) else None
+        request = self._request(cell)
+        return request if isinstance(request, Blocked) else None
 
     def place(self, cell: Cell, info: HostInfo, site: Site) -> Placement | Blocked:
         key = ("place", info.name, *map(cell.get, self._build_axes))
@@ -60,62 +75,62 @@ class Planner:
         with self._lock:
             return (*_describe(self._chosen), *self._unchecked)
 
-    def _wish(self, cell: Cell) -> Wish | Blocked:
-        return self._once(("wish", *map(cell.get, self._wish_axes)), lambda: self._checked_wish(cell))
+    def _request(self, cell: Cell) -> CellRequest | Blocked:
+        return self._once(("wish", *map(cell.get, self._request_axes)), lambda: self._checked_request(cell))
 
-    def _checked_wish(self, cell: Cell) -> Wish:
-        wish = wish_of(self._matrix, {axis: cell[axis] for axis in self._wish_axes if axis in cell})
-        self._foundations.check(wish, self._site)
-        return wish
+    def _checked_request(self, cell: Cell) -> CellRequest:
+        request = request_of(self._matrix, {axis: cell[axis] for axis in self._request_axes if axis in cell})
+        self._toolchains.check(request, self._site)
+        return request
 
     def _place(self, cell: Cell, info: HostInfo, site: Site) -> Placement | Blocked:
-        wish, is_portable = self._wish(cell), info is _ANY_CONTAINER_HOST
-        if isinstance(wish, Blocked):
-            return wish
-        foundation = self._once(
-            ("foundation", info.name, wish),
-            lambda: self._foundations.on(wish, info, site, portable=is_portable),
+        request, is_portable = self._request(cell), info is _ANY_CONTAINER_HOST
+        if isinstance(request, Blocked):
+            return request
+        toolchain = self._once(
+            ("foundation", info.name, request),
+            lambda: self._toolchains.on(request, info, site, portable=is_portable),
         )
-        if isinstance(foundation, Blocked):
-            return foundation
-        installs = installs_of(self._matrix, cell, foundation, self._common_axis)
-        chosen = _chosen(foundation)
-        unchecked = (*foundation.base.unchecked, *installs.unchecked, *self._undated(cell, foundation))
+        if isinstance(toolchain, Blocked):
+            return toolchain
+        installs = installs_of(self._matrix, cell, toolchain, self._common_axis)
+        chosen = _chosen(toolchain)
+        unchecked = (*toolchain.base.unchecked, *installs.unchecked, *self._undated(cell, toolchain))
         self._unchecked |= dict.fromkeys(unchecked)
         for axis, value in chosen.items():
             self._chosen[axis][value] = None
-        torch = {"torch": foundation.torch.version} if foundation.torch and foundation.torch.version else {}
+        torch = {"torch": toolchain.torch.version} if toolchain.torch and toolchain.torch.version else {}
         return Placement(
-            recipe=self._recipe(cell, foundation, installs),
-            labels=_labels(foundation, installs),
-            gpus=foundation.cards,
-            gpu_count=wish.gpu_count,
+            recipe=self._recipe(cell, toolchain, installs),
+            labels=_labels(toolchain, installs),
+            gpus=toolchain.cards,
+            gpu_count=request.gpu_count,
             resolved=chosen | torch | installs.resolved,
             unchecked=unchecked,
         )
 
-    def _undated(self, cell: Cell, foundation: Foundation) -> list[str]:
+    def _undated(self, cell: Cell, toolchain: Toolchain) -> list[str]:
         """pip learnt of dates in 26.0, which older Pythons cannot have and an image may lack."""
         if "date" not in cell:
             return []
         scripts = (
-            each.on(foundation.target.platform) for each in (self._matrix.setup, self._matrix.run) if each
+            each.on(toolchain.target.platform) for each in (self._matrix.setup, self._matrix.run) if each
         )
-        has_old_pip = foundation.wish.inherits or numbers(foundation.likely_python or "3.9") < (3, 9)
+        has_old_pip = toolchain.request.inherits or numbers(toolchain.likely_python or "3.9") < (3, 9)
         if has_old_pip and any(_PIP_INSTALL.search(script or "") for script in scripts):
             return ["pip before 26.0, as on Python 3.8, ignores `date`; write `uv pip install` in scripts."]
         return []
 
-    def _recipe(self, cell: Cell, foundation: Foundation, installs: Installs) -> Recipe:
-        matrix, platform = self._matrix, foundation.target.platform
+    def _recipe(self, cell: Cell, toolchain: Toolchain, installs: Installs) -> Recipe:
+        matrix, platform = self._matrix, toolchain.target.platform
         setup = matrix.setup.on(platform) if matrix.setup else None
         arguments = {axis.removeprefix("arg."): cell[axis] for axis in cell if axis.startswith("arg.")}
         return Recipe(
-            base_image=foundation.base.image,
-            os=foundation.base.os,
-            python=foundation.python,
-            inherit=foundation.wish.inherits,
-            keep=("torch",) if foundation.wish.installed_torch else (),
+            base_image=toolchain.base.image,
+            os=toolchain.base.os,
+            python=toolchain.python,
+            inherit=toolchain.request.inherits,
+            keep=("torch",) if toolchain.request.installed_torch else (),
             apt=matrix.apt,
             steps=tuple(installs.steps),
             remove=installs.absent,
@@ -154,26 +169,26 @@ class Planner:
             return answer
 
 
-def _chosen(foundation: Foundation) -> dict[str, str]:
-    wish, torch = foundation.wish, foundation.torch
+def _chosen(toolchain: Toolchain) -> dict[str, str]:
+    request, torch = toolchain.request, toolchain.torch
     chosen = {
-        "python": None if wish.python or wish.inherits else minor(foundation.likely_python or ""),
-        "os": None if wish.os == foundation.base.os else foundation.base.os,
-        "cuda": torch.cuda if torch and not wish.cuda else None,
+        "python": None if request.python or request.inherits else minor(toolchain.likely_python or ""),
+        "os": None if request.os == toolchain.base.os else toolchain.base.os,
+        "cuda": torch.cuda if torch and not request.cuda else None,
     }
     return {axis: value for axis, value in chosen.items() if value}
 
 
-def _labels(foundation: Foundation, installs: Installs) -> Labels:
-    wish, torch = foundation.wish, foundation.torch
-    cuda = minor(wish.cuda or "") or wish.cuda
-    toolkit = wish.toolkit or foundation.base.toolkit
-    has_torch = torch is not None or wish.installed_torch
+def _labels(toolchain: Toolchain, installs: Installs) -> Labels:
+    request, torch = toolchain.request, toolchain.torch
+    cuda = minor(request.cuda or "") or request.cuda
+    toolkit = request.toolkit or toolchain.base.toolkit
+    has_torch = torch is not None or request.installed_torch
     return Labels(
         packages=installs.promised,
         absent=installs.absent,
-        python=wish.python,
-        os=wish.os,
+        python=request.python,
+        os=request.os,
         torch_cuda=(torch.cuda if torch else cuda) if has_torch else None,
         toolkit=minor(toolkit or "") or None,
         cuda=None if has_torch or cuda == "cpu" else cuda,
@@ -188,3 +203,31 @@ def _describe(chosen: dict[str, dict[str, None]]) -> list[str]:
         for axis, values in chosen.items()
         if len(values) > 1
     ]
+
+
+class ResolvedVersions:
+    """What the floating values meant in the results so far."""
+
+    def __init__(self, observations: Iterable[Observation] = ()) -> None:
+        seen: defaultdict[tuple[str | None, ...], set[str]] = defaultdict(set)
+        for observation in observations:
+            for axis, version in observation.resolved.items():
+                if _floats(axis, observation.cell.get(axis, "0")):
+                    seen[_key(observation.cell, axis)].add(version.partition("+")[0])
+        # A value that already meant several versions, as on two systems, is left to the planner.
+        self._versions = {key: versions.pop() for key, versions in seen.items() if len(versions) == 1}
+
+    def pinned(self, cell: Cell) -> Cell:
+        if not self._versions:
+            return cell
+        return Cell((axis, self._versions.get(_key(cell, axis), value)) for axis, value in cell.items())
+
+
+def _floats(axis: str, value: str) -> bool:
+    is_open = value in ("latest", "nightly") or value.startswith(tuple("<>=!~")) or value.endswith("*")
+    return is_open and (axis == "torch" or axis.startswith("pip."))
+
+
+def _key(cell: Cell, axis: str) -> tuple[str | None, ...]:
+    """With the other axes that decide which version is the newest."""
+    return (axis, *map(cell.get, (axis, "date", "python", "os", "image", "cuda")))

@@ -8,20 +8,19 @@ from datetime import date, timedelta
 
 from packaging.version import Version
 
+from runner.axes.spellings import OrderKey, canonical, cuda_version, order_key, wheel_cuda
+from runner.axes.values import split_range
 from runner.catalog.cuda import toolkits
 from runner.catalog.nightlies import nightly_day
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.releases import releases
-from runner.catalog.spellings import OrderKey, canonical, cuda_version, order_key, wheel_cuda
 from runner.errors import HostFault, InputError
+from runner.index.client import Indexes
+from runner.index.listings import Distribution, Unreachable, available
 from runner.model import Axes, Matrix
-from runner.plan.index import Indexes
-from runner.plan.listings import Distribution, Unreachable
-from runner.plan.pins import available
-from runner.plan.torch_nightlies import days_of
-from runner.plan.wishes import cutoff
+from runner.plan.request import cutoff
+from runner.plan.torch.nightlies import days_of
 from runner.spec.selection import within
-from runner.spec.values import split_range
 
 _MOST_DAYS = 10_000
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
 from runner.model import Metric
@@ -43,17 +43,6 @@ def excerpt(text: str, lines: int, width: int = 300) -> str:
         head = lines // 4
         rows = [*rows[:head], f"… {len(rows) - lines + 1:,} lines left out …", *rows[head - lines + 1 :]]
     return "\n".join(row.rstrip() if len(row) <= width else row[: width - 1] + "…" for row in rows)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def series(items: Sequence[str], limit: int = 6, conjunction: str = "and") -> str:
-    """Such as `a, b and c`, or `a, b and 5 more`."""
-    if len(items) > limit:
-        items = [*items[: limit - 1], f"{len(items) - limit + 1:,} more"]
-    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def number(value: float) -> str:

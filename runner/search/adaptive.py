@@ -6,18 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from runner.analysis.likelihood import PASSES, Priors
-from runner.analysis.posterior import Posterior, fit
-from runner.analysis.reading import read
-from runner.analysis.rows import Row, group_of, signature_groups
-from runner.analysis.table import Table
-from runner.analysis.wording import axis_name, counted, listing
+from runner.analysis.inference.explanations import read
+from runner.analysis.inference.likelihood import PASSES, Priors
+from runner.analysis.inference.posterior import Posterior, fit
+from runner.analysis.inference.rows import Row, group_of, signature_groups
+from runner.analysis.inference.table import Table
+from runner.analysis.wording import axis_name
+from runner.axes.space import Space
 from runner.model import Cell, Observation, SearchSummary
-from runner.plan.space import Space
-from runner.search.grid import Grid
-from runner.search.progress import Progress, Stop
-from runner.search.strategy import Outlook
-from runner.search.turn import Turn
+from runner.search.acquisition import CellPicker, Grid
+from runner.search.state import Progress, Stop
+from runner.search.strategy import CostModel
+from runner.wording import counted, series
 
 DEFAULT_CONFIDENCE = 0.99
 
@@ -81,17 +81,17 @@ class AdaptiveSearch:
         self._progress.observe(observation)
         self._beliefs = _Beliefs(self._progress, self._grid)
 
-    def propose(self, outlook: Outlook, pending: Sequence[Cell]) -> Sequence[Cell]:
+    def propose(self, outlook: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         progress = self._progress
         if pending and not progress.has_budget(pending):
             return []
-        turn = Turn(progress, self._grid, outlook, pending)
+        turn = CellPicker(progress, self._grid, outlook, pending)
         return progress.answer(self._narrow(turn) if progress.has_failure else self._cover(turn), pending)
 
     def summary(self) -> SearchSummary:
         return self._progress.summary(self._progress.space.size, list(self._notes()))
 
-    def _cover(self, turn: Turn) -> Cell | Stop:
+    def _cover(self, turn: CellPicker) -> Cell | Stop:
         """Until something fails: the known failing cell, then the values and pairs that were tried least."""
         progress = self._progress
         if progress.runs + len(turn.pending) >= self._quiet_runs:
@@ -109,7 +109,7 @@ class AdaptiveSearch:
         repeats = 1 if progress.steady else max(progress.repeat, _QUIET_REPEATS)
         return turn.covering(Cell(), 1) or turn.covering(Cell(), repeats) or "no-failure"
 
-    def _narrow(self, turn: Turn) -> Cell | Stop | None:
+    def _narrow(self, turn: CellPicker) -> Cell | Stop | None:
         """Follow the failures as one while a condition fits them all, and one by one where none does."""
         pooled, separate = self._beliefs.pooled, self._beliefs.by_signature
         if separate and not _fits_exactly(pooled):
@@ -119,7 +119,7 @@ class AdaptiveSearch:
             return self._narrow_each(turn, separate) or step
         return step
 
-    def _narrow_all(self, turn: Turn, posterior: Posterior) -> Cell | Stop | None:
+    def _narrow_all(self, turn: CellPicker, posterior: Posterior) -> Cell | Stop | None:
         progress = self._progress
         has_passes = posterior.table.passes.any()
         if posterior.chance >= progress.confidence and has_passes:
@@ -136,7 +136,7 @@ class AdaptiveSearch:
         # No cell that can run tells the remaining conditions apart. That may be answer enough.
         return (self._refute(turn, posterior) or "confidence") if self._is_settled(posterior) else "exhausted"
 
-    def _narrow_each(self, turn: Turn, posteriors: Sequence[Posterior]) -> Cell | Stop | None:
+    def _narrow_each(self, turn: CellPicker, posteriors: Sequence[Posterior]) -> Cell | Stop | None:
         """None where this does not settle every failure."""
         unsettled = [one for one in posteriors if not self._is_settled(one)]
         for posterior in unsettled:
@@ -147,14 +147,14 @@ class AdaptiveSearch:
                 return cell
         return None if unsettled else "confidence"
 
-    def _refute(self, turn: Turn, posterior: Posterior) -> Cell | None:
+    def _refute(self, turn: CellPicker, posterior: Posterior) -> Cell | None:
         if self._refutations >= _MOST_REFUTATIONS or not self._progress.has_budget(turn.pending):
             return None
         cell = turn.refuting(posterior)
         self._refutations += cell is not None
         return cell
 
-    def _needed(self, posterior: Posterior, turn: Turn) -> float:
+    def _needed(self, posterior: Posterior, turn: CellPicker) -> float:
         """Refutation runs tell little about a flaky failure, so spare budget goes to a margin instead."""
         confidence = self._progress.confidence
         is_flaky = posterior.inside[:1, PASSES].any()
@@ -196,7 +196,7 @@ class AdaptiveSearch:
         for axis, values in self._progress.space.axes.items():
             seen = {cell[axis] for cell in self._progress.rows}
             if unseen := [value for value in values if value not in seen]:
-                yield f"{axis_name(axis)} {listing(unseen, most=4)}"
+                yield f"{axis_name(axis)} {series(unseen, most=4)}"
 
 
 def _fits_exactly(posterior: Posterior) -> bool:

@@ -9,20 +9,21 @@ from math import prod
 
 import numpy as np
 
-from runner.analysis.information import Forecast
-from runner.analysis.likelihood import Priors
-from runner.analysis.posterior import Posterior, fit
-from runner.analysis.reading import read
-from runner.analysis.rows import Row
-from runner.analysis.table import Table, covered, encode
-from runner.analysis.terms import Dimension, dimension, in_listed_order
-from runner.analysis.wording import axis_name, counted
-from runner.catalog.spellings import order_key
+from runner.analysis.inference.explanations import read
+from runner.analysis.inference.information import Forecast
+from runner.analysis.inference.likelihood import Priors
+from runner.analysis.inference.posterior import Posterior, fit
+from runner.analysis.inference.rows import Row
+from runner.analysis.inference.table import Table, covered, encode
+from runner.analysis.inference.terms import Dimension, dimension, in_listed_order
+from runner.analysis.wording import axis_name
+from runner.axes.space import Space
+from runner.axes.spellings import order_key
 from runner.errors import InputError
 from runner.model import Boundary, Cell, Observation, SearchSummary
-from runner.plan.space import Space
-from runner.search.progress import Progress, Stop
-from runner.search.strategy import Outlook
+from runner.search.state import Progress, Stop
+from runner.search.strategy import CostModel
+from runner.wording import counted
 
 DEFAULT_CONFIDENCE = 0.995
 
@@ -64,7 +65,7 @@ class Bisection:
     def observe(self, observation: Observation) -> None:
         self._progress.observe(observation)
 
-    def propose(self, outlook: Outlook, pending: Sequence[Cell]) -> Sequence[Cell]:
+    def propose(self, outlook: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         estimate = self._estimate()
         step = self._narrow(estimate, outlook, pending) if estimate else self._probe(outlook, pending)
         if pending and isinstance(step, Cell) and not outlook.can_start(step):
@@ -80,7 +81,7 @@ class Bisection:
             boundary = Boundary(self._axis, None, None, None, untestable, held=self._held(line))
         return self._progress.summary(len(self._lines[0]), list(self._notes(estimate)), boundary)
 
-    def _probe(self, outlook: Outlook, pending: Sequence[Cell]) -> Cell | Stop:
+    def _probe(self, outlook: CostModel, pending: Sequence[Cell]) -> Cell | Stop:
         """Look for two values that behave differently: the ends, then, if those agree, a few between."""
         progress = self._progress
         for cell, runs in self._probes(outlook, pending):
@@ -92,7 +93,7 @@ class Bisection:
                     break
         return "exhausted" if progress.has_failure else "no-failure"
 
-    def _probes(self, outlook: Outlook, pending: Sequence[Cell]) -> Iterator[tuple[Cell, int]]:
+    def _probes(self, outlook: CostModel, pending: Sequence[Cell]) -> Iterator[tuple[Cell, int]]:
         """Cells in the order in which to try them, each with the number of runs that it should reach."""
         rounds = 1 if self._progress.steady else _END_RUNS
         for runs in range(1, rounds + 1):
@@ -108,7 +109,7 @@ class Bisection:
                     if self._progress.cost(cell, outlook) is not None:
                         yield cell, runs if cell[self._axis] == self._known_bad else 1
 
-    def _ends(self, line: Line, outlook: Outlook) -> Iterator[Cell]:
+    def _ends(self, line: Line, outlook: CostModel) -> Iterator[Cell]:
         for inward in (line[::-1], line):
             position, skipped = 0, 0
             while position < len(line):
@@ -160,7 +161,7 @@ class Bisection:
             self._held(line),
         )
 
-    def _narrow(self, estimate: _Estimate, outlook: Outlook, pending: Sequence[Cell]) -> Cell | Stop | None:
+    def _narrow(self, estimate: _Estimate, outlook: CostModel, pending: Sequence[Cell]) -> Cell | Stop | None:
         progress, posterior, line = self._progress, estimate.posterior, estimate.line
         if posterior.chance >= progress.confidence:
             return "exhausted"

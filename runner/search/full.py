@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from runner.model import Cell, Observation, SearchSummary
-from runner.search.strategy import Outlook
+from runner.search.strategy import CostModel
 
 
 class FullGrid:
@@ -22,7 +22,7 @@ class FullGrid:
         """Round by round, so that an interrupted run has seen every cell before it repeats any."""
         return [cell for turn in range(self._repeat) for cell in self._cells if self._done[cell] <= turn]
 
-    def propose(self, outlook: Outlook, pending: Sequence[Cell]) -> Sequence[Cell]:
+    def propose(self, outlook: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         cells = [] if self._proposed else self.remaining()
         self._proposed = True
         return cells

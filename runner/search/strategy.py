@@ -8,7 +8,7 @@ from typing import Protocol
 from runner.model import Cell, Observation, SearchSummary
 
 
-class Outlook(Protocol):
+class CostModel(Protocol):
     """What the scheduler knows about a cell. Cached per environment, but may ask an index once."""
 
     def cost(self, cell: Cell) -> float | None:
@@ -22,7 +22,7 @@ class Strategy(Protocol):
     def observe(self, observation: Observation) -> None:
         """Take in a final result. After --resume, the stored ones come first."""
 
-    def propose(self, outlook: Outlook, pending: Sequence[Cell]) -> Sequence[Cell]:
+    def propose(self, outlook: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         """Cells to run once each, asked whenever a host has room.
 
         Each proposal is answered by one `observe`. Proposing nothing while nothing is pending ends

@@ -10,8 +10,8 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from runner.errors import InputError
-from runner.spec.messages import near_miss, quote
-from runner.spec.node import Node
+from runner.spec.yaml_tree import Node
+from runner.wording import near_miss, quote
 
 MAX_FILES = 20_000
 

@@ -7,19 +7,18 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from runner.axes import PLAIN_AXES
+from runner.axes.kinds import PLAIN_AXES
+from runner.axes.parsing import parse_flavor, parse_variable_name
+from runner.axes.requirements import parse_requirement
+from runner.axes.values import matching, parse_count, parse_duration, parse_number, parse_pattern, parse_size
 from runner.errors import InputError
 from runner.model import Matrix, Metric, Script
 from runner.paths import bundled
-from runner.spec.axis_values import parse_flavor, parse_variable_name
+from runner.spec.cells import read_grid
 from runner.spec.files import read_files
-from runner.spec.grid import read_grid
-from runner.spec.messages import listing, near_miss, quote
-from runner.spec.node import Fields, Node, duplicate
-from runner.spec.requirements import parse_requirement
-from runner.spec.text import MIB, read_text, source_name
-from runner.spec.values import matching, parse_count, parse_duration, parse_number, parse_pattern, parse_size
-from runner.spec.yaml_tree import parse_document
+from runner.spec.yaml_tree import Fields, Node, duplicate, parse_document
+from runner.text import MIB, read_text, source_name
+from runner.wording import listing, near_miss, quote
 
 MAX_BYTES = 4 * MIB
 KEYS = (

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from runner.spec.axis_values import FLAVORS
+from runner.axes.parsing import FLAVORS
 from runner.spec.hosts import KEYS_BY_KIND, KINDS, RUNTIMES
 
 Schema = dict[str, Any]

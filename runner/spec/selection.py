@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from runner.axes import PREFIXES
-from runner.catalog.spellings import canonical, order_key
+from runner.axes.kinds import PREFIXES
+from runner.axes.parsing import axis_identity, parse_axis_value
+from runner.axes.requirements import normal_name
+from runner.axes.spellings import canonical, order_key
+from runner.axes.values import parse_date, parse_size, split_range
 from runner.errors import InputError
 from runner.model import Axes
-from runner.spec.axis_values import axis_identity, parse_axis_value
-from runner.spec.messages import listing, near_miss, quote
-from runner.spec.node import Node
-from runner.spec.requirements import normal_name
-from runner.spec.values import parse_date, parse_size, split_range
-from runner.spec.yaml_tree import parse_document
+from runner.spec.yaml_tree import Node, parse_document
+from runner.wording import listing, near_miss, quote
 
 
 class Listed:

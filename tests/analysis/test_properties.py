@@ -10,11 +10,11 @@ import pytest
 from benchmarks import findings as benchmark
 from benchmarks.planted import cells_of, grid, meets, plant
 from runner.analysis.analyse import analyse
-from runner.analysis.likelihood import USUAL
-from runner.analysis.posterior import fit
-from runner.analysis.reading import exact_test, read
-from runner.analysis.rows import Row
-from runner.analysis.table import Table, dimensions_of
+from runner.analysis.inference.explanations import exact_test, read
+from runner.analysis.inference.likelihood import USUAL
+from runner.analysis.inference.posterior import fit
+from runner.analysis.inference.rows import Row
+from runner.analysis.inference.table import Table, dimensions_of
 from runner.model import Cell, Evidence, Outcome
 from tests.analysis.building import seen
 

@@ -1,7 +1,7 @@
 import pytest
 
 from runner.catalog.cuda import toolkits
-from runner.catalog.files import section
+from runner.catalog.loader import section
 from runner.catalog.numbers import dotted
 from runner.catalog.releases import releases
 from runner.catalog.systems import is_catalogued

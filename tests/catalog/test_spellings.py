@@ -2,8 +2,8 @@ from itertools import pairwise
 
 import pytest
 
+from runner.axes.spellings import canonical, derived, order_key, representative_gpu
 from runner.catalog.gpus import matches
-from runner.catalog.spellings import canonical, derived, order_key, representative_gpu
 from runner.catalog.systems import satisfies
 from runner.model import Gpu
 

@@ -10,8 +10,8 @@ from threading import Event
 
 from runner.backends import open_backend
 from runner.backends.base import Job
+from runner.index.sources import site_sources
 from runner.model import File, Recipe
-from runner.plan.sources import site_sources
 
 
 class Target:

@@ -166,7 +166,7 @@ def test_what_collect_env_would_not_list_is_no_difference(init):
 
 
 def test_too_many_differences_change_together(init, monkeypatch):
-    monkeypatch.setattr("runner.draft.differences.MOST_AXES", 3)
+    monkeypatch.setattr("runner.draft.from_two.MOST_AXES", 3)
     matrix = init("a==1.0\nb==1.0\nc==1.0.0\nd==1.0\n", "a==1.1\nb==2.0\nc==1.0.1\nd==3.0\n")
     assert list(matrix.axes) == ["pip.b", "pip.d", "extra"]
     assert [extra.packages for extra in matrix.extras.values()] == [

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from runner.backends.base import Job
-from runner.execute.gpu_check import read_check
-from runner.execute.labels import false_label
+from runner.execute.checks import false_label, read_check
 from runner.model import Environment, Gpu, Labels, Recipe
 
 BUILT = Environment(

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
+from runner.index.sources import site_sources
 from runner.model import Site
-from runner.plan.sources import site_sources
 
 
 @pytest.fixture(autouse=True)

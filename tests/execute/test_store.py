@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import InputError
-from runner.execute.records import Attempt, End, read_run
-from runner.execute.store import Store
 from runner.model import Cell, Completion, Environment, Evidence, Observation, Outcome
+from runner.store.folder import Store
+from runner.store.records import Attempt, End, read_run
 
 RUN = Evidence("bug", {"env.A": ("1",)}, reproducer="digest")
 

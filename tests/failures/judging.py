@@ -6,7 +6,7 @@ import subprocess
 import sys
 import textwrap
 
-from runner.analysis.outcomes import judge
+from runner.judge.run import judge
 from runner.model import Completion, Output
 
 

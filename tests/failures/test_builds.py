@@ -9,7 +9,7 @@ import threading
 import pytest
 from uv import find_uv_bin
 
-from runner.analysis.outcomes import judge_build
+from runner.judge.run import judge_build
 from runner.model import Outcome
 from tests.failures.judging import ran
 from tests.rigs import free_port, program

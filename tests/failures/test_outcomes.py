@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from runner.analysis.outcomes import judge
+from runner.judge.run import judge
 from runner.model import Completion, Metric, Outcome, Output
 from tests.failures.judging import judged, python, ran, traceback, under_pytest
 

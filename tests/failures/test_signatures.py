@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.analysis.outcomes import judge_build, judge_reported
+from runner.judge.run import judge_build, judge_reported
 from runner.model import Outcome
 from runner.redact import scrub
 from tests.failures.judging import judged, python, ran, traceback, under_pytest

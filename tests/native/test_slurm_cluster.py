@@ -3,7 +3,7 @@
 import pytest
 
 from runner.backends.base import Job
-from runner.backends.slurm_cluster import Cluster
+from runner.backends.slurm.cluster import Cluster
 from runner.model import Environment, Host, Recipe
 
 SINFO = """\

@@ -8,7 +8,7 @@ from tests.plan.torch_index import serving_index
 
 @pytest.fixture(autouse=True)
 def _no_pytorch_index(monkeypatch):
-    monkeypatch.setattr("runner.plan.index.PYTORCH_INDEX", f"{CLOSED}/whl")
+    monkeypatch.setattr("runner.index.client.PYTORCH_INDEX", f"{CLOSED}/whl")
 
 
 @pytest.fixture

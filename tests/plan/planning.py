@@ -2,10 +2,10 @@
 
 from functools import cache
 
+from runner.axes.space import Space
+from runner.index.client import Indexes
 from runner.model import Gpu, HostInfo, Site, Sources
-from runner.plan.index import Indexes
 from runner.plan.planner import Planner
-from runner.plan.space import Space
 from runner.spec.matrix import load_matrix
 
 CLOSED = "http://127.0.0.1:9"

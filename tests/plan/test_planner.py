@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from runner.axes.space import Space
+from runner.index.client import Indexes
+from runner.index.listings import Unreachable
 from runner.model import Outcome, Placement, Site, Sources
 from runner.paths import bundled
-from runner.plan.index import Indexes
-from runner.plan.listings import Unreachable
 from runner.plan.planner import Planner
-from runner.plan.space import Space
 from runner.spec.matrix import EXAMPLES, load_matrix
 from tests.plan.planning import DOCKER, NATIVE, indexes_at, step, with_cards
 

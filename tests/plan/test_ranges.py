@@ -1,9 +1,9 @@
 import pytest
 
+from runner.axes.space import Space
 from runner.errors import HostFault, InputError
 from runner.model import Site
 from runner.plan.ranges import expand_ranges, versions_between
-from runner.plan.space import Space
 from tests.plan.planning import indexes_at
 
 

@@ -3,8 +3,8 @@ from itertools import product
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runner.axes.space import Space, matches
 from runner.model import Cell, Matrix, Script
-from runner.plan.space import Space, matches
 
 AXES = {"env.A": ("0", "1", "2"), "env.B": ("0", "1"), "env.C": ("0", "1")}
 EVERY_CELL = [Cell(zip(AXES, values, strict=True)) for values in product("0123", repeat=3)]

@@ -112,7 +112,7 @@ def test_a_mirrors_listing_overrules_the_catalog(plan, index):
 
 
 def test_a_site_that_forbids_everything_proves_nothing(plan, index, monkeypatch):
-    monkeypatch.setattr("runner.plan.index.PYTORCH_INDEX", index.site.torch_index_url)
+    monkeypatch.setattr("runner.index.client.PYTORCH_INDEX", index.site.torch_index_url)
     assert "was not looked up" in plan("axes: {torch: 2023-11-30, cuda: 11.8}").one(A100).unchecked[0]
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from runner.analysis.analyse import analyse
 from runner.model import Cell, Evidence, Observation, Outcome, SearchSummary
-from runner.report.document import from_document
 from runner.report.formats import render
+from runner.store.document import from_document
 from tests.report.rendered import parse
 
 AXES = {

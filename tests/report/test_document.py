@@ -18,8 +18,8 @@ from runner.model import (
     SearchSummary,
     Term,
 )
-from runner.report.document import from_document
 from runner.report.formats import render
+from runner.store.document import from_document
 from tests.report import samples
 from tests.report.samples import finding, report, result
 

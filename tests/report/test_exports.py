@@ -9,7 +9,7 @@ import pytest
 from runner.errors import InputError
 from runner.model import Outcome
 from runner.report.formats import render
-from runner.spec.observations import load_observations
+from runner.spec.observations.reader import load_observations
 from tests.report import samples
 from tests.report.samples import report, result
 

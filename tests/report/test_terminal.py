@@ -6,7 +6,7 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from runner.report.terminal import renderable
+from runner.report.formats.terminal import renderable
 from tests.report import samples
 from tests.report.samples import finding, report, result
 

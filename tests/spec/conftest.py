@@ -5,7 +5,7 @@ import pytest
 from runner.errors import InputError
 from runner.spec.hosts import load_fleet
 from runner.spec.matrix import load_matrix
-from runner.spec.observations import load_observations
+from runner.spec.observations.reader import load_observations
 
 
 @pytest.fixture

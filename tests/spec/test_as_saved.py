@@ -7,7 +7,7 @@ import pytest
 
 from runner.spec.hosts import load_fleet
 from runner.spec.matrix import load_matrix
-from runner.spec.observations import load_observations
+from runner.spec.observations.reader import load_observations
 
 SAMPLES = {
     "bug.yaml": (load_matrix, "run: |\n  echo é\n  true\naxes:\n  python: [3.10, 3.11]\n"),

@@ -11,10 +11,10 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from runner.axes import PLAIN_AXES
+from runner.axes.kinds import PLAIN_AXES
+from runner.axes.parsing import parse_axis_value
+from runner.axes.requirements import parse_requirement
 from runner.errors import InputError
-from runner.spec.axis_values import parse_axis_value
-from runner.spec.requirements import parse_requirement
 from tests.spec.test_as_saved import SAMPLES
 
 seeded = settings(

@@ -6,13 +6,12 @@ import yaml
 from click.testing import CliRunner
 from jsonschema import Draft7Validator
 
-from runner.axes import PLAIN_AXES
+from runner.axes.kinds import PLAIN_AXES
 from runner.cli import cli
-from runner.spec.grid import EXTRA_KEYS
-from runner.spec.hosts import KEYS_BY_KIND, KINDS
+from runner.spec.cells import EXTRA_KEYS
+from runner.spec.hosts import KEYS_BY_KIND, KINDS, SITE_KEYS
 from runner.spec.matrix import EXAMPLES, KEYS, find_matrix
 from runner.spec.schema import schema_text
-from runner.spec.site import SITE_KEYS
 
 SCHEMAS = {kind: json.loads(schema_text(kind)) for kind in ("matrix", "hosts")}
 

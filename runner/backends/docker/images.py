@@ -17,9 +17,7 @@ import docker
 
 from runner.backends.base import Write
 from runner.backends.docker.engine import Engine, explanation
-from runner.errors import BuildFailed, Cancelled, HostFault, Unsupported
-from runner.model import Recipe, Site, Sources
-from runner.plan.dockerfile import (
+from runner.build.dockerfile import (
     Context,
     Instruction,
     build_context,
@@ -28,6 +26,8 @@ from runner.plan.dockerfile import (
     instructions,
     private_build_arguments,
 )
+from runner.errors import BuildFailed, Cancelled, HostFault, Unsupported
+from runner.model import Recipe, Site, Sources
 
 REPOSITORY = "repromatrix/environment"
 

@@ -10,9 +10,7 @@ from dataclasses import dataclass
 from threading import Event
 
 from runner.backends.kubernetes.api import Api
-from runner.errors import HostFault
-from runner.model import Recipe, Sources
-from runner.plan.dockerfile import (
+from runner.build.dockerfile import (
     Instruction,
     build_context,
     context_archive,
@@ -20,6 +18,8 @@ from runner.plan.dockerfile import (
     private_build_arguments,
     render_dockerfile,
 )
+from runner.errors import HostFault
+from runner.model import Recipe, Sources
 
 PRIVATE_VARIABLE = "REPROMATRIX_PRIVATE"
 

@@ -1,0 +1,1 @@
+"""The Bayesian model: which conditions explain a table of outcomes."""

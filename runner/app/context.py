@@ -1,0 +1,104 @@
+"""What every command starts from: the matrix at its site, and the user's options."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+
+from runner.axes.space import Space
+from runner.axes.values import split_range
+from runner.errors import InputError
+from runner.execute.hosts import ConnectedHost
+from runner.execute.progress import Progress
+from runner.index.client import Indexes
+from runner.index.sources import site_sources
+from runner.model import Cell, Evidence, Fleet, Matrix, Site
+from runner.plan.planner import Planner
+from runner.plan.ranges import expand_ranges
+from runner.spec.hosts import load_fleet
+from runner.version import __version__
+
+MOST_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    hosts: Path | None = None
+    backend: str | None = None
+    jobs: int | None = None
+    out: Path | None = None
+    resume: bool = False
+    rebuild: bool = False
+    env: Sequence[str] = ()
+    progress: Progress = field(default_factory=Progress)
+    confirm: Callable[[str], bool] | None = None  # asks the user a question, where there is one to ask
+
+
+class RunContext:
+    """A matrix at one site: its ranges expanded, and its look-ups shared."""
+
+    def __init__(self, matrix: Matrix, hosts: Path | None) -> None:
+        self.fleet: Fleet = load_fleet(hosts)
+        self._indexes: dict[tuple[object, ...], Indexes] = {}
+        self.matrix = expand_ranges(matrix, self.indexes(self.fleet.site))
+        self._gapless = () if self.matrix.unchecked else tuple(_whole_ranges(matrix))
+
+    def indexes(self, site: Site) -> Indexes:
+        key = (site.index_url, site.torch_index_url, site.ca_bundle)
+        if key not in self._indexes:
+            self._indexes[key] = Indexes(site_sources(site))
+        return self._indexes[key]
+
+    def planner(self) -> Planner:
+        return Planner(self.matrix, self.indexes, self.fleet.site, secrets.token_hex(4))
+
+    def space(self) -> Space:
+        space = Space(self.matrix)
+        if not space.size:
+            raise InputError(
+                "no cell is left after `exclude` and --only; loosen one of them", self.matrix.path
+            )
+        return space
+
+    def cells(self) -> tuple[Cell, ...]:
+        space = self.space()
+        if space.size > MOST_CELLS:
+            raise InputError(
+                f"the matrix has {space.size:,} cells, and at most {MOST_CELLS:,} can be listed; "
+                "narrow it with --only, or use `repromatrix search`, which needs few of them",
+                self.matrix.path,
+            )
+        return tuple(space.cells())
+
+    def evidence(self, stations: Sequence[ConnectedHost], options: Options) -> Evidence:
+        """All that is known before any cell has run."""
+        matrix = self.matrix
+        flags = [*matrix.flags, *(word for name in options.env for word in ("--env", name))]
+        flags += ["--hosts", str(options.hosts)] if options.hosts else []
+        flags += ["--backend", options.backend] if options.backend else []
+        return Evidence(
+            name=matrix.name,
+            axes=Space(matrix).axes,
+            exclude=matrix.exclude,
+            gapless=self._gapless,
+            matrix=matrix.argument,
+            flags=tuple(flags),
+            expect=matrix.expect,
+            metric=matrix.metric,
+            repeat=matrix.repeat,
+            timeout=matrix.timeout,
+            hosts=tuple(station.info for station in stations),
+            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            version=__version__,
+        )
+
+
+def _whole_ranges(matrix: Matrix) -> Iterator[str]:
+    """The axes that list every release between their ends."""
+    narrowed = {axis for entry in (matrix.only, *matrix.include) for axis in entry}
+    for axis, values in matrix.axes.items():
+        if len(values) == 1 and split_range(axis, values[0]) and axis not in narrowed:
+            yield axis

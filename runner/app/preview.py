@@ -1,0 +1,88 @@
+"""`plan` and `render`: what a run would do, with nothing built."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass, field, replace
+from itertools import cycle
+from pathlib import Path
+
+from runner.analysis.analyse import analyse
+from runner.app.context import Options, RunContext
+from runner.execute.hosts import ConnectedHost, Route, Router, open_stations, wants_gpu
+from runner.execute.worker import variables_of
+from runner.index.sources import site_sources
+from runner.model import Blocked, Cell, Environment, Matrix, Observation, Outcome, Placement, Recipe, Report
+
+
+@dataclass
+class Rendered:
+    contexts: dict[Path, list[Cell]] = field(default_factory=dict)
+    blocked: dict[Cell, Blocked] = field(default_factory=dict)
+    unchecked: dict[str, None] = field(default_factory=dict)
+
+
+def plan(setting: RunContext, options: Options) -> Report:
+    cells, planner = setting.cells(), setting.planner()
+    with open_stations(setting.fleet, options.backend, allow_native=lambda: None) as stations:
+        router = Router(planner, stations)
+        turns: dict[Route, cycle[tuple[ConnectedHost, Placement]]] = {}
+        observations = []
+        for cell in cells:
+            route = router.route(cell)
+            if route.blocked:
+                observations.append(Observation(cell, route.blocked.outcome, reason=route.blocked.reason))
+                continue
+            if route not in turns:
+                turns[route] = cycle(route.placements.items())
+            observations.append(_planned(cell, *next(turns[route])))
+        evidence = setting.evidence(stations, options)
+    return analyse(
+        replace(
+            evidence, command="plan", cells=cells, observations=tuple(observations), notes=planner.notes()
+        )
+    )
+
+
+def write_contexts(setting: RunContext, folder: Path) -> Rendered:
+    """One build context for each distinct environment, whatever hosts there are."""
+    from runner.build.dockerfile import build_context, write_context  # `plan` can do without Jinja
+
+    planner, sources = setting.planner(), site_sources(setting.fleet.site)
+    rendered = Rendered()
+    recipes: dict[Path, Recipe] = {}
+    for cell in setting.cells():
+        placed = planner.check(cell) or planner.portable(cell)
+        if isinstance(placed, Blocked):
+            rendered.blocked[cell] = placed
+            continue
+        context = folder / placed.recipe.key
+        recipes[context] = placed.recipe
+        rendered.contexts.setdefault(context, []).append(cell)
+        rendered.unchecked |= dict.fromkeys(placed.unchecked)
+    for context, recipe in recipes.items():
+        listing = "".join(f"{cell.describe()}\n" for cell in rendered.contexts[context])
+        commands = "".join(_docker_run(setting.matrix, cell, recipe) for cell in rendered.contexts[context])
+        notes = {"cells.txt": listing.encode(), "run.txt": commands.encode()}
+        write_context({**build_context(recipe, sources), **notes}, context)
+    return rendered
+
+
+def _docker_run(matrix: Matrix, cell: Cell, recipe: Recipe) -> str:
+    """The image holds no command and no run-time variable, since many cells and matrices share it."""
+    words = ["docker", "run", "--rm", "--init", *(["--gpus=all"] if wants_gpu(cell) else [])]
+    words += [
+        f"--env={name}={value}" for name, value in variables_of(matrix, cell).items() if value is not None
+    ]
+    return shlex.join([*words, recipe.key, "bash", "-eo", "pipefail", "-c", matrix.run.linux or ""]) + "\n"
+
+
+def _planned(cell: Cell, station: ConnectedHost, placement: Placement) -> Observation:
+    return Observation(
+        cell,
+        Outcome.NOT_RUN,
+        host=station.name,
+        resolved=placement.resolved,
+        environment=Environment(placement.recipe.key),
+        note=" ".join(placement.unchecked) or None,
+    )

@@ -1,0 +1,124 @@
+"""One invocation of `run`, `search` or `bisect`, from reaching the hosts to the stored report."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
+from typing import Literal
+
+from runner.app.clean import in_use
+from runner.app.context import Options, RunContext
+from runner.axes.space import Space
+from runner.errors import HostFault, InputError
+from runner.execute.hosts import ConnectedHost, Router, open_stations
+from runner.execute.scheduler import Scheduler
+from runner.execute.worker import Worker
+from runner.model import Cell, Matrix, Report
+from runner.search.full import FullGrid
+from runner.search.strategy import Strategy
+from runner.spec.matrix import is_bundled
+from runner.store.folder import Store, latest_folder, new_folder
+from runner.store.records import End
+from runner.store.resume import finished, reproducer_digest, what_changed
+
+
+def run_grid(setting: RunContext, options: Options) -> Report:
+    cells = setting.cells()
+    return execute(setting, options, FullGrid(cells, setting.matrix.repeat), "run", cells=cells)
+
+
+def execute(
+    setting: RunContext,
+    options: Options,
+    strategy: Strategy,
+    command: Literal["run", "search", "bisect"],
+    *,
+    cells: tuple[Cell, ...] = (),
+    steady: bool = False,
+) -> Report:
+    """On Ctrl-C, stops everything and returns a report that is marked as interrupted."""
+    matrix, progress, cancel = setting.matrix, options.progress, threading.Event()
+    passed, reproducer = passed_variables(options.env), reproducer_digest(matrix)
+    with (
+        working_stations(setting, options) as stations,
+        contextlib.closing(_open_store(matrix, reproducer, options)) as store,
+    ):
+        evidence = replace(setting.evidence(stations, options), command=command, cells=cells, steady=steady)
+        store.start(evidence, reproducer)
+        planner = setting.planner()
+        router = Router(planner, stations, store.run.evidence().observations)
+        worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
+        scheduler = Scheduler(stations, router, worker, store, progress, cancel, options.jobs)
+        interrupted = False
+        try:
+            _recover(stations, store.run_id)
+            for observation in finished(store.run, Space(matrix), evidence, rebuild=options.rebuild):
+                strategy.observe(observation)
+            progress.planned(len(strategy.remaining()) if isinstance(strategy, FullGrid) else None)
+            # What makes the report takes a fifth of a second to load, which passes while the last cells run.
+            scheduler.run(strategy, spare_work=partial(import_module, "runner.app.results"))
+        except KeyboardInterrupt:
+            interrupted = True
+        store.end(End(interrupted, strategy.summary(), planner.notes()))
+        runnable = None if cells else cache(lambda cell: scheduler.cost(cell) is not None)
+        from runner.app.results import write_results
+
+        report = write_results(store, planner, router, runnable)
+        progress.notice(f"the report, results and logs are in {store.folder}")
+        return report
+
+
+@contextlib.contextmanager
+def working_stations(setting: RunContext, options: Options) -> Iterator[list[ConnectedHost]]:
+    def allow_native() -> None:
+        path = setting.matrix.path
+        if path and is_bundled(path):
+            options.progress.notice(
+                "no Docker engine answered, so this example runs natively, in uv environments"
+            )
+            return
+        risk = f"No Docker engine answered, so {setting.matrix.name} would run directly on this machine"
+        if not (options.confirm and options.confirm(f"{risk}, as you. Go on?")):
+            raise InputError(f"{risk}. If you trust it, add `--backend native`; otherwise start Docker")
+
+    with in_use(), open_stations(setting.fleet, options.backend, allow_native) as stations:
+        for station in stations:
+            for problem in station.info.problems:
+                options.progress.notice(f"host {station.name}: {problem.what}; {problem.fix}")
+        yield stations
+
+
+def passed_variables(names: Sequence[str]) -> dict[str, str]:
+    for name in names:
+        if "=" in name:
+            name = name.partition("=")[0]
+            raise InputError(f"--env takes a name without a value: export {name}, then use --env {name}")
+        if name not in os.environ:
+            raise InputError(f"--env {name}: no such variable is set; export it first")
+    return {name: os.environ[name] for name in names}
+
+
+def _open_store(matrix: Matrix, reproducer: str, options: Options) -> Store:
+    folder = options.out or (latest_folder(matrix.name) if options.resume else None)
+    store = Store(folder or new_folder(matrix.name), resume=options.resume)
+    if options.resume and store.earlier is None:
+        options.progress.notice("there is no run to resume, so this is a new one")
+    if store.earlier and (change := what_changed(store.earlier, reproducer, matrix.timeout, options.env)):
+        store.close()
+        raise InputError(
+            f"the run in {store.folder} had {change}, so its results do not hold for this one; "
+            "go back to that, or leave out --resume"
+        )
+    return store
+
+
+def _recover(stations: Sequence[ConnectedHost], run_id: str) -> None:
+    for station in stations:
+        if station.info.usable:
+            with contextlib.suppress(HostFault):  # its first job will tell of it
+                station.backend.recover(run_id)

@@ -1,0 +1,82 @@
+"""A shell in one cell's environment."""
+
+from __future__ import annotations
+
+import secrets
+import threading
+import time
+from collections.abc import Callable
+
+from runner.app.context import Options, RunContext
+from runner.app.run import passed_variables, working_stations
+from runner.errors import BuildFailed, HostFault, InputError
+from runner.execute.capture import Capture
+from runner.execute.checks import false_label
+from runner.execute.gpu_locks import GpusBusy, lease
+from runner.execute.hosts import ConnectedHost, Router
+from runner.execute.queues import HostState
+from runner.execute.worker import Assignment, job_for
+from runner.judge.run import judge_build
+from runner.model import Cell, Environment, Gpu, Placement
+
+
+def open_shell(setting: RunContext, options: Options) -> int:
+    cell, passed, tell = _the_cell(setting), passed_variables(options.env), options.progress.notice
+    with working_stations(setting, options) as stations:
+        route = Router(setting.planner(), stations).route(cell)
+        if route.blocked:
+            raise HostFault(f"this cell cannot run ({route.blocked.outcome.value}): {route.blocked.reason}")
+        station, placement = max(
+            route.placements.items(), key=lambda each: each[0].backend.has(each[1].recipe)
+        )
+        tell(f"preparing {cell.describe()} on {station.name}")
+        environment = _build(station, placement, rebuild=options.rebuild)
+        if problem := false_label(placement.labels, environment):
+            tell(f"warning: {problem}")
+
+        def enter(gpus: tuple[Gpu, ...]) -> int:
+            work = Assignment(cell, station, placement, environment, gpus)
+            job = job_for(setting.matrix, work, secrets.token_hex(4), passed)
+            tell(f"the matrix runs: {job.script.strip()}")
+            return station.backend.shell(job)
+
+        return _with_cards(station, placement, enter, tell)
+
+
+def _the_cell(setting: RunContext) -> Cell:
+    cells = setting.cells()
+    if len(cells) == 1:
+        return cells[0]
+    open_axes = [axis for axis in cells[0] if any(cell[axis] != cells[0][axis] for cell in cells)]
+    example = " ".join(f"--only {axis}={cells[0][axis]}" for axis in open_axes)
+    raise InputError(f"a shell needs one cell, and {len(cells)} match; choose one, such as with {example}")
+
+
+def _build(station: ConnectedHost, placement: Placement, *, rebuild: bool) -> Environment:
+    capture = Capture(station.sources.secrets)
+    try:
+        return station.backend.build(placement.recipe, capture.write, threading.Event(), rebuild=rebuild)
+    except BuildFailed as failure:
+        verdict = judge_build(failure.step, capture.redact(failure.output))
+        raise HostFault(f"this cell's environment could not be built: {verdict.reason}") from failure
+
+
+def _with_cards(
+    station: ConnectedHost,
+    placement: Placement,
+    enter: Callable[[tuple[Gpu, ...]], int],
+    tell: Callable[[str], None],
+) -> int:
+    load, told = HostState.of(station, None), False
+    while True:
+        if (gpus := load.free_cards(placement)) is None:
+            if not told:
+                tell(f"waiting for a GPU on {station.name} that something else is using")
+            told = True
+            time.sleep(1)
+            continue
+        try:
+            with lease(() if station.info.queues else gpus, station.backend.busy_gpus):
+                return enter(gpus)
+        except GpusBusy as busy:
+            load.wait_for(busy.ids)

@@ -1,0 +1,1 @@
+"""The kinds of axis, their values, and the cells that they span."""

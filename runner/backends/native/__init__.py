@@ -1,0 +1,1 @@
+"""Runs cells in virtual environments, on this machine or over ssh."""

@@ -1,0 +1,154 @@
+"""What the back ends that work through `runner.agent` share, wherever the agent runs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import Any, TypeVar
+
+from runner.agent import errors as agent
+from runner.backends import nvidia
+from runner.backends.base import Job, Leftover, Write
+from runner.backends.native.orders import build_order, lookup_order, run_order
+from runner.backends.probe import environment_from
+from runner.errors import BuildFailed, Cancelled, Displaced, HostFault, NoHost, Unsupported
+from runner.model import Completion, Environment, Gpu, Host, HostInfo, Recipe, Sources
+
+Result = TypeVar("Result")
+
+
+class StaleEnvironment(Displaced):
+    """The environment was changed or removed after it was built, and the job has not started."""
+
+
+_TRANSLATIONS: dict[type[agent.AgentError], type[Exception]] = {
+    agent.StepFailed: BuildFailed,
+    agent.Unavailable: Unsupported,
+    agent.Refused: NoHost,
+    agent.Stopped: Cancelled,
+    agent.Stale: StaleEnvironment,
+    agent.Disturbed: Displaced,
+}
+
+
+def translate(error: agent.AgentError) -> Exception:
+    return _TRANSLATIONS.get(type(error), HostFault)(*error.args)
+
+
+def discard(chunk: bytes) -> None:
+    """A `Write` for output that nobody reads."""
+
+
+class AgentBackend(ABC):
+    def __init__(self, host: Host, sources: Sources) -> None:
+        self._host = host
+        self._sources = sources
+        self._successors: dict[str, str] = {}  # a spoiled environment's handle → its replacement's
+        self._has_cards = False
+
+    @abstractmethod
+    def _send(self, operation: str, arguments: dict[str, Any], write: Write, cancel: Event) -> Any:
+        """Call a method of the host's agent."""
+
+    @abstractmethod
+    def _deliver(self, path: Path) -> str:
+        """Make a file of this machine readable on the host, and return its path there."""
+
+    def _call(
+        self, operation: str, write: Write = discard, cancel: Event | None = None, **arguments: Any
+    ) -> Any:
+        try:
+            return self._send(operation, arguments, write, cancel or Event())
+        except agent.AgentError as error:
+            raise translate(error) from error
+
+    def discover(self) -> HostInfo:
+        facts = self._call("describe")
+        visible = facts.pop("visible_cards")
+        gpus, problems = nvidia.find_gpus(self._query)
+        self._has_cards = bool(gpus)
+        return HostInfo(
+            self._host.name,
+            self._host.kind,
+            containers=False,
+            gpus=_allowed(gpus, visible),
+            problems=problems,
+            **facts,
+        )
+
+    def _query(self, command: Sequence[str]) -> tuple[int, str]:
+        code, output, errors = self._call("query", argv=list(command))
+        return code, output + errors
+
+    def busy_gpus(self) -> frozenset[str]:
+        if not self._has_cards:
+            return frozenset()
+        code, output = self._query(nvidia.BUSY_QUERY)
+        return nvidia.parse_busy(output) if code == 0 else frozenset()
+
+    def has(self, recipe: Recipe) -> bool:
+        try:
+            return self._find(recipe) is not None
+        except Unsupported:
+            return False
+
+    def build(self, recipe: Recipe, log: Write, cancel: Event, *, rebuild: bool = False) -> Environment:
+        built = (None if rebuild else self._find(recipe)) or self._make(recipe, log, cancel, rebuild)
+        return environment_from(recipe.key, built["path"], built["facts"])
+
+    def _find(self, recipe: Recipe) -> Any:
+        return self._call("find", order=lookup_order(recipe, self._sources))
+
+    def _make(self, recipe: Recipe, log: Write, cancel: Event, rebuild: bool) -> Any:
+        order = build_order(recipe, self._sources, self._deliver)
+        return self._call("build", log, cancel, order=order, rebuild=rebuild)
+
+    def run(self, job: Job, output: Write, cancel: Event) -> Completion:
+        def attempt(folder: str) -> Completion:
+            return Completion(**self._call("run", output, cancel, order=run_order(job, folder)))
+
+        return self._in_environment(job, attempt, cancel)
+
+    def _in_environment(self, job: Job, attempt: Callable[[str], Result], cancel: Event) -> Result:
+        """Call `attempt` with the environment's folder, building it again if it has been spoiled."""
+        handle = job.environment.handle
+        try:
+            return attempt(self._successors.get(handle, handle))
+        except StaleEnvironment:
+            try:
+                rebuilt = self.build(job.recipe, discard, cancel)
+            except (BuildFailed, Unsupported) as error:
+                raise HostFault(
+                    f"the environment was changed, and could not be built again: {error}"
+                ) from error
+        if replace(rebuilt, handle=handle) != job.environment:
+            raise HostFault("the environment was changed, and building it again gave other packages")
+        self._successors[handle] = rebuilt.handle
+        return attempt(rebuilt.handle)
+
+    def recover(self, run_id: str) -> None:
+        self._call("recover", run_id=run_id)
+
+    def leftovers(self) -> list[Leftover]:
+        return [
+            Leftover(
+                f"{item['kind']} {item['path']}",
+                item["size"],
+                partial(self._call, "discard", kind=item["kind"], path=item["path"]),
+            )
+            for item in self._call("leftovers")
+        ]
+
+
+def _allowed(gpus: tuple[Gpu, ...], visible: str | None) -> tuple[Gpu, ...]:
+    """A user whose own CUDA_VISIBLE_DEVICES names some cards has been given only those."""
+    if visible is None:
+        return gpus
+    names = [name.strip() for name in visible.split(",") if name.strip()]
+    return tuple(
+        gpu for gpu in gpus if any(name == str(gpu.index) or gpu.id.startswith(name) for name in names)
+    )

@@ -1,0 +1,94 @@
+"""Recipes and jobs as orders for the agent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from runner.agent.environments import digest
+from runner.agent.orders import BuildOrder, RunOrder
+from runner.backends.base import Job
+from runner.build.installer import pip_variables, uv_options, without_local_paths
+from runner.model import InstallStep, Recipe, Sources
+
+# Raise this when environments that older releases built must not be reused.
+_LAYOUT = 1
+
+
+def lookup_order(recipe: Recipe, sources: Sources) -> dict[str, Any]:
+    """As much of a build order as it takes to find the environment."""
+    key = digest(_LAYOUT, recipe.key, sources.index_url, sources.extra_index_urls, sources.find_links)
+    return {"key": key, "python": recipe.python, "inherit": recipe.inherit}
+
+
+def build_order(recipe: Recipe, sources: Sources, deliver: Callable[[Path], str]) -> dict[str, Any]:
+    """`deliver` gives a file's path on the host."""
+    order = BuildOrder(
+        **lookup_order(recipe, sources),
+        keep=list(recipe.keep),
+        apt=list(recipe.apt),
+        steps=[_step(step, sources) for step in recipe.steps],
+        pip_step=_step(InstallStep("pip", ("pip",)), sources) if recipe.needs_pip else None,
+        remove=list(recipe.remove),
+        files=[
+            {"name": file.name, "source": deliver(file.source), "executable": file.executable}
+            for file in recipe.files
+        ],
+        setup=recipe.setup,
+        setup_variables=_setup_variables(recipe, sources),
+        network={**sources.tuning, **sources.proxies},
+        netrc=sources.netrc,
+        ca_bundle=deliver(sources.ca_bundle) if sources.ca_bundle else None,
+    )
+    return vars(order)
+
+
+def run_order(job: Job, folder: str) -> dict[str, Any]:
+    order = RunOrder(
+        run_id=job.run_id,
+        folder=folder,
+        script=job.script,
+        variables={**job.secrets, **job.variables},
+        cards=[gpu.id for gpu in job.gpus],
+        timeout=job.timeout,
+        memory=job.memory,
+        shm=job.shm,
+        offline=job.offline,
+    )
+    return vars(order)
+
+
+def _setup_variables(recipe: Recipe, sources: Sources) -> dict[str, str]:
+    if "PIP_UPLOADED_PRIOR_TO" not in recipe.setup_variables:
+        return {**pip_variables(sources), **recipe.setup_variables}
+    # pip takes a local file whatever its date, so it must hear of none, from its own config either.
+    remote = pip_variables(without_local_paths(sources))
+    return {**remote, "PIP_CONFIG_FILE": "/dev/null", **recipe.setup_variables}
+
+
+def _step(step: InstallStep, sources: Sources) -> dict[str, Any]:
+    return {
+        "name": step.name,
+        "requirements": list(step.requirements),
+        "constraints": list(step.constraints),
+        "uv_options": uv_options(step, sources),
+        "pip_options": None if step.exclude_newer else _pip_options(step, sources),
+    }
+
+
+def _pip_options(step: InstallStep, sources: Sources) -> list[str]:
+    own_index = step.index_url is not None
+    values = {
+        "--index-url": filter(None, [step.index_url or sources.index_url]),
+        "--extra-index-url": step.extra_index_urls + (() if own_index else sources.extra_index_urls),
+        "--find-links": () if own_index else sources.find_links,
+        "--trusted-host": sources.trusted_hosts,
+    }
+    switches = {
+        "--no-input": True,
+        "--no-deps": step.no_deps,
+        "--no-build-isolation": step.no_build_isolation,
+    }
+    options = [f"{option}={value}" for option, given in values.items() for value in given]
+    return options + [switch for switch, on in switches.items() if on]

@@ -1,0 +1,84 @@
+"""What a Slurm job's state means for the cell."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from runner.agent import errors as agent
+from runner.backends.native.base import translate
+from runner.errors import Displaced, HostFault, NoHost
+from runner.model import Completion
+
+Status = Mapping[str, Any]  # from `SlurmAgent.statuses`
+
+# Why a job waits → for how many seconds that is borne. Other reasons mean that its turn will come.
+_PATIENCE = (
+    (
+        re.compile(
+            r"Partition(Config|TimeLimit|NodeLimit|Inactive)|BadConstraints|Invalid(Account|QOS)"
+            r"|(Account|QOS)NotAllowed|NeverSatisfied|Per(Job|Node)|QOSMin"
+        ),
+        3.0,
+    ),
+    (re.compile(r"PartitionDown|ReqNodeNotAvail|DOWN, DRAINED|JobHeld"), 3600.0),
+)
+_TAKEN_AWAY = {
+    "CANCELLED": "was cancelled from outside",
+    "PREEMPTED": "was preempted",
+    "NODE_FAIL": "lost its node",
+    "BOOT_FAIL": "got a node that did not boot",
+}
+_DISK_LAG_SECONDS = 60.0  # NFS shows another machine's writes that much later
+_KILLED = 137
+
+
+class JobTracker:
+    """Follows one job from status to status."""
+
+    def __init__(self, job_id: str) -> None:
+        self._id = job_id
+        self._first_seen: dict[str, float] = {}
+
+    def completion(self, status: Status, collected: int) -> Completion | None:
+        """None while there is more to wait for. `collected` is how much output has been passed on."""
+        state, result = status["state"], status["result"]
+        if not status["over"]:
+            self._check_waiting(status)
+            return None
+        if state in _TAKEN_AWAY:
+            raise Displaced(f"Slurm job {self._id} {_TAKEN_AWAY[state]}")
+        if result is not None and collected >= result["size"]:
+            return _from_result(result, state)
+        if (state == "COMPLETED" or result is not None) and self._seconds_in("over") < _DISK_LAG_SECONDS:
+            return None
+        if state == "OUT_OF_MEMORY":
+            return Completion(_KILLED, out_of_memory=True)
+        if state == "FORGOTTEN":
+            raise Displaced(f"Slurm job {self._id} left the queue without a result")
+        cause = status["log"] or "check that the nodes share `workdir` and `python` with the login node"
+        raise HostFault(f"Slurm job {self._id} ended as {state} without a result: {cause}")
+
+    def _check_waiting(self, status: Status) -> None:
+        reason = status["reason"] if status["state"] == "PENDING" else ""
+        seconds = self._seconds_in(reason)
+        if status["state"] in ("SUSPENDED", "STOPPED"):
+            # Its clock would run on, and the pause would look like a hang.
+            raise Displaced(f"Slurm job {self._id} was suspended")
+        for pattern, patience in _PATIENCE:
+            if pattern.search(reason) and seconds >= patience:
+                raise NoHost(f"Slurm cannot place the job: {reason}")
+
+    def _seconds_in(self, situation: str) -> float:
+        self._first_seen = {situation: self._first_seen.get(situation, time.monotonic())}
+        return time.monotonic() - self._first_seen[situation]
+
+
+def _from_result(result: Mapping[str, Any], state: str) -> Completion:
+    if "error" in result:
+        raise translate(agent.by_name(result["error"])(*result["arguments"]))
+    ending = dict(result["ending"])
+    ending["out_of_memory"] |= state == "OUT_OF_MEMORY" and ending["exit_code"] != 0
+    return Completion(**ending, node=result["node"])

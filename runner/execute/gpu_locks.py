@@ -1,0 +1,45 @@
+"""Giving a cell its own cards, also against other invocations on this machine."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from runner.model import Gpu
+
+
+class GpusBusy(Exception):
+    """Somebody else is using these cards now."""
+
+    def __init__(self, ids: frozenset[str]) -> None:
+        self.ids = ids
+
+
+@contextlib.contextmanager
+def lease(cards: Sequence[Gpu], busy: Callable[[], frozenset[str]]) -> Iterator[None]:
+    """Holds the cards, or raises `CardsBusy` at once. The system frees a killed process's locks."""
+    with contextlib.ExitStack() as locks:
+        for card in cards:
+            path = _lock_folder() / (re.sub(r"[^\w-]", "_", card.id) + ".lock")
+            try:
+                locks.enter_context(FileLock(path, mode=0o666).acquire(blocking=False))
+            except Timeout:
+                raise GpusBusy(frozenset([card.id])) from None
+        if cards and (in_use := busy()) & {card.id for card in cards}:
+            raise GpusBusy(in_use)
+        yield
+
+
+def _lock_folder() -> Path:
+    """One for every user of the machine, so it follows neither the cache nor TMPDIR."""
+    folder = Path("/tmp" if os.name == "posix" else tempfile.gettempdir(), "repromatrix-gpu-locks")
+    with contextlib.suppress(FileExistsError):
+        folder.mkdir()
+        folder.chmod(0o777)
+    return folder

@@ -1,0 +1,163 @@
+"""The hosts of one invocation: choosing them, reaching them, and fitting cells to them."""
+
+from __future__ import annotations
+
+import contextlib
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from runner.axes.kinds import is_run_time
+from runner.backends import open_backend
+from runner.backends.base import Backend
+from runner.catalog.gpus import means_no_gpu
+from runner.errors import HostFault
+from runner.index.sources import site_sources
+from runner.model import (
+    Blocked,
+    Cell,
+    Fleet,
+    Host,
+    HostInfo,
+    Observation,
+    Outcome,
+    Placement,
+    Problem,
+    Sources,
+)
+from runner.plan.planner import Planner, ResolvedVersions
+
+_FIXES = {
+    "docker": "start the engine or mend its address in the hosts file; `--backend native` needs no engine",
+    "native": "check that ssh logs in there without asking anything, and that Python is installed",
+    "slurm": "check that `sinfo` works on the login node",
+    "kubernetes": "check that `kubectl get nodes` works with this context",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ConnectedHost:
+    """A host with its back end open."""
+
+    host: Host
+    backend: Backend
+    info: HostInfo
+    sources: Sources
+
+    @property
+    def name(self) -> str:
+        return self.host.name
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """Where cells can run that differ only in run-time axes, or why they cannot."""
+
+    placements: Mapping[ConnectedHost, Placement] = field(default_factory=dict)
+    blocked: Blocked | None = None
+
+
+@contextlib.contextmanager
+def open_stations(
+    fleet: Fleet, backend: str | None, allow_native: Callable[[], None]
+) -> Iterator[list[ConnectedHost]]:
+    """`allow_native` is called before falling back to this machine without containers. It may raise."""
+    hosts = [host for host in fleet.hosts if backend in (None, host.kind)]
+    stations = _open(hosts) if hosts else [_this_machine(fleet, backend, allow_native)]
+    try:
+        yield stations
+    finally:
+        for station in stations:
+            station.backend.close()
+
+
+@contextlib.contextmanager
+def every_station(fleet: Fleet, backend: str | None) -> Iterator[list[ConnectedHost]]:
+    """Wherever a run may have left something: `--backend native` uses this machine under any hosts file."""
+    with open_stations(fleet, backend, allow_native=lambda: None) as stations:
+        if backend or any((each.host.kind, each.host.address) == ("native", "local") for each in stations):
+            yield stations
+            return
+        with open_stations(Fleet(site=fleet.site), "native", allow_native=lambda: None) as here:
+            yield stations + here
+
+
+def _this_machine(fleet: Fleet, backend: str | None, allow_native: Callable[[], None]) -> ConnectedHost:
+    if backend != "native":
+        (station,) = _open([Host("local", "docker", "local", fleet.site)])
+        if station.info.usable or backend == "docker":
+            return station
+        station.backend.close()
+        allow_native()
+    return _open([Host("local", "native", "local", fleet.site)])[0]
+
+
+def _open(hosts: Sequence[Host]) -> list[ConnectedHost]:
+    sysconfig.get_config_vars()  # finding uv needs these, and before Python 3.12 threads race to load them
+    sources = [site_sources(host.site) for host in hosts]
+    backends = list(map(open_backend, hosts, sources))
+    with ThreadPoolExecutor(len(hosts)) as pool:
+        return list(pool.map(_discover, hosts, backends, sources))
+
+
+def _discover(host: Host, backend: Backend, sources: Sources) -> ConnectedHost:
+    try:
+        info = backend.discover()
+    except HostFault as fault:
+        problem = Problem(str(fault), _FIXES[host.kind])
+        info = HostInfo(host.name, host.kind, host.kind != "native", problems=(problem,), usable=False)
+    return ConnectedHost(host, backend, info, sources)
+
+
+class Router:
+    def __init__(
+        self, planner: Planner, stations: Sequence[ConnectedHost], earlier: Iterable[Observation] = ()
+    ) -> None:
+        self._planner, self._stations = planner, stations
+        self._meanings = ResolvedVersions(earlier)
+        self._routes: dict[tuple[tuple[str, str], ...], Route] = {}
+
+    def route(self, cell: Cell) -> Route:
+        key = tuple(item for item in cell.items() if not is_run_time(item[0]))
+        if key not in self._routes:
+            self._routes[key] = self._find(self._meanings.pinned(cell))
+        return self._routes[key]
+
+    def _find(self, cell: Cell) -> Route:
+        if blocked := self._planner.check(cell):
+            return Route(blocked=blocked)
+        placements, refusals = {}, []
+        for station in self._stations:
+            if not station.info.usable:
+                refusals += _ailing(station, cell)
+                continue
+            placed = self._planner.place(cell, station.info, station.host.site)
+            if isinstance(placed, Placement):
+                placements[station] = placed
+                continue
+            # With a broken driver the host shows no cards, which is not the same as having none.
+            if wants_gpu(cell) and not station.info.gpus:
+                refusals += _ailing(station, cell)
+            refusals.append(placed)
+        # A script that was written for bash is not sent to PowerShell unless it must be.
+        posix = {each: placed for each, placed in placements.items() if each.info.platform != "windows"}
+        return Route(posix or placements) if placements else Route(blocked=most_telling(refusals, cell))
+
+
+def most_telling(refusals: Sequence[Blocked], cell: Cell) -> Blocked:
+    """A host that fits but cannot do it says more than one that does not fit."""
+    nobody = Blocked(Outcome.NO_HOST, f"no host is named {cell.get('host')}")
+    order = (Outcome.UNSUPPORTED, Outcome.UNBUILDABLE, Outcome.ERROR, Outcome.NO_HOST)
+    return min(refusals, key=lambda blocked: order.index(blocked.outcome), default=nobody)
+
+
+def _ailing(station: ConnectedHost, cell: Cell) -> list[Blocked]:
+    if cell.get("host", station.name) != station.name:
+        return []
+    return [Blocked(Outcome.ERROR, f"host {station.name}: {each.what}") for each in station.info.problems[:1]]
+
+
+def wants_gpu(cell: Cell) -> bool:
+    default = "any" if cell.keys() & {"driver", "gpus"} or cell.get("cuda", "cpu") != "cpu" else "none"
+    return not means_no_gpu(cell.get("gpu", default))

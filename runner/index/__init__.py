@@ -1,0 +1,1 @@
+"""The client for package indexes, and the settings that say where they are."""

@@ -1,0 +1,156 @@
+"""Look-ups in the site's package indexes and in PyTorch's. Each is made once per run."""
+
+from __future__ import annotations
+
+import io
+import threading
+import zipfile
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from runner.catalog.cuda import variant
+from runner.index.listings import Distribution, Unreachable, parse_page
+from runner.model import Sources
+
+if TYPE_CHECKING:
+    from runner.index.http import Fetcher
+
+Answer = TypeVar("Answer")
+
+PYTORCH_INDEX = "https://download.pytorch.org/whl"
+_PARALLEL_PROBES = 8
+
+
+class Indexes:
+    """Every look-up may raise `Unreachable`. That is remembered too, so a run sees one state of the world."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._answers: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def has_torch_mirror(self) -> bool:
+        return self._sources.torch_index_url is not None
+
+    def torch_url(self, cuda: str | None, *, nightly: bool = False) -> str:
+        """The index of one build, or with None the folder that holds them all."""
+        root = (self._sources.torch_index_url or PYTORCH_INDEX).rstrip("/")
+        return root + ("/nightly" if nightly else "") + (f"/{variant(cuda)}" if cuda else "")
+
+    def project(self, name: str) -> tuple[Distribution, ...]:
+        """A project's files on all of the site's indexes together."""
+        name, sources = canonicalize_name(name), self._sources
+
+        def look() -> tuple[Distribution, ...]:
+            indexes = (sources.index_url or _default_index(), *sources.extra_index_urls)
+            pages = [*(f"{index.rstrip('/')}/{name}/" for index in indexes), *sources.find_links]
+            files = [file for page in pages for file in self._listing(page) if file.name == name]
+            return _with_required_pythons(files)
+
+        return self._once(("project", name), look)
+
+    def torch_project(self, name: str, cuda: str, *, nightly: bool = False) -> tuple[Distribution, ...]:
+        files = self._listing(f"{self.torch_url(cuda, nightly=nightly)}/{name}/")
+        # A proxy that forbids the whole site answers 403 as well, and that must not read as "no such wheel".
+        if not files and not self.has_torch_mirror and not self._listing(f"{self.torch_url('cpu')}/torch/"):
+            raise Unreachable("PyTorch's index refuses every request")
+        return files
+
+    def first_existing(self, urls: Sequence[str]) -> str | None:
+        """Probes for files that an index does not list."""
+
+        def exists(url: str) -> bool:
+            return self._fetcher.fetch(url, body=False) is not None
+
+        def look() -> str | None:
+            with ThreadPoolExecutor(_PARALLEL_PROBES) as pool:
+                for start in range(0, len(urls), _PARALLEL_PROBES):
+                    batch = urls[start : start + _PARALLEL_PROBES]
+                    found = [url for url, there in zip(batch, pool.map(exists, batch), strict=True) if there]
+                    if found:
+                        return found[0]
+            return None
+
+        return self._once(("probe", tuple(urls)), look)
+
+    def requirements(self, wheel_url: str, *, small: bool = False) -> tuple[Requirement, ...]:
+        """What a wheel requires, from the metadata file beside it. Lacking that, a small wheel is opened."""
+
+        def look() -> tuple[Requirement, ...]:
+            if page := self._fetcher.fetch(f"{wheel_url}.metadata"):
+                return _requirements(page.body)
+            wheel = self._fetcher.fetch(wheel_url) if small else None
+            return _requirements(_metadata_in(wheel.body)) if wheel else ()
+
+        return self._once(("requirements", wheel_url, small), look)
+
+    def _listing(self, url: str) -> tuple[Distribution, ...]:
+        def look() -> tuple[Distribution, ...]:
+            page = self._fetcher.fetch(url)
+            try:
+                return tuple(parse_page(page.body, page.url)) if page else ()
+            except ValueError as error:
+                raise Unreachable(f"{url} is not a package index") from error
+
+        return self._once(("listing", url), look)
+
+    def _once(self, key: Hashable, look: Callable[[], Answer]) -> Answer:
+        with self._lock:
+            if key not in self._answers:
+                try:
+                    self._answers[key] = look()
+                except Unreachable as error:
+                    self._answers[key] = error
+        if isinstance(self._answers[key], Unreachable):
+            raise Unreachable(*self._answers[key].args)
+        answer: Answer = self._answers[key]
+        return answer
+
+    @cached_property
+    def _fetcher(self) -> Fetcher:
+        from runner.index.http import Fetcher  # most plans look nothing up, and `requests` is slow to import
+
+        return Fetcher(self._sources)
+
+
+def _with_required_pythons(files: Sequence[Distribution]) -> tuple[Distribution, ...]:
+    """A folder of wheels does not say which Pythons a release needs, but an index beside it does."""
+    needs = {file.version: file.requires_python for file in files if file.requires_python}
+    return tuple(
+        file if file.requires_python else replace(file, requires_python=needs.get(file.version))
+        for file in files
+    )
+
+
+def _default_index() -> str:
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    return PYPI_SIMPLE_ENDPOINT
+
+
+def _metadata_in(wheel: bytes) -> bytes:
+    try:
+        with zipfile.ZipFile(io.BytesIO(wheel)) as archive:
+            names = [name for name in archive.namelist() if name.endswith(".dist-info/METADATA")]
+            return archive.read(names[0]) if names else b""
+    except zipfile.BadZipFile:
+        return b""
+
+
+def _requirements(metadata: bytes) -> tuple[Requirement, ...]:
+    from packaging.metadata import parse_email  # slow to import, and only nightlies need it
+
+    found = []
+    for line in parse_email(metadata)[0].get("requires_dist", []):
+        try:
+            found.append(Requirement(line))
+        except InvalidRequirement:
+            continue
+    return tuple(found)

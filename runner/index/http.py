@@ -1,0 +1,115 @@
+"""Requests to indexes, with the site's credentials, proxies and certificates, and little patience."""
+
+from __future__ import annotations
+
+import shlex
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import requests
+from urllib3.exceptions import InsecureRequestWarning
+
+from runner.index.listings import Unreachable
+from runner.model import Sources
+
+_TIMEOUT = (3.0, 8.0)  # to connect, and between two pieces of an answer
+_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, */*;q=0.1"
+_LARGEST_BODY = 64 * 2**20
+# PyTorch's index is a storage bucket, which answers 403 for what it does not have.
+_MISSING = (403, 404, 410)
+
+
+@dataclass(frozen=True)
+class Page:
+    url: str  # after redirects
+    body: bytes
+
+
+class Fetcher:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._logins = _logins(sources.netrc)
+        self._session = requests.Session()
+        self._answering: set[str] = set()
+        self._silent: set[str] = set()
+
+    def fetch(self, url: str, *, body: bool = True) -> Page | None:
+        """None where the index says that it has no such thing."""
+        if "://" not in url or url.startswith("file:"):
+            return _read(url, body)
+        server = urlsplit(url).netloc
+        # A server that has answered before gets a second try; one that never has is given up at once.
+        for _ in range(2):
+            if server in self._silent:
+                break
+            try:
+                return self._request(url, body)
+            except requests.RequestException:
+                if server not in self._answering:
+                    break
+        self._silent.add(server)
+        raise Unreachable(f"{server} could not be reached")
+
+    def _request(self, url: str, body: bool) -> Page | None:
+        parts, sources = urlsplit(url), self._sources
+        trusted = not {parts.hostname, parts.netloc}.isdisjoint(sources.trusted_hosts)
+        if trusted:
+            warnings.simplefilter("ignore", InsecureRequestWarning)
+        exempt = requests.utils.should_bypass_proxies(url, sources.proxies.get("no_proxy"))
+        proxy = sources.proxies.get(f"{parts.scheme}_proxy")
+        # GET even to probe: some mirrors refuse HEAD, and a streamed body that is not read costs nothing.
+        with self._session.get(
+            url,
+            headers={"Accept": _ACCEPT},
+            auth=self._logins.get(parts.hostname or ""),
+            proxies={parts.scheme: proxy} if proxy and not exempt else None,
+            verify=not trusted and (str(sources.ca_bundle) if sources.ca_bundle else True),
+            timeout=_TIMEOUT,
+            stream=True,
+        ) as response:
+            self._answering.add(parts.netloc)
+            if response.status_code in _MISSING:
+                return None
+            if response.status_code >= 500 or response.status_code == 429:
+                response.raise_for_status()
+            if not response.ok:
+                raise Unreachable(f"{parts.netloc} answered {response.status_code}")
+            return Page(response.url, _content(response) if body else b"")
+
+
+def _content(response: requests.Response) -> bytes:
+    content = bytearray()
+    for chunk in response.iter_content(2**16):
+        content += chunk
+        if len(content) > _LARGEST_BODY:
+            raise Unreachable(f"{urlsplit(response.url).netloc} sent too large an answer")
+    return bytes(content)
+
+
+def _read(url: str, body: bool) -> Page | None:
+    """A local folder reads as its index.html, or else as links to its files."""
+    path = Path(url2pathname(urlsplit(url).path) if url.startswith("file:") else url).expanduser().absolute()
+    if (path / "index.html").is_file():
+        path /= "index.html"
+    try:
+        if path.is_dir():
+            links = "".join(f'<a href="{file.as_uri()}"></a>' for file in path.iterdir())
+            return Page(path.as_uri(), f"<html>{links}</html>".encode())
+        return Page(path.as_uri(), path.read_bytes() if body else b"") if path.is_file() else None
+    except OSError as error:
+        raise Unreachable(f"{path} could not be read") from error
+
+
+def _logins(netrc: str) -> dict[str, tuple[str, str]]:
+    """Each line is `machine HOST login NAME password SECRET`, with double quotes where needed."""
+    logins = {}
+    for line in netrc.splitlines():
+        lexer = shlex.shlex(line, posix=True)
+        lexer.whitespace_split, lexer.commenters, lexer.quotes = True, "", '"'
+        tokens = list(lexer)
+        if len(tokens) == 6:
+            logins[tokens[1]] = (tokens[3], tokens[5])
+    return logins

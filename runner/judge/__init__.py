@@ -1,0 +1,1 @@
+"""Turns the output of one run or one build into an outcome and a signature. Pure."""

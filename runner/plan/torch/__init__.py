@@ -1,0 +1,1 @@
+"""Finds the build of torch that a cell asks for."""

@@ -1,0 +1,151 @@
+"""One self-contained HTML page: the report, and a heat map to explore."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment as Templates
+from jinja2 import StrictUndefined
+
+from runner.axes.kinds import label
+from runner.model import CellResult, Metric, Observation, Outcome, Report
+from runner.report.text import clean, excerpt, measure, one_line
+from runner.report.view import build_view, commands
+from runner.report.view.blocks import Limits, spans
+from runner.report.view.index import ReportIndex, annotated
+from runner.report.view.layout import lay_out
+from runner.report.view.marks import mark
+
+_ROOM = Limits(rows=300, columns=16, items=40, log_lines=120, findings=20, headlines=500, width=1000)
+_LOG_LINES = 1000
+_ASSETS = files("runner.report.formats") / "templates"
+
+
+def to_html(report: Report) -> str:
+    subject = ReportIndex(report)
+    template, style, script = (
+        (_ASSETS / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
+    )
+    templates = Templates(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    return templates.from_string(template).render(
+        name=one_line(report.evidence.name, 200),
+        view=build_view(subject, _ROOM),
+        spans=spans,
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; img-src data:",
+        # With no "<" in it, nothing in the data can end its element.
+        data=json.dumps(_data(subject), separators=(",", ":")).replace("<", "\\u003c"),
+        has_grid=bool(subject.columns),
+    )
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _data(subject: ReportIndex) -> dict[str, Any]:
+    evidence, layout = subject.evidence, lay_out(subject, _ROOM)
+    names = list(subject.columns)
+    on_show = [*layout.rows[:1], *([layout.column] if layout.column else layout.rows[1:2])]
+    finding = subject.findings[0] if subject.findings else None
+    index_of = {result.cell: index for index, result in enumerate(subject.cells)}
+    difference = finding.difference if finding else None
+    example = (
+        difference.failing if difference else finding.failing[0] if finding and finding.failing else None
+    )
+    shared = _Shared(subject.evidence.metric)
+    return {
+        "axes": [_axis(subject, axis) for axis in names],
+        "shown": [names.index(axis) for axis in on_show],
+        "cells": [shared.cell(result) for result in subject.cells],
+        "environments": shared.environments,
+        "logs": [excerpt(text, _LOG_LINES, _ROOM.width) for text in shared.logs],
+        "marks": {outcome.value: vars(mark(subject, outcome)) for outcome in Outcome},
+        "vacancy": "untried" if subject.is_sample else "–",
+        "command": evidence.matrix and commands.rerun(evidence, {}),
+        "selected": None if example is None else index_of.get(example),
+        "pinned": index_of.get(difference.passing) if difference else None,
+    }
+
+
+def _axis(subject: ReportIndex, axis: str) -> dict[str, Any]:
+    values = subject.values[axis]
+    index_of = {value: index for index, value in enumerate(values)}
+    return {
+        "label": subject.label(axis),
+        "tracked": axis in subject.tracked,
+        "values": [annotated(axis, value) for value in values],
+        "options": [
+            "" if value is None else commands.pick(subject.evidence, axis, value) for value in values
+        ],
+        "ofCell": [index_of[value] for value in subject.columns[axis]],
+    }
+
+
+class _Shared:
+    """Writes cells, keeping each log and each environment once."""
+
+    def __init__(self, metric: Metric | None) -> None:
+        self._metric = metric
+        self.logs: dict[str, int] = {}
+        self.environments: list[dict[str, Any]] = []
+        self._environment_index: dict[object, int] = {}
+
+    def cell(self, result: CellResult) -> dict[str, Any]:
+        # One run of each kind is enough, and a failure is what people click for.
+        runs = sorted(
+            {seen.outcome: seen for seen in result.observations}.values(), key=lambda s: not s.failures
+        )
+        facts = {
+            "signature": result.signature and one_line(result.signature),
+            "reason": result.reason and one_line(result.reason),
+            "host": result.host and one_line(result.host),
+            "metric": None if result.metric is None else measure(result.metric, self._metric),
+            "note": next((one_line(seen.note) for seen in runs if seen.note), None),
+            "environment": self._environment(result, runs[0]) if runs else None,
+            "logs": [
+                [seen.outcome.value, self._log(text)]
+                for seen in runs
+                if (text := seen.log_tail or seen.excerpt)
+            ],
+        }
+        counts = {"outcome": result.outcome.value, "runs": result.runs, "failures": result.failures}
+        return counts | {key: fact for key, fact in facts.items() if fact is not None}
+
+    def _log(self, text: str) -> int:
+        return self.logs.setdefault(text, len(self.logs))
+
+    def _environment(self, result: CellResult, seen: Observation) -> int:
+        built = seen.environment
+        key = (built and built.key, seen.host, seen.source, seen.libraries, tuple(result.resolved.items()))
+        if key not in self._environment_index:
+            self._environment_index[key] = len(self.environments)
+            system = {
+                label(axis): value for axis, value in result.resolved.items() if not axis.startswith("pip.")
+            }
+            packages = {
+                label(axis): value for axis, value in result.resolved.items() if axis.startswith("pip.")
+            }
+            if built:
+                probed = {
+                    "python": built.python,
+                    "os": built.os,
+                    "glibc": built.glibc,
+                    "toolkit": built.toolkit,
+                }
+                system |= {name: value for name, value in probed.items() if value}
+                packages = dict(built.packages) or packages
+            libraries = {path.replace("\\", "/").rpartition("/")[2]: path for path in seen.libraries}
+            groups = {"System": system, "Packages": packages, "Loaded libraries": libraries}
+            self.environments.append({title: _cleaned(group) for title, group in groups.items()})
+        return self._environment_index[key]
+
+
+def _cleaned(facts: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(clean(name), clean(value)) for name, value in sorted(facts.items())]

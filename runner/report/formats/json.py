@@ -1,0 +1,186 @@
+"""Writes results.json: the report for programs, with all the evidence that it was made from."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from runner.model import CellResult, Environment, Evidence, Explanation, Finding, Observation, Report, Term
+from runner.redact import scrub
+from runner.store.document import FORMAT, OUTPUT_KEYS, RUN_KEYS
+from runner.store.serial import to_plain
+
+_LONG_LISTS = ("cells", "environments", "outputs")
+_FACTS = (
+    "runs", "failures", "reported", "signature", "reason", "metric", "libraries", "seconds", "source", "note",
+)  # fmt: skip
+
+
+def to_json(report: Report) -> str:
+    """Indented, but with a line for each cell: that is short, quick, and still fit for grep and diff."""
+    members = []
+    for key, value in to_document(report).items():
+        if key in _LONG_LISTS and value:
+            text = "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n]"
+        else:
+            text = json.dumps(value, indent=2 if key == "findings" else None)
+        members.append(f'"{key}": {text}')
+    return "{\n  " + ",\n".join(members).replace("\n", "\n  ") + "\n}\n"
+
+
+def to_document(report: Report) -> dict[str, Any]:
+    return _Writer(report.evidence).document(report)
+
+
+class _Scrubbed(dict[str, str]):
+    """Each text without home paths and credentials, worked out once."""
+
+    def __missing__(self, text: str) -> str:
+        self[text] = scrub(text)
+        return self[text]
+
+
+class _Writer:
+    def __init__(self, evidence: Evidence) -> None:
+        self._planned = set(evidence.cells)
+        self._texts = _Scrubbed()
+        self._outputs: dict[str, int] = {}
+        self._environments: list[Environment] = []
+        self._built_from: dict[str, list[int]] = {}  # one recipe may give several, on different hosts or days
+        for values in evidence.axes.values():
+            self._keep_apart(values)
+
+    def _keep_apart(self, values: tuple[str, ...]) -> None:
+        """Two values that differ only in what is scrubbed must not become one, or their cells would merge."""
+        taken = set(values)
+        for value in values:
+            name, copies = self._texts[value], 1
+            while name != value and name in taken:
+                copies += 1
+                name = f"{scrub(value)} ({copies})"
+            self._texts[value] = name
+            taken.add(name)
+
+    def document(self, report: Report) -> dict[str, Any]:
+        evidence, search = report.evidence, report.evidence.search
+        document = {
+            "format": FORMAT,
+            "name": self._plain(evidence.name),
+            "axes": self._plain(evidence.axes),
+            "cells": [self._cell(result) for result in report.cells],
+            "findings": self._plain([_finding(finding) for finding in report.findings]),
+        }
+        if evidence.command == "bisect" or (search and search.boundary):
+            document["boundary"] = self._plain(search and search.boundary and _every_field(search.boundary))
+        document["search"] = self._plain(search and replace(search, boundary=None))
+        document["warnings"] = self._plain(report.warnings)
+        document |= {key: self._plain(getattr(evidence, key)) for key in RUN_KEYS}
+        document["environments"] = self._plain([replace(each, handle="") for each in self._environments])
+        document["outputs"] = list(self._outputs)
+        return document
+
+    def _plain(self, value: Any) -> Any:
+        if type(value) is str:
+            return self._texts[value]
+        return value if value is None or type(value) is int else self._scrub(to_plain(value))
+
+    def _scrub(self, plain: Any) -> Any:
+        if isinstance(plain, dict):
+            return {self._texts[key]: self._scrub(item) for key, item in plain.items()}
+        if isinstance(plain, list):
+            return [self._scrub(item) for item in plain]
+        return self._texts[plain] if isinstance(plain, str) else plain
+
+    def _values(self, values: Mapping[str, str]) -> dict[str, str]:
+        texts = self._texts
+        return {texts[axis]: texts[values[axis]] for axis in values}
+
+    def _cell(self, result: CellResult) -> dict[str, Any]:
+        cell = {
+            "values": self._values(result.cell),
+            "outcome": result.outcome.value,
+            "runs": result.runs,
+            "failures": result.failures,
+            "signature": self._plain(result.signature),
+            "reason": self._plain(result.reason),
+            "host": self._plain(result.host),
+            "metric": result.metric if result.metric is not None and math.isfinite(result.metric) else None,
+            "resolved": self._values(result.resolved),
+            "observations": [self._observation(seen, result) for seen in result.observations],
+        }
+        if result.disputed:
+            cell["disputed"] = True
+        if result.cell not in self._planned:
+            cell["planned"] = False
+        return cell
+
+    def _observation(self, seen: Observation, result: CellResult) -> dict[str, Any]:
+        plain: dict[str, Any] = {"outcome": seen.outcome.value}
+        if seen.cell is not result.cell and seen.cell != result.cell:
+            plain["values"] = self._values(seen.cell)
+        if seen.host != result.host:
+            plain["host"] = self._plain(seen.host)
+        if seen.resolved != result.resolved:
+            plain["resolved"] = self._values(seen.resolved)
+        for key in _FACTS:
+            if (fact := getattr(seen, key)) or type(fact) is float:
+                plain[key] = self._plain(fact)
+        # A log is named after its cell's values, in a spelling in which `scrub` would not know a secret.
+        if seen.log and all(self._texts[value] == value for value in seen.cell.values()):
+            plain["log"] = seen.log
+        for key in OUTPUT_KEYS:
+            if (text := getattr(seen, key)) is not None:
+                plain[key] = self._outputs.setdefault(self._texts[text], len(self._outputs))
+        if seen.environment:
+            plain["environment"] = self._environment(seen.environment)
+        return plain
+
+    def _environment(self, environment: Environment) -> int:
+        indexes = self._built_from.setdefault(environment.key, [])
+        for index in indexes:
+            if self._environments[index] == environment:
+                return index
+        indexes.append(len(self._environments))
+        self._environments.append(environment)
+        return indexes[-1]
+
+
+def _every_field(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    difference = finding.difference
+    return {
+        "signature": finding.signature,
+        "status": finding.status,
+        "explanations": [_explanation(explanation) for explanation in finding.explanations],
+        "irrelevant": finding.irrelevant,
+        "confounded_with": finding.confounded_with,
+        "next": finding.next,
+        "next_repeat": finding.next_repeat,
+        "headline": finding.headline,
+        "notes": finding.notes,
+        "other_signatures": finding.other_signatures,
+        "example": finding.failing[0] if finding.failing else None,
+        "excerpt": finding.excerpt,
+        "difference": difference
+        and _every_field(difference) | {"changes": [_every_field(change) for change in difference.changes]},
+    }
+
+
+def _explanation(explanation: Explanation) -> dict[str, Any]:
+    return {
+        "text": explanation.text,
+        "confidence": explanation.confidence,
+        "when": [[_term(term) for term in terms] for terms in explanation.when],
+        "gaps": explanation.gaps,
+    }
+
+
+def _term(term: Term) -> dict[str, Any]:
+    parts = {"axis": term.axis, "in": term.values, "min": term.min, "max": term.max}
+    return {key: part for key, part in parts.items() if part is not None}

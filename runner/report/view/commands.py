@@ -1,0 +1,167 @@
+"""The command lines that a report offers, quoted for a POSIX shell."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import math
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from runner.axes.spellings import canonical, order_key
+from runner.model import Evidence, Gap
+from runner.report.text import clean
+
+_BISECTABLE = ("torch", "date", "cuda", "toolkit", "python")
+_BY_MINOR = ("cuda", "toolkit", "python")  # bisect steps through these by minor version
+_MOST_CELLS_TOGETHER = 8
+_BARE_IN_YAML = re.compile(r"\w[\w.+-]*")
+_WORD = re.compile(r"""(?:'[^']*'|"'"|[^\s'])+""")  # as shlex.quote writes one
+_OPTION = re.compile(rf"(?:--[\w-]+ (?!-))?{_WORD.pattern}")
+_COMMAND = re.compile(rf"{_WORD.pattern}(?: {_WORD.pattern})*")
+
+
+def rerun(evidence: Evidence, cell: Mapping[str, str]) -> str:
+    """Runs this cell alone. It names every axis, since the file may list more values than this run had."""
+    return _run(evidence, {axis: [value] for axis, value in cell.items()}, None)
+
+
+def add_runs(evidence: Evidence, cells: Sequence[Mapping[str, str]], repeat: int | None) -> str:
+    """Adds to the stored run where there is one: a report on these cells alone would forget the rest."""
+    axes = _box(cells)
+    if evidence.folder is None:
+        return _run(evidence, axes, repeat)
+    done = max(sum(seen.runs for seen in evidence.observations if seen.cell == cell) for cell in cells)
+    total = done + (repeat or evidence.repeat) if done or repeat else None
+    return f"{_run(evidence, axes, total)} {_join(['--out', evidence.folder, '--resume'])}"
+
+
+def fit_one_run(cells: Sequence[Mapping[str, str]]) -> bool:
+    """Whether the smallest grid that holds all the cells is not much larger."""
+    axes = _box(cells)
+    is_small = math.prod(map(len, axes.values())) <= _MOST_CELLS_TOGETHER
+    return is_small and all(cell.keys() == axes.keys() for cell in cells)
+
+
+def _box(cells: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
+    return {axis: list(dict.fromkeys(cell[axis] for cell in cells if axis in cell)) for axis in cells[0]}
+
+
+def _run(evidence: Evidence, axes: Mapping[str, Sequence[str]], repeat: int | None) -> str:
+    words = ["repromatrix", "run", evidence.matrix or "MATRIX"]
+    words += _flags(evidence, replaced=_bisected_axes(evidence), drop=["--repeat"] if repeat else [])
+    picks = [pick(evidence, axis, *values) for axis, values in axes.items()]
+    return " ".join([_join(words), *picks, *([f"--repeat {repeat}"] if repeat else [])])
+
+
+def pick(evidence: Evidence, axis: str, *values: str) -> str:
+    """The options that narrow a run to these values."""
+    if axis in _bisected_axes(evidence) or not set(values) <= set(evidence.axes.get(axis, ())):
+        return setting(axis, values)
+    return _join([word for value in values for word in ("--only", f"{axis}={value}")])
+
+
+def setting(axis: str, values: Sequence[str]) -> str:
+    return _join(_set(axis, values))
+
+
+def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:
+    """The bisection that closes a gap; None where nothing can lie in it or the axis has no list of values."""
+    is_bisectable = gap.axis in evidence.axes and (gap.axis in _BISECTABLE or gap.axis.startswith("pip."))
+    if not is_bisectable or _are_neighbours(gap):
+        return None
+    ends = ends_of(gap)
+    words = ["repromatrix", "bisect", evidence.matrix or "MATRIX", "--axis", gap.axis, *_set(gap.axis, ends)]
+    for axis, value in gap.held.items():
+        words += ["--only", f"{axis}={value}"] if axis != gap.axis else []
+    return _join([*words, *_flags(evidence, replaced=[gap.axis], drop=[])])
+
+
+def ends_of(gap: Gap) -> list[str]:
+    return sorted([gap.good, gap.bad], key=lambda value: order_key(gap.axis, value) or ())
+
+
+def wrapped(commands: str, width: int) -> str:
+    """Indented and broken with backslashes, so that what a terminal shows can still be pasted."""
+    lines: list[str] = []
+    for command in _COMMAND.findall(commands):
+        lines.append(" ")
+        for option in _OPTION.findall(command):
+            for word in [option] if len(option) + 6 <= width else _WORD.findall(option):
+                if len(lines[-1]) + len(word) + 3 > width and lines[-1].strip():
+                    lines[-1] += " \\"
+                    lines.append("   ")
+                *starts, end = _pieces(word, width - 6)
+                if starts:
+                    lines[-1:] = [f"{lines[-1]} {starts[0]}\\", *(f"{start}\\" for start in starts[1:]), end]
+                else:
+                    lines[-1] += f" {end}"
+    return "\n".join(lines)
+
+
+def _pieces(word: str, width: int) -> list[str]:
+    """A word too long for a line, as quoted pieces that a shell joins again."""
+    if len(word) <= width:
+        return [word]
+    pieces = [""]
+    for character in shlex.split(word)[0]:
+        if len(shlex.quote(pieces[-1] + character)) > width:
+            pieces.append("")
+        pieces[-1] += character
+    return [_quote(pieces[0]), *map(shlex.quote, pieces[1:])]
+
+
+def _bisected_axes(evidence: Evidence) -> list[str]:
+    """A bisection finds its values in an index. The file does not list them, so --only cannot pick them."""
+    return [evidence.search.boundary.axis] if evidence.search and evidence.search.boundary else []
+
+
+def _set(axis: str, values: Sequence[str]) -> list[str]:
+    items = [value if _BARE_IN_YAML.fullmatch(value) else json.dumps(value) for value in values]
+    return ["--set", f"{axis}=[{', '.join(items)}]"]
+
+
+def _flags(evidence: Evidence, replaced: Collection[str], drop: Collection[str]) -> Iterator[str]:
+    """The run's own flags, but for those that the new command sets itself."""
+    words = iter(evidence.flags)
+    for word in words:
+        option, has_value, value = word.partition("=")
+        if option not in ("--only", "--set", *drop):
+            yield word
+            continue
+        value = value if has_value else next(words, "")
+        if option == "--set" and value.partition("=")[0].strip() not in replaced:
+            yield from (option, value)
+
+
+def _are_neighbours(gap: Gap) -> bool:
+    good, bad = (canonical(gap.axis, value) for value in (gap.good, gap.bad))
+    days = [_day(value) for value in (good, bad)]
+    if days[0] and days[1]:
+        return abs((days[0] - days[1]).days) <= 1
+    # Not the canonical spelling for packages: between 2.1 and 2.2 there may be a 2.1.1.
+    ends = (good, bad) if gap.axis in _BY_MINOR else (gap.good, gap.bad)
+    (stem, _, last), (other_stem, _, other_last) = (end.rpartition(".") for end in ends)
+    is_finest_step = gap.axis in _BY_MINOR or stem.count(".") >= 1
+    if not (is_finest_step and stem == other_stem and last.isdecimal() and other_last.isdecimal()):
+        return False
+    return abs(int(last) - int(other_last)) <= 1
+
+
+def _day(value: str) -> datetime.date | None:
+    match = re.search(r"(20\d\d)-?(\d\d)-?(\d\d)", value)
+    try:
+        return datetime.date(*map(int, match.groups())) if match else None
+    except ValueError:
+        return None
+
+
+def _join(words: Sequence[str]) -> str:
+    return " ".join(map(_quote, words))
+
+
+def _quote(word: str) -> str:
+    word = clean(word)
+    # A home path has become `~/...`, which a shell expands only outside quotes.
+    return "~/" + shlex.quote(word[2:]) if word.startswith("~/") else shlex.quote(word)

@@ -1,0 +1,144 @@
+"""A report with the look-ups that every part of its view needs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from string import ascii_uppercase
+
+from runner.axes.kinds import is_ordered, label
+from runner.axes.spellings import derived, order_key
+from runner.model import Boundary, Cell, CellResult, Explanation, Finding, Outcome, Report
+from runner.report.text import one_line
+
+UNKNOWN = "?"
+_VALUE_WIDTH = 48
+
+
+class ReportIndex:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.evidence = report.evidence
+        self.cells = report.cells
+        self.findings = report.findings
+        self.is_plan = self.evidence.command == "plan"
+        # Only these commands leave cells out for another reason than that the matrix lacks them.
+        self.is_sample = self.evidence.command in ("search", "bisect", "explain")
+
+    @cached_property
+    def columns(self) -> dict[str, list[str | None]]:
+        """Each axis's value in every cell; None where it is unknown."""
+        axes = dict.fromkeys(self.evidence.axes) | {a: None for result in self.cells for a in result.cell}
+        columns = {axis: [result.cell.get(axis) for result in self.cells] for axis in axes}
+        return {axis: column for axis, column in columns.items() if column.count(None) < len(column)}
+
+    @cached_property
+    def values(self) -> dict[str, list[str | None]]:
+        """Each axis's values in the order to show them, those that a search never tried included."""
+        values = {}
+        for axis, column in self.columns.items():
+            seen = dict.fromkeys(column)
+            listed = [value for value in self.evidence.axes.get(axis, ()) if self.is_sample or value in seen]
+            known = [value for value in dict.fromkeys([*listed, *seen]) if value is not None]
+            values[axis] = [*_in_order(axis, known), *([None] if None in seen else [])]
+        return values
+
+    @cached_property
+    def varied(self) -> list[str]:
+        return [axis for axis, values in self.values.items() if len(values) > 1]
+
+    @cached_property
+    def outcomes(self) -> Counter[Outcome]:
+        return Counter(result.outcome for result in self.cells)
+
+    @property
+    def has_evidence(self) -> bool:
+        return any(outcome.is_evidence for outcome in self.outcomes)
+
+    @property
+    def boundary(self) -> Boundary | None:
+        return self.evidence.search.boundary if self.evidence.search else None
+
+    @cached_property
+    def tracked(self) -> list[str]:
+        """The axes that the findings name. `gpu.sm` counts as `gpu`."""
+        named = [self.boundary.axis] if self.boundary and self.boundary.direction else []
+        for finding in self.findings:
+            for explanation in leading_explanations(finding):
+                named += [term.axis for terms in explanation.when for term in terms]
+        return [axis for axis in dict.fromkeys(map(self._source_axis, named)) if axis in self.columns]
+
+    def _source_axis(self, name: str) -> str:
+        if name in self.columns:
+            return name
+        for axis, values in self.values.items():
+            if any(value is not None and name in derived(axis, value) for value in values):
+                return axis
+        return name
+
+    @cached_property
+    def letters(self) -> list[str]:
+        """A name for each finding, to tell their cells apart in the grid. One finding needs none."""
+        total = len(self.findings)
+        return [""] if total == 1 else [*ascii_uppercase, *(f"F{n + 1}" for n in range(26, total))][:total]
+
+    @cached_property
+    def letters_of(self) -> dict[Cell, tuple[str, ...]]:
+        found: dict[Cell, tuple[str, ...]] = {}
+        for letter, finding in zip(self.letters, self.findings, strict=True):
+            for cell in finding.failing if letter else ():
+                found[cell] = (*found.get(cell, ()), letter)
+        return found
+
+    @cached_property
+    def _label_counts(self) -> Counter[str]:
+        return Counter(label(axis) for axis in self.columns)
+
+    def label(self, axis: str) -> str:
+        """The axis without its prefix, unless that would give two axes one name."""
+        return one_line(axis if self._label_counts[label(axis)] > 1 else label(axis), _VALUE_WIDTH)
+
+    def describe(self, values: Mapping[str, str]) -> str:
+        return ", ".join(f"{self.label(axis)} {shown(value)}" for axis, value in values.items())
+
+    def name(self, cell: Mapping[str, str]) -> str:
+        """A cell by what sets it apart from the others."""
+        return self.describe({axis: cell[axis] for axis in cell if axis in self.varied} or cell)
+
+    def common(self, results: Sequence[CellResult]) -> dict[str, str]:
+        """The values that all of these cells share, on the axes that vary."""
+        first = results[0].cell
+        return {
+            axis: first[axis]
+            for axis in self.varied
+            if axis in first and all(result.cell.get(axis) == first[axis] for result in results)
+        }
+
+
+def leading_explanations(finding: Finding) -> Sequence[Explanation]:
+    """The explanations that the finding stands behind: the best one, or all that tie."""
+    if finding.status == "ambiguous":
+        return finding.explanations
+    return finding.explanations[:1] if finding.status in ("tracks", "tentative") else ()
+
+
+def shown(value: str | None) -> str:
+    return UNKNOWN if value is None else one_line(value, _VALUE_WIDTH).strip() or '""'
+
+
+def annotated(axis: str, value: str | None) -> str:
+    """A value as the grid names it: a GPU comes with its compute capability."""
+    capability = None if value is None else derived(axis, value).get("gpu.sm")
+    return f"{shown(value)} ({capability})" if capability and capability not in shown(value) else shown(value)
+
+
+def _in_order(axis: str, values: Sequence[str]) -> list[str]:
+    """Versions and GPUs from old to new, so that a threshold shows as a line. The rest stay as listed."""
+    capabilities = {value: derived(axis, value).get("gpu.sm") for value in values}
+    keys = {
+        value: order_key("gpu.sm", sm) if sm else order_key(axis, value) for value, sm in capabilities.items()
+    }
+    if None in keys.values() and not (is_ordered(axis) or any(capabilities.values())):
+        return list(values)
+    return sorted(values, key=lambda value: (keys[value] is None, keys[value] or ()))

@@ -1,0 +1,227 @@
+"""What somebody means by the text in an outcome cell. Text that could mean two things is refused."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from runner.errors import InputError
+from runner.model import Outcome
+from runner.spec.observations.numbers import parse_runs
+from runner.spec.observations.table import UNKNOWN
+from runner.wording import near_miss, quote
+
+_MARKS = {
+    Outcome.PASS: r"[✅✔✓☑🟢🟩💚👍🆗]|:(white_check_mark|heavy_check_mark|green_circle|\+1|ok):",
+    Outcome.FAIL: r"[❌✖✗✘×❎🔴🟥💥👎🐛]|:(x|heavy_multiplication_x|red_circle|boom|-1|bug):",
+    Outcome.SKIP: r"[⏭⏩]",
+}
+_NEGATED_VERB = r"(?:does|did|do|can|could|would|is|was) ?n[o'’]?t|can['’]t|won['’]t|unable to"
+_NOT = rf"(?:no longer|not?|never|{_NEGATED_VERB})[ -]"
+_FAILS = r"fail(?:s|ed|ing|ures?)?"
+_SYMPTOM = r"crash(?:es|ed|ing)?|seg ?fault(?:s|ed)?|hang(?:s|ing)?|repro(?:s|duces?|duced|ducible)?"
+_WRONG = (
+    r"broken?|breaks|hung|stuck|time[sd]?[ -]?out|deadlock(?:s|ed)?|freezes|leak(?:s|ed)?|segmentation fault"
+    r"|sig(?:segv|abrt|ill|bus|fpe)|abort(?:s|ed)?|core dump(?:ed)?|illegal (?:memory access|instruction)"
+    r"|wrong|incorrect|garbage|mismatch|nans?|regress(?:ion|ed)|affected"
+)
+_WORKS = r"pass(?:es|ed|ing)?|work(?:s|ed|ing)?|ok(?:ay)?|fine|good|correct|succe(?:ss|ssful|eds?|eded)|fixed"
+_SOMETIMES = r"sometimes|occasional(?:ly)?|intermittent(?:ly)?|random(?:ly)?|rare(?:ly)?|sporadic(?:ally)?"
+# The first phrase that starts the text decides, so the longer ones come first.
+_PHRASES = {
+    Outcome.UNBUILDABLE: rf"unbuildable|(?:build|install(?:ation)?|compil(?:e|ation)) (?:{_FAILS}|error)"
+    rf"|(?:{_NOT}|{_FAILS} to )(?:build|install|compile)",
+    Outcome.NOT_RUN: rf"(?:{_NOT}|have ?n[o'’]?t )(?:yet )?(?:tested|tried|checked)(?: yet)?"
+    rf"|did ?n[o'’]?t (?:test|try)|{_NOT}(?:yet )?run$|not[ _-]run(?: yet)?"
+    r"|untested|untried|pending|todo|n/a",
+    Outcome.UNSUPPORTED: rf"unsupported|{_NOT}(?:supported|available|applicable)|unavailable",
+    Outcome.NO_HOST: r"no[ _-]host",
+    Outcome.SKIP: r"skip(?:s|ped)?|inconclusive|cancell?ed",
+    Outcome.FLAKY: rf"flak(?:y|ey|es?)|(?:{_SOMETIMES})(?:$| (?:{_FAILS}|{_SYMPTOM}|{_WORKS}))"
+    rf"|(?:{_FAILS}|{_SYMPTOM}|{_WORKS})[ ,(]+(?:only )?(?:{_SOMETIMES})",
+    Outcome.PASS: rf"{_WORKS}|green|runs (?:fine|ok)|(?:{_NOT}|{_FAILS} to )"
+    rf"(?:{_FAILS}|{_SYMPTOM}|{_WRONG}|errors?|issues?|problems?|bug)|exit (?:code )?0$",
+    Outcome.FAIL: rf"{_FAILS}|{_SYMPTOM}|{_NOT}(?:{_WORKS})|{_WRONG}|bad|red|bug(?:gy)?|nok|ko|x$"
+    r"|(?<=same )error|error(?:s|ed) out|cuda error$|exit (?:code )?1$",
+    Outcome.ERROR: r"error(?:s|ed)?|(?:host|infra(?:structure)?) (?:fault|error|failure)|oom|out of memory",
+    Outcome.OTHER: r"other$",
+}
+_PHRASE = [
+    (outcome, re.compile(rf"(?:still |always |all |also |same )?(?:{words})(?!\w)", re.I))
+    for outcome, words in _PHRASES.items()
+]
+_RATIO = re.compile(
+    r"(?:in |on )?(\d[\d,]*) ?(?:/|of|out of|in) ?(\d[\d,]*(?:\.\d+)?[kM]?)(?![\w/.])(?: (?:runs|times))?"
+)
+_EXCEPTION = re.compile(r"(?<![\w.])[\w.]*[a-zA-Z](Error|Exception)|\b\w+ error: ")
+_NAMED_ERROR = re.compile(r"(?:with )?(?:the |an? )?error:? +(?=\S)|with:? +(?=\S)", re.IGNORECASE)
+_RESERVATION = re.compile(
+    rf"\b(but|except|until|then|unless|{_SOMETIMES}|{_FAILS}|crash\w*|hangs?|seg ?faults?"
+    r"|wrong|incorrect|garbage|nans?|on \w+ only|only on)\b",
+    re.IGNORECASE,
+)
+# What takes back the word before it: "failures: 0", "success: false", "crash-free", "fail -> pass".
+_DENIAL = re.compile(
+    rf"[= ]*(?:0|no|none|false|free|(?:is |was )?(?:fixed|gone))$|[>→] ?(?:{_WORKS})", re.IGNORECASE
+)
+_ANSWERS = {
+    "yes": True,
+    "y": True,
+    "true": True,
+    "1": True,
+    "no": False,
+    "n": False,
+    "false": False,
+    "0": False,
+}
+_EXCUSES = (Outcome.UNBUILDABLE, Outcome.NOT_RUN, Outcome.SKIP)
+_SEPARATORS = " ,;:.!-–—\ufe0f\ufe0e"
+
+
+@dataclass(frozen=True)
+class Reading:
+    outcome: Outcome
+    runs: int | None = None
+    failures: int | None = None
+    error: str | None = None  # an error text that the cell gives
+    remark: str | None = None  # whatever else it says
+    assumption: str | None = None  # a sentence for the report, where the text has another likely meaning
+
+
+def is_outcome(text: str) -> bool:
+    try:
+        read_outcome(text)
+    except InputError:
+        return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def read_outcome(text: str, yes_means: str | None = None) -> Reading:
+    """`yes_means` is set under a header that asks a question, such as `works?` or `crashes?`."""
+    if text.lower() in UNKNOWN:
+        return Reading(Outcome.NOT_RUN)
+    marks = [outcome for outcome, pattern in _MARKS.items() if re.search(pattern, text)]
+    words = re.sub("|".join(_MARKS.values()) + "|[⚠🟡🟠🚧]", "", text).strip(_SEPARATORS)
+    if yes_means and words.lower() in _ANSWERS:
+        return Reading(Outcome.PASS if _ANSWERS[words.lower()] == (yes_means == "pass") else Outcome.FAIL)
+    if len(marks) > 1 or (yes_means == "fail" and marks and not _read_phrase(words)):
+        raise _unclear(text)
+    reading = _read_words(words, marks[0] if marks else None)
+    if reading and reading.outcome is Outcome.ERROR and reading.assumption and Outcome.FAIL in marks:
+        return Reading(Outcome.FAIL, remark=reading.remark)  # "❌ error" is the bug, not a broken host
+    if reading and (excuse := _excuse(reading)):
+        return excuse
+    if reading is None or _contradicts(reading, marks):
+        raise _unclear(text)
+    if yes_means == "pass" and reading.assumption and reading.runs and reading.failures is not None:
+        return _counted(Reading(Outcome.PASS), reading.failures, reading.runs)
+    return reading
+
+
+def _excuse(reading: Reading) -> Reading | None:
+    """A remark that takes the evidence away: "❌ (does not build)", "passed (all tests skipped)"."""
+    if not reading.outcome.is_evidence or reading.runs or not reading.remark:
+        return None
+    excuse = _read_phrase(re.sub(r"(?i)^(?:all |the )?tests? (?:was |were )?", "", reading.remark))
+    if excuse is None or excuse.outcome not in _EXCUSES:
+        return None
+    # With more words it may well describe the bug, as "skips a batch" does.
+    return excuse if excuse.outcome is Outcome.UNBUILDABLE or not excuse.remark else None
+
+
+def _read_words(words: str, mark: Outcome | None) -> Reading | None:
+    if ratio := _RATIO.match(words.lstrip("(")):  # "3/10", "7 of 10 passed"
+        rest = words.lstrip("(")[ratio.end() :].strip(_SEPARATORS + ")")
+        subject = _read_phrase(rest)
+        count, runs = parse_runs(ratio[1]), parse_runs(ratio[2])
+        return _counted(subject, count, runs) if subject else _ratio_after(mark, count, runs, rest)
+    reading = _read_phrase(words) or _read_other(words, mark)
+    if reading and reading.outcome.is_evidence and (ratio := _RATIO.match(reading.remark or "")):
+        rest = (reading.remark or "")[ratio.end() :].strip(_SEPARATORS + ")")
+        count, runs = parse_runs(ratio[1]), parse_runs(ratio[2])
+        subject = _read_phrase(rest)
+        return _counted(subject, count, runs) if subject else _ratio_after(reading.outcome, count, runs, rest)
+    return reading
+
+
+def _read_phrase(words: str) -> Reading | None:
+    for outcome, pattern in _PHRASE:
+        if match := pattern.match(words):
+            rest = words[match.end() :].strip(_SEPARATORS)
+            if outcome is Outcome.ERROR and match[0].lower().startswith("error"):
+                return _read_error(rest)
+            return _with_rest(outcome, rest)
+    return None
+
+
+def _read_error(rest: str) -> Reading:
+    if _EXCEPTION.search(rest):
+        return _with_rest(Outcome.FAIL, rest)
+    assumption = (
+        'The outcome "error" was read as a broken host, which is no evidence. Write "fail" for the bug.'
+    )
+    return Reading(Outcome.ERROR, remark=rest or None, assumption=assumption)
+
+
+def _read_other(words: str, mark: Outcome | None) -> Reading | None:
+    """Text that starts with no outcome's name: a mark with a remark, an exception, or pytest's summary."""
+    if tests := {kind: count for count, kind in re.findall(r"(?:^|, )(\d+) (passed|failed)\b", words)}:
+        failed, passed = (int(tests.get(kind, "0")[:9]) for kind in ("failed", "passed"))
+        return Reading(Outcome.FAIL if failed else Outcome.PASS, remark=words) if failed or passed else None
+    if mark:
+        return _with_rest(mark, words)
+    return Reading(Outcome.FAIL, error=words) if _EXCEPTION.match(words) else None
+
+
+def _with_rest(outcome: Outcome, rest: str) -> Reading:
+    rest = rest[1:-1] if rest.startswith("(") and rest.endswith(")") else rest.lstrip("(")
+    if outcome in (Outcome.FAIL, Outcome.FLAKY) and not _RATIO.match(rest):
+        named = _NAMED_ERROR.match(rest)
+        if (named and "error" in named[0].lower()) or _EXCEPTION.search(rest):
+            return Reading(outcome, error=rest[named.end() if named else 0 :].strip("`\"' "))
+    return Reading(outcome, remark=rest or None)
+
+
+def _ratio_after(outcome: Outcome | None, count: int, runs: int, rest: str) -> Reading:
+    if outcome is Outcome.PASS:
+        # "pass 10/10" counts the passes. "pass 0/10", as the product's own reports have it, the failures.
+        return _counted(_with_rest(Outcome.PASS, rest), count or runs, runs)
+    if outcome is Outcome.FAIL and not count:
+        raise _unclear(f"{count}/{runs}")
+    reading = _counted(_with_rest(Outcome.FAIL, rest), count, runs)
+    if outcome:
+        return reading
+    return replace(reading, assumption="An outcome k/n was read as k failures in n runs.")
+
+
+def _counted(subject: Reading, count: int, runs: int) -> Reading:
+    """`count` of the runs had the subject's outcome."""
+    if count > runs or not subject.outcome.is_evidence:
+        raise _unclear(f"{count}/{runs}")
+    failures = runs - count if subject.outcome is Outcome.PASS else count
+    return replace(subject, outcome=outcome_of(runs, failures), runs=runs, failures=failures)
+
+
+def outcome_of(runs: int, failures: int) -> Outcome:
+    if not runs:
+        return Outcome.NOT_RUN
+    return Outcome.PASS if not failures else Outcome.FAIL if failures == runs else Outcome.FLAKY
+
+
+def _contradicts(reading: Reading, marks: list[Outcome]) -> bool:
+    if _DENIAL.match(reading.remark or ""):
+        return True
+    if reading.outcome is Outcome.PASS:
+        remark = re.sub(rf"(?i)({_NOT}|without |\b0 |^n?or )\w+(?: n?or \w+)*", "", reading.remark or "")
+        return Outcome.FAIL in marks or bool(_RESERVATION.search(remark))
+    return reading.outcome is Outcome.FAIL and Outcome.PASS in marks
+
+
+def _unclear(text: str) -> InputError:
+    closest = near_miss(text, ("pass", "fail", "flaky", "skip"))
+    advice = (
+        f"did you mean {quote(closest)}?" if closest else 'write pass, fail, flaky, skip or "3/10 failed"'
+    )
+    return InputError(f"cannot tell what {quote(text)} means; {advice}")

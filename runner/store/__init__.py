@@ -1,0 +1,1 @@
+"""Writes runs to disk and reads them back."""

@@ -1,0 +1,200 @@
+"""A run's folder. Every result is on disk the moment that it is known."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from runner.errors import InputError, RepromatrixError
+from runner.model import Axes, Cell, Environment, Evidence
+from runner.store.records import FORMAT, RECORDS, Attempt, End, Start, StoredRun, latest_run, read_run
+from runner.store.serial import to_plain
+
+_OURS = (RECORDS, "report.md", "results.json")
+
+
+class StoreError(RepromatrixError):
+    """The run's folder cannot be written. Carrying on would spend GPU time and keep nothing."""
+
+    exit_code = 3
+
+
+def new_folder(name: str) -> Path:
+    stem = _results_of(name) / datetime.now().strftime("%Y%m%d-%H%M%S")
+    with _writing(stem):
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        return _unused(stem)
+
+
+def latest_folder(name: str) -> Path | None:
+    return latest_run(_results_of(name))
+
+
+class Store:
+    def __init__(self, folder: Path, *, resume: bool) -> None:
+        self.folder = folder
+        self._mutex = threading.RLock()
+        self._environments: dict[tuple[str, str], str] = {}
+        self._numbers: defaultdict[Cell, set[int]] = defaultdict(set)
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"--out {folder} is a file; name a folder")
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._lock = _lock(folder)
+            self.earlier = self._reopen() if resume else None
+            if self.earlier is None:
+                self._set_aside()
+            (folder / "logs").mkdir(exist_ok=True)
+            self._file = (folder / RECORDS).open("ab", buffering=0)
+        self.run_id = self.earlier.start.run_id if self.earlier else secrets.token_hex(4)
+
+    def start(self, evidence: Evidence, reproducer: str) -> None:
+        if self.earlier:
+            before, axes = self.earlier.start.evidence, _with_earlier_values(evidence.axes, self.earlier)
+            whole = [axis for axis in before.gapless if axes.get(axis) == before.axes[axis]]
+            evidence = replace(evidence, axes=axes, gapless=tuple(dict.fromkeys([*evidence.gapless, *whole])))
+        start = Start(FORMAT, self.run_id, reproducer, evidence)
+        self.run = StoredRun(start, attempts=list(self.earlier.attempts) if self.earlier else [])
+        for attempt in self.run.attempts:
+            if attempt.number is not None:
+                self._numbers[attempt.observation.cell].add(attempt.number)
+        self._append("start", to_plain(start))
+
+    def next_number(self, cell: Cell) -> int:
+        """The lowest free one, so that a job that was in flight gets its old name after --resume."""
+        with self._mutex:
+            taken = self._numbers[cell]
+            number = len(taken) + 1 if max(taken, default=0) == len(taken) else _lowest_missing(taken)
+            taken.add(number)
+            return number
+
+    def record(self, attempt: Attempt) -> None:
+        seen, host = attempt.observation, attempt.observation.host or ""
+        with self._mutex:
+            self.run.attempts.append(attempt)
+            identity = self._environment_id(seen.environment, host) if seen.environment else None
+            stored = replace(attempt, observation=replace(seen, environment=None), environment=identity)
+            self._append("attempt", to_plain(stored))
+
+    def end(self, end: End) -> None:
+        self.run.end = end
+        self._append("end", to_plain(end))
+        with _writing(self.folder):
+            os.fsync(self._file.fileno())
+
+    def write(self, name: str, content: bytes) -> str:
+        path = self.folder / name
+        with _writing(path):
+            if not name.startswith("logs/"):
+                path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        return name
+
+    def replace(self, name: str, content: str) -> None:
+        """A reader sees the old file or the new one, never half of one."""
+        self.write(f"{name}.new", content.encode(errors="replace"))
+        with _writing(self.folder / name):
+            (self.folder / f"{name}.new").replace(self.folder / name)
+
+    def close(self) -> None:
+        self._file.close()
+        self._lock.release()
+
+    def _environment_id(self, environment: Environment, host: str) -> str:
+        if (key := (host, environment.key)) not in self._environments:
+            identity = secrets.token_hex(6)
+            self._append("environment", {"id": identity, **to_plain(replace(environment, handle=""))})
+            self._environments[key] = identity
+        return self._environments[key]
+
+    def _append(self, kind: str, record: dict[str, Any]) -> None:
+        line = (json.dumps({"kind": kind, **record}) + "\n").encode()
+        with self._mutex, _writing(self.folder / RECORDS):
+            size = self._file.tell()
+            try:
+                written = 0
+                while written < len(line):
+                    written += self._file.write(line[written:])
+            except OSError:
+                self._file.truncate(size)
+                self._file.seek(size)
+                raise
+
+    def _reopen(self) -> StoredRun | None:
+        path = self.folder / RECORDS
+        content = path.read_bytes() if path.exists() else b""
+        if whole := content.rfind(b"\n") + 1:
+            os.truncate(path, whole)  # drops a torn last record
+            return read_run(self.folder)
+        path.unlink(missing_ok=True)
+        return None
+
+    def _set_aside(self) -> None:
+        """A new run never reuses results, and never destroys them."""
+        names = [name for name in _OURS if (self.folder / name).exists()]
+        if RECORDS in names:
+            names += [name for name in ("logs", "dockerfiles") if (self.folder / name).exists()]
+        if names:
+            (self.folder / "earlier").mkdir(exist_ok=True)
+            kept = _unused(self.folder / "earlier" / "run")
+            for name in names:
+                (self.folder / name).rename(kept / name)
+
+
+def _with_earlier_values(axes: Axes, earlier: StoredRun) -> Axes:
+    """Values that have results keep their places, though --only may leave them out this time."""
+    tried = {pair for attempt in earlier.attempts for pair in attempt.observation.cell.items()}
+    merged = {}
+    for axis, values in axes.items():
+        kept = [value for value in earlier.start.evidence.axes.get(axis, ()) if (axis, value) in tried]
+        merged[axis] = values if set(kept) <= set(values) else tuple(dict.fromkeys([*kept, *values]))
+    return merged
+
+
+def _results_of(name: str) -> Path:
+    return Path("results", re.sub(r"[^\w.-]+", "-", name).strip(".-") or "matrix")
+
+
+def _unused(stem: Path) -> Path:
+    """Makes a folder that nobody else has, even if two invocations start in the same second."""
+    candidates = (stem if number == 1 else stem.with_name(f"{stem.name}-{number}") for number in count(1))
+    while True:
+        with contextlib.suppress(FileExistsError):
+            (folder := next(candidates)).mkdir()
+            return folder
+
+
+def _lowest_missing(numbers: set[int]) -> int:
+    return next(number for number in count(1) if number not in numbers)
+
+
+def _lock(folder: Path) -> FileLock:
+    lock = FileLock(folder / ".lock", thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another repromatrix is writing to {folder}; wait, or name another --out") from None
+    return lock
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(
+            f"cannot write {path}: {error.strerror}. What finished is kept: mend that, then use --resume"
+        ) from error
