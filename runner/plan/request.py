@@ -110,6 +110,14 @@ def request_of(matrix: Matrix, cell: Mapping[str, str]) -> CellRequest:
     )
 
 
+def needs_gpu(matrix: Matrix, cell: Mapping[str, str]) -> bool:
+    """Whether the cell is given a GPU. One whose values contradict each other is given nothing."""
+    try:
+        return request_of(matrix, cell).gpu is not None
+    except Unsupported:
+        return False
+
+
 def packages_of(matrix: Matrix, cell: Mapping[str, str]) -> tuple[list[Package], tuple[str, ...]]:
     """`packages` with the cell's pip.NAME values laid over them, and the names that must be absent."""
     listed = [package(text) for text in matrix.packages]
