@@ -26,7 +26,7 @@ class FailureAnalysis:
 
     @property
     def unit(self) -> str:
-        if self.evidence.command == "explain":
+        if self.evidence.mode.is_hand_made:
             return "row"
         return "cell-and-card pair" if self._splits_cells else "cell"
 

@@ -14,7 +14,7 @@ from runner.model import Cell, Evidence, Report
 def analyse(evidence: Evidence, runnable: Callable[[Cell], bool] | None = None) -> Report:
     """`runnable` says whether an untried cell may be proposed as the next to run."""
     evidence = respelled(evidence)
-    evidence = with_fullest_quotes(evidence) if evidence.command == "explain" else evidence
+    evidence = with_fullest_quotes(evidence) if evidence.mode.is_hand_made else evidence
     results = cell_results(evidence)
     warnings = (*dispute_warnings(results), *environment_warnings(results))
     if not any(result.failures for result in results):

@@ -34,7 +34,7 @@ def _limits(account: FailureAnalysis) -> Iterator[str]:
     reading, table = account.reading, account.reading.table
     best = reading.candidates[0]
     if reading.status != "ambiguous":
-        found = account.evidence.search and account.evidence.search.boundary  # it tells of its own gap
+        found = account.evidence.boundary  # it tells of its own gap
         gaps = [gap for gap in account.explanations[0].gaps if not found or gap.good != found.good]
         untested = [*filter(None, map(_between, gaps)), *_open_ends(account)]
         if untested:
@@ -80,7 +80,7 @@ def _confounding(account: FailureAnalysis) -> Iterator[str]:
 
 def _pooling(account: FailureAnalysis) -> Iterator[str]:
     errors = len(set(account.group.signatures) - {None})
-    if account.evidence.command == "bisect" and account.evidence.expect is None and errors > 1:
+    if account.evidence.mode.pools_failures and account.evidence.expect is None and errors > 1:
         yield f"That counts {errors} different errors alike; set `expect` to follow one of them."
 
 

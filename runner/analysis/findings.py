@@ -46,7 +46,7 @@ def findings(
 
     wordings: list[list[_Failure]] = []
     # A bisection follows pass and fail, whatever the wording, and its finding must say the same.
-    pooled = evidence.expect is not None or evidence.command == "bisect"
+    pooled = evidence.expect is not None or evidence.mode.pools_failures
     for failure in map(study, signature_groups(observed, pooled)):
         twins = next((some for some in wordings if any(_are_alike(one, failure) for one in some)), None)
         if twins is None:
@@ -63,7 +63,7 @@ def findings(
 
 
 def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
-    boundary = evidence.search.boundary if evidence.search else None
+    boundary = evidence.boundary
     listed = boundary.axis if boundary and boundary.axis.startswith("arg.") else None
     return [
         in_listed_order(one, evidence.axes[one.axis]) if one.axis == listed else one
@@ -119,7 +119,7 @@ def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, Cel
         evidence, group, reading, explanations, irrelevant(reading), confounders(reading)
     )
     next_cells, repeat = suggest(reading, explanations[0].gaps if explanations else (), proposals)
-    boundary = evidence.search.boundary if evidence.search else None
+    boundary = evidence.boundary
     passing, example = example_rows(reading, boundary.axis if boundary else None)
     shown = [seen for seen in table.rows[example].observations if seen.failures]
     shown.sort(key=lambda seen: seen.signature != group.signatures[0])

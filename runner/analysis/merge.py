@@ -17,20 +17,20 @@ _SYNONYMS = {"pytorch": "torch", "operating system": "os", "nvidia driver": "dri
 def merge(parts: Sequence[Evidence]) -> Evidence:
     """All the parts' observations, each marked with its source. A run given twice counts once."""
     # A matrix's names and spellings go first, because commands must be able to use them.
-    ordered = sorted(parts, key=lambda part: part.command == "explain")
+    ordered = sorted(parts, key=lambda part: part.mode.is_hand_made)
     names = _Names()
     parts = _without_repeats([names.respell(part) for part in ordered])
     first = parts[0]
     if len(parts) == 1:
         return first
-    runs = [part for part in parts if part.command != "explain"] or [first]
+    runs = [part for part in parts if not part.mode.is_hand_made] or [first]
     return replace(
         first,
         axes=names.axes,
         observations=tuple(_sourced(parts)),
         cells=tuple(dict.fromkeys(cell for part in parts for cell in part.cells)),
         exclude=tuple(entry for entry in first.exclude if all(entry in run.exclude for run in runs)),
-        command="explain" if parts[-1].command == "explain" else "run",
+        command=parts[-1].command if parts[-1].mode.is_hand_made else "run",
         flags=_shared_flags(runs),
         repeat=max(part.repeat for part in parts),
         steady=all(part.steady for part in parts),
@@ -66,7 +66,7 @@ class _Names:
             for axis, value in cell.items():
                 listed.setdefault(axis, {})[value] = None
         renamed = {axis: self._axis(axis, part, listed) for axis in listed}
-        if not self._values and part.command != "explain":
+        if not self._values and not part.mode.is_hand_made:
             # What one matrix lists separately ran separately, however alike it is spelled.
             self._values = {axis: dict.fromkeys(values) for axis, values in part.axes.items()}
         pairs = {
@@ -89,7 +89,7 @@ class _Names:
 
     def _axis(self, name: str, part: Evidence, siblings: Iterable[str]) -> str:
         """The axis that a hand-made column stands for: `CUDA` is cuda, `numpy` is pip.numpy."""
-        if part.command != "explain" or name in self._values:
+        if not part.mode.is_hand_made or name in self._values:
             return name
         alike = [axis for axis in self._values if _folded(axis) == _folded(name) and axis not in siblings]
         return alike[0] if len(alike) == 1 else name

@@ -77,7 +77,7 @@ def suggest(
     # Repeating a pass inside the condition tells flakiness from a missing term.
     spared = {row.cell for row in table.rows_where(unexplained_passes(reading))}
     chosen += sorted(spared.difference(chosen), key=Cell.describe)[:1]
-    if proposals.evidence.command == "explain":
+    if proposals.evidence.mode.is_hand_made:
         chosen += [cell for cell in _cards_in(gaps, table) if proposals.allows(cell)][:1]
     if reading.status == "everywhere":
         chosen += islice(filter(proposals.allows, proposals.waiting), _MOST)

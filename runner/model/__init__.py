@@ -3,6 +3,7 @@
 from runner.model.evidence import (
     Blocked,
     Boundary,
+    Command,
     Completion,
     Evidence,
     Observation,
@@ -33,6 +34,7 @@ __all__ = [
     "Cell",
     "CellResult",
     "Change",
+    "Command",
     "Completion",
     "Difference",
     "Environment",

@@ -114,6 +114,28 @@ class SearchSummary:
 
 
 @dataclass(frozen=True)
+class Mode:
+    """How a command gathers its evidence. Code tests these properties, never the command's name."""
+
+    noun: str  # what a report calls it
+    is_plan: bool = False  # nothing was run
+    is_sample: bool = False  # cells of the matrix are left out on purpose
+    is_hand_made: bool = False  # people reported the rows
+    pools_failures: bool = False  # every failure counts alike, whatever its error
+    finds_boundary: bool = False  # the result is a boundary on one axis
+
+
+Command = Literal["run", "plan", "search", "bisect", "explain"]
+MODES: Mapping[Command, Mode] = {
+    "run": Mode("run"),
+    "plan": Mode("plan", is_plan=True),
+    "search": Mode("search", is_sample=True),
+    "bisect": Mode("bisection", is_sample=True, pools_failures=True, finds_boundary=True),
+    "explain": Mode("table", is_sample=True, is_hand_made=True),
+}
+
+
+@dataclass(frozen=True)
 class Evidence:
     """Everything a report is made from."""
 
@@ -122,7 +144,7 @@ class Evidence:
     observations: tuple[Observation, ...] = ()
     cells: tuple[Cell, ...] = ()  # planned cells, in order; one with no observation is `not-run`
     exclude: tuple[Axes, ...] = ()  # never proposed; matters where `cells` does not list the whole grid
-    command: Literal["run", "search", "bisect", "plan", "explain"] = "run"
+    command: Command = "run"
     matrix: str | None = None  # the MATRIX argument that reruns it; None for rows gathered by hand
     flags: tuple[str, ...] = ()  # further arguments that a rerun needs, such as --set
     expect: str | None = None
@@ -139,3 +161,11 @@ class Evidence:
     reproducer: str | None = None  # a digest of all in the matrix that results depend on, but its cells
     timeout: float | None = None
     folder: str | None = None  # where the run can be added to; never stored
+
+    @property
+    def mode(self) -> Mode:
+        return MODES[self.command]
+
+    @property
+    def boundary(self) -> Boundary | None:
+        return self.search.boundary if self.search else None

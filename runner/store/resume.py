@@ -50,4 +50,4 @@ def finished(stored: StoredRun, space: Space, run: Evidence, *, rebuild: bool) -
         if observation.outcome in _RAN:
             yield observation
         elif observation.outcome is Outcome.UNBUILDABLE and not rebuild:
-            yield from [observation] * (run.repeat if run.command == "run" else 1)
+            yield from [observation] * (1 if run.mode.is_sample else run.repeat)

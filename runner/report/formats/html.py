@@ -67,7 +67,7 @@ def _data(subject: ReportIndex) -> dict[str, Any]:
         "environments": shared.environments,
         "logs": [excerpt(text, _LOG_LINES, _ROOM.width) for text in shared.logs],
         "marks": {outcome.value: vars(mark(subject, outcome)) for outcome in Outcome},
-        "vacancy": "untried" if subject.is_sample else "–",
+        "vacancy": "untried" if subject.mode.is_sample else "–",
         "command": evidence.matrix and commands.rerun(evidence, {}),
         "selected": None if example is None else index_of.get(example),
         "pinned": index_of.get(difference.passing) if difference else None,

@@ -73,8 +73,8 @@ class _Writer:
             "cells": [self._cell(result) for result in report.cells],
             "findings": self._plain([_finding(finding) for finding in report.findings]),
         }
-        if evidence.command == "bisect" or (search and search.boundary):
-            document["boundary"] = self._plain(search and search.boundary and _every_field(search.boundary))
+        if evidence.mode.finds_boundary or evidence.boundary:
+            document["boundary"] = self._plain(evidence.boundary and _every_field(evidence.boundary))
         document["search"] = self._plain(search and replace(search, boundary=None))
         document["warnings"] = self._plain(report.warnings)
         document |= {key: self._plain(getattr(evidence, key)) for key in RUN_KEYS}

@@ -44,7 +44,7 @@ def advice(subject: ReportIndex, room: Limits) -> list[Block]:
 
 def _next_cells(subject: ReportIndex, letter: str, finding: Finding) -> list[Block]:
     cells = finding.next[:_NEXT_CELLS]
-    if not cells or subject.evidence.command == "bisect":  # a `run` would lose the boundary
+    if not cells or subject.mode.finds_boundary:  # a `run` would lose the boundary
         return []
     lead = strong(f"Next for {letter}:" if letter else "Next:")
     purpose = _PURPOSE.get(finding.status, "to learn the most")
@@ -64,7 +64,7 @@ def _next_cells(subject: ReportIndex, letter: str, finding: Finding) -> list[Blo
 
 
 def _bisections(subject: ReportIndex, room: Limits) -> list[Block]:
-    if subject.evidence.matrix is None or subject.evidence.command == "bisect":
+    if subject.evidence.matrix is None or subject.mode.finds_boundary:
         return []
     gaps = {}
     for finding in subject.findings[: room.findings]:
@@ -82,12 +82,12 @@ def _bisections(subject: ReportIndex, room: Limits) -> list[Block]:
 
 def _steps(subject: ReportIndex) -> list[Line]:
     evidence, outcomes = subject.evidence, subject.outcomes
-    if evidence.command == "explain":
+    if evidence.mode.is_hand_made:
         if outcomes[Outcome.ERROR] and not subject.findings:
             return [["if one of these errors is the bug, name it with ", code("--expect"), "."]]
         return [] if subject.has_evidence else [["add a row that passed and one that failed."]]
     steps = [_ADD_HOST] if outcomes[Outcome.NO_HOST] else []
-    if not subject.has_evidence and not (subject.is_plan and outcomes[Outcome.NOT_RUN]):
+    if not subject.has_evidence and not (subject.mode.is_plan and outcomes[Outcome.NOT_RUN]):
         # Holes are normal in a grid: they are the obstacle only when there is no other.
         obstacles = [outcome for outcome in _WITHOUT_EVIDENCE if outcomes[outcome]]
         if set(outcomes) - {Outcome.UNSUPPORTED}:

@@ -114,7 +114,7 @@ def _pieces(word: str, width: int) -> list[str]:
 
 def _bisected_axes(evidence: Evidence) -> list[str]:
     """A bisection finds its values in an index. The file does not list them, so --only cannot pick them."""
-    return [evidence.search.boundary.axis] if evidence.search and evidence.search.boundary else []
+    return [evidence.boundary.axis] if evidence.boundary else []
 
 
 def _set(axis: str, values: Sequence[str]) -> list[str]:

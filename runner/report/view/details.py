@@ -31,7 +31,7 @@ def sections(subject: ReportIndex, room: Limits) -> list[Section]:
     is_brief = subject.has_evidence and not room.can_fold
     hosts = [] if is_brief else [*_hosts(subject, room), *_versions(subject, room)]
     found = [
-        Section("Environments", _environments(subject, room) if subject.is_plan else [], folded=False),
+        Section("Environments", _environments(subject, room) if subject.mode.is_plan else [], folded=False),
         Section("Error output", list(_errors(subject, room)), folded=subject.has_evidence),
         Section(
             "What differs between pass and fail",
@@ -39,7 +39,7 @@ def sections(subject: ReportIndex, room: Limits) -> list[Section]:
             folded=subject.boundary is None,
         ),
         Section("Reproduce one cell", _reproduce(subject, room)),
-        Section("Hosts and versions", hosts, folded=not subject.is_plan),
+        Section("Hosts and versions", hosts, folded=not subject.mode.is_plan),
     ]
     return [section for section in found if section.blocks]
 
@@ -57,7 +57,7 @@ def _errors(subject: ReportIndex, room: Limits) -> Iterator[Block]:
             key = outcome, seen.signature or seen.reason
             if seen.excerpt and outcome is not Outcome.PASS and key not in samples:
                 samples[key] = subject.name(result.cell), seen.excerpt
-    if subject.evidence.command == "explain":
+    if subject.mode.is_hand_made:
         # A hand-gathered error is mostly its own signature, which the legend has given.
         samples = {key: sample for key, sample in samples.items() if sample[1].strip() != key[1]}
     if subject.has_evidence and not room.can_fold:
@@ -100,7 +100,7 @@ def _difference(subject: ReportIndex, letter: str, difference: Difference, room:
 
 
 def _reproduce(subject: ReportIndex, room: Limits) -> list[Block]:
-    if subject.evidence.matrix is None or subject.is_plan:
+    if subject.evidence.matrix is None or subject.mode.is_plan:
         return []
     cells = [finding.failing[0] for finding in subject.findings[: room.findings] if finding.failing]
     if not cells:

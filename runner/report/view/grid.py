@@ -41,7 +41,7 @@ def grid(subject: ReportIndex, room: Limits) -> list[Block]:
 def _reads_best_as_rows(subject: ReportIndex) -> bool:
     if not subject.columns:
         return True
-    if subject.evidence.command != "explain" or len(subject.cells) > _LISTED_ROWS:
+    if not subject.mode.is_hand_made or len(subject.cells) > _LISTED_ROWS:
         return False
     sizes = [len(subject.values[axis]) for axis in subject.varied]
     has_unknowns = any(None in values for values in subject.values.values())
@@ -151,7 +151,7 @@ def _vacancy(subject: ReportIndex, layout: Layout, place: Place) -> Span:
         all(set(bands.get(axis) or subject.values.get(axis, [None])) <= set(rule[axis]) for axis in rule)
         for rule in subject.evidence.exclude
     )
-    return UNTRIED if subject.is_sample and not excluded else ABSENT
+    return UNTRIED if subject.mode.is_sample and not excluded else ABSENT
 
 
 def _band_name(axis: str, band: Band) -> str:
@@ -166,7 +166,7 @@ def _context(subject: ReportIndex, folded: Sequence[str], on_show: Sequence[str]
     """What the table leaves out: the axes that it pools, and those with a single value."""
     sentences = []
     if folded:
-        as_tried = ", as far as they were tried" if subject.is_sample else ""
+        as_tried = ", as far as they were tried" if subject.mode.is_sample else ""
         axes = [f"{subject.label(axis)} ({_tried(subject, axis)})" for axis in folded]
         sentences.append(f"Folded into each entry{as_tried}: {series(axes, most=12)}.")
     fixed = [

@@ -9,7 +9,7 @@ from string import ascii_uppercase
 
 from runner.axes.kinds import is_ordered, label
 from runner.axes.spellings import derived, order_key
-from runner.model import Boundary, Cell, CellResult, Explanation, Finding, Outcome, Report
+from runner.model import Cell, CellResult, Explanation, Finding, Outcome, Report
 from runner.report.text import one_line
 
 UNKNOWN = "?"
@@ -22,9 +22,8 @@ class ReportIndex:
         self.evidence = report.evidence
         self.cells = report.cells
         self.findings = report.findings
-        self.is_plan = self.evidence.command == "plan"
-        # Only these commands leave cells out for another reason than that the matrix lacks them.
-        self.is_sample = self.evidence.command in ("search", "bisect", "explain")
+        self.mode = report.evidence.mode
+        self.boundary = report.evidence.boundary
 
     @cached_property
     def columns(self) -> dict[str, list[str | None]]:
@@ -39,7 +38,9 @@ class ReportIndex:
         values = {}
         for axis, column in self.columns.items():
             seen = dict.fromkeys(column)
-            listed = [value for value in self.evidence.axes.get(axis, ()) if self.is_sample or value in seen]
+            listed = [
+                value for value in self.evidence.axes.get(axis, ()) if self.mode.is_sample or value in seen
+            ]
             known = [value for value in dict.fromkeys([*listed, *seen]) if value is not None]
             values[axis] = [*_in_order(axis, known), *([None] if None in seen else [])]
         return values
@@ -55,10 +56,6 @@ class ReportIndex:
     @property
     def has_evidence(self) -> bool:
         return any(outcome.is_evidence for outcome in self.outcomes)
-
-    @property
-    def boundary(self) -> Boundary | None:
-        return self.evidence.search.boundary if self.evidence.search else None
 
     @cached_property
     def tracked(self) -> list[str]:

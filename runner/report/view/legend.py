@@ -32,7 +32,7 @@ def _errors(subject: ReportIndex, room: Limits) -> Iterator[Line]:
             continue
         line: list[Span | str] = [mark(subject, Outcome.FAIL), f" {letter}: " if letter else ": "]
         # A bisection counts every failure alike, without having shown that they are one.
-        joint = ", or " if subject.evidence.command == "bisect" else ", also worded "
+        joint = ", or " if subject.mode.pools_failures else ", also worded "
         for index, signature in enumerate(signatures[:3]):
             line += [joint if index else "", code(one_line(signature, room.width))]
         yield [*line, f", and in {counted(len(signatures) - 3, 'more way')}" if signatures[3:] else ""]
@@ -100,7 +100,7 @@ def _uncounted_runs(subject: ReportIndex, room: Limits) -> Iterator[Line]:
 
 def _notes(subject: ReportIndex, room: Limits) -> Iterator[Line]:
     notes = list(subject.evidence.notes)
-    if subject.evidence.command != "explain":
+    if not subject.mode.is_hand_made:
         notes += [seen.note for result in subject.cells for seen in result.observations if seen.note]
     notes = distinct(notes)
     for note in notes[: room.items]:

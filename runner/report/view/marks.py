@@ -29,9 +29,9 @@ DISPUTED = Span("disputed", "strong", "mixed")
 
 
 def mark(subject: ReportIndex, outcome: Outcome) -> Span:
-    if outcome is Outcome.NOT_RUN and subject.is_plan:
+    if outcome is Outcome.NOT_RUN and subject.mode.is_plan:
         return Span("can run")
-    if outcome is Outcome.NOT_RUN and subject.is_sample:
+    if outcome is Outcome.NOT_RUN and subject.mode.is_sample:
         return UNTRIED
     word, tone = _MARKS[outcome]
     return Span(word, "strong" if tone in ("fail", "mixed") else "plain", tone)

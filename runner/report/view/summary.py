@@ -27,7 +27,7 @@ def summary(subject: ReportIndex, room: Limits) -> list[Block]:
         [_brief(letter, finding, room) for letter, finding in named[room.findings :]], room.headlines
     )
     if not subject.findings:
-        blocks.append(_plan(subject) if subject.is_plan else _no_finding(subject))
+        blocks.append(_plan(subject) if subject.mode.is_plan else _no_finding(subject))
     if subject.evidence.search:
         blocks.append(_search(subject, subject.evidence.search, room))
     blocks += _partial(subject)
@@ -136,8 +136,7 @@ def _plan(subject: ReportIndex) -> Block:
 
 
 def _search(subject: ReportIndex, search: SearchSummary, room: Limits) -> Block:
-    name = "bisection" if subject.evidence.command == "bisect" else "search"
-    text = f"The {name} {_STOPPED[search.stopped]} {counted(search.runs, 'run')}."
+    text = f"The {subject.mode.noun} {_STOPPED[search.stopped]} {counted(search.runs, 'run')}."
     tried = len(subject.cells) - subject.outcomes[Outcome.NOT_RUN]
     # A bisection's grid is one line, and it may have tried others before it found the line to hold.
     total = f" of {counted(search.grid_cells, 'cell')}" if tried <= search.grid_cells else " cells"
@@ -150,7 +149,7 @@ def _search(subject: ReportIndex, search: SearchSummary, room: Limits) -> Block:
 
 
 def _partial(subject: ReportIndex) -> list[Block]:
-    missing = 0 if subject.is_plan or subject.is_sample else subject.outcomes[Outcome.NOT_RUN]
+    missing = 0 if subject.mode.is_plan or subject.mode.is_sample else subject.outcomes[Outcome.NOT_RUN]
     facts = ["The run was interrupted."] if subject.evidence.interrupted else []
     if missing:
         facts.append(f"{missing:,} of {counted(len(subject.cells), 'cell')} did not run.")
