@@ -73,7 +73,7 @@ class RunContext:
             )
         return tuple(space.cells())
 
-    def evidence(self, stations: Sequence[ConnectedHost], options: Options) -> Evidence:
+    def evidence(self, hosts: Sequence[ConnectedHost], options: Options) -> Evidence:
         """All that is known before any cell has run."""
         matrix = self.matrix
         flags = [*matrix.flags, *(word for name in options.env for word in ("--env", name))]
@@ -90,7 +90,7 @@ class RunContext:
             metric=matrix.metric,
             repeat=matrix.repeat,
             timeout=matrix.timeout,
-            hosts=tuple(station.info for station in stations),
+            hosts=tuple(host.info for host in hosts),
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             version=__version__,
         )

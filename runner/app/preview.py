@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runner.analysis.analyse import analyse
 from runner.app.context import Options, RunContext
-from runner.execute.hosts import ConnectedHost, Route, Router, open_stations, wants_gpu
+from runner.execute.hosts import ConnectedHost, Route, Router, open_hosts, wants_gpu
 from runner.execute.worker import variables_of
 from runner.index.sources import site_sources
 from runner.model import Blocked, Cell, Environment, Matrix, Observation, Outcome, Placement, Recipe, Report
@@ -22,10 +22,10 @@ class Rendered:
     unchecked: dict[str, None] = field(default_factory=dict)
 
 
-def plan(setting: RunContext, options: Options) -> Report:
-    cells, planner = setting.cells(), setting.planner()
-    with open_stations(setting.fleet, options.backend, allow_native=lambda: None) as stations:
-        router = Router(planner, stations)
+def plan(context: RunContext, options: Options) -> Report:
+    cells, planner = context.cells(), context.planner()
+    with open_hosts(context.fleet, options.backend, allow_native=lambda: None) as hosts:
+        router = Router(planner, hosts)
         turns: dict[Route, cycle[tuple[ConnectedHost, Placement]]] = {}
         observations = []
         for cell in cells:
@@ -36,7 +36,7 @@ def plan(setting: RunContext, options: Options) -> Report:
             if route not in turns:
                 turns[route] = cycle(route.placements.items())
             observations.append(_planned(cell, *next(turns[route])))
-        evidence = setting.evidence(stations, options)
+        evidence = context.evidence(hosts, options)
     return analyse(
         replace(
             evidence, command="plan", cells=cells, observations=tuple(observations), notes=planner.notes()
@@ -44,27 +44,27 @@ def plan(setting: RunContext, options: Options) -> Report:
     )
 
 
-def write_contexts(setting: RunContext, folder: Path) -> Rendered:
+def write_contexts(context: RunContext, folder: Path) -> Rendered:
     """One build context for each distinct environment, whatever hosts there are."""
     from runner.build.dockerfile import build_context, write_context  # `plan` can do without Jinja
 
-    planner, sources = setting.planner(), site_sources(setting.fleet.site)
+    planner, sources = context.planner(), site_sources(context.fleet.site)
     rendered = Rendered()
     recipes: dict[Path, Recipe] = {}
-    for cell in setting.cells():
+    for cell in context.cells():
         placed = planner.check(cell) or planner.portable(cell)
         if isinstance(placed, Blocked):
             rendered.blocked[cell] = placed
             continue
-        context = folder / placed.recipe.key
-        recipes[context] = placed.recipe
-        rendered.contexts.setdefault(context, []).append(cell)
+        target = folder / placed.recipe.key
+        recipes[target] = placed.recipe
+        rendered.contexts.setdefault(target, []).append(cell)
         rendered.unchecked |= dict.fromkeys(placed.unchecked)
-    for context, recipe in recipes.items():
-        listing = "".join(f"{cell.describe()}\n" for cell in rendered.contexts[context])
-        commands = "".join(_docker_run(setting.matrix, cell, recipe) for cell in rendered.contexts[context])
+    for target, recipe in recipes.items():
+        listing = "".join(f"{cell.describe()}\n" for cell in rendered.contexts[target])
+        commands = "".join(_docker_run(context.matrix, cell, recipe) for cell in rendered.contexts[target])
         notes = {"cells.txt": listing.encode(), "run.txt": commands.encode()}
-        write_context({**build_context(recipe, sources), **notes}, context)
+        write_context({**build_context(recipe, sources), **notes}, target)
     return rendered
 
 
@@ -77,11 +77,11 @@ def _docker_run(matrix: Matrix, cell: Cell, recipe: Recipe) -> str:
     return shlex.join([*words, recipe.key, "bash", "-eo", "pipefail", "-c", matrix.run.linux or ""]) + "\n"
 
 
-def _planned(cell: Cell, station: ConnectedHost, placement: Placement) -> Observation:
+def _planned(cell: Cell, host: ConnectedHost, placement: Placement) -> Observation:
     return Observation(
         cell,
         Outcome.NOT_RUN,
-        host=station.name,
+        host=host.name,
         resolved=placement.resolved,
         environment=Environment(placement.recipe.key),
         note=" ".join(placement.unchecked) or None,

@@ -31,12 +31,12 @@ def _keep_dockerfiles(store: Store, planner: Planner, router: Router) -> None:
     seen = set()
     for observation in (attempt.observation for attempt in store.run.attempts):
         route = router.route(observation.cell)
-        station = next((each for each in route.placements if each.name == observation.host), None)
-        if station is None or (route, station) in seen:
+        host = next((each for each in route.placements if each.name == observation.host), None)
+        if host is None or (route, host) in seen:
             continue
-        seen.add((route, station))
-        placed = route.placements[station]
+        seen.add((route, host))
+        placed = route.placements[host]
         portable = placed if placed.recipe.base_image else planner.portable(observation.cell)
         if isinstance(portable, Placement):
-            dockerfile = render_dockerfile(portable.recipe, station.sources)
+            dockerfile = render_dockerfile(portable.recipe, host.sources)
             store.write(f"dockerfiles/{placed.recipe.key}/Dockerfile", dockerfile.encode())

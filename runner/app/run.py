@@ -15,7 +15,7 @@ from runner.app.clean import in_use
 from runner.app.context import Options, RunContext
 from runner.axes.space import Space
 from runner.errors import HostFault, InputError
-from runner.execute.hosts import ConnectedHost, Router, open_stations
+from runner.execute.hosts import ConnectedHost, Router, open_hosts
 from runner.execute.scheduler import Scheduler
 from runner.execute.worker import Worker
 from runner.model import Cell, Matrix, Report
@@ -27,13 +27,13 @@ from runner.store.records import End
 from runner.store.resume import finished, reproducer_digest, what_changed
 
 
-def run_grid(setting: RunContext, options: Options) -> Report:
-    cells = setting.cells()
-    return execute(setting, options, FullGrid(cells, setting.matrix.repeat), "run", cells=cells)
+def run_grid(context: RunContext, options: Options) -> Report:
+    cells = context.cells()
+    return execute(context, options, FullGrid(cells, context.matrix.repeat), "run", cells=cells)
 
 
 def execute(
-    setting: RunContext,
+    context: RunContext,
     options: Options,
     strategy: Strategy,
     command: Literal["run", "search", "bisect"],
@@ -42,21 +42,21 @@ def execute(
     steady: bool = False,
 ) -> Report:
     """On Ctrl-C, stops everything and returns a report that is marked as interrupted."""
-    matrix, progress, cancel = setting.matrix, options.progress, threading.Event()
+    matrix, progress, cancel = context.matrix, options.progress, threading.Event()
     passed, reproducer = passed_variables(options.env), reproducer_digest(matrix)
     with (
-        working_stations(setting, options) as stations,
+        working_hosts(context, options) as hosts,
         contextlib.closing(_open_store(matrix, reproducer, options)) as store,
     ):
-        evidence = replace(setting.evidence(stations, options), command=command, cells=cells, steady=steady)
+        evidence = replace(context.evidence(hosts, options), command=command, cells=cells, steady=steady)
         store.start(evidence, reproducer)
-        planner = setting.planner()
-        router = Router(planner, stations, store.run.evidence().observations)
+        planner = context.planner()
+        router = Router(planner, hosts, store.run.evidence().observations)
         worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
-        scheduler = Scheduler(stations, router, worker, store, progress, cancel, options.jobs)
+        scheduler = Scheduler(hosts, router, worker, store, progress, cancel, options.jobs)
         interrupted = False
         try:
-            _recover(stations, store.run_id)
+            _recover(hosts, store.run_id)
             for observation in finished(store.run, Space(matrix), evidence, rebuild=options.rebuild):
                 strategy.observe(observation)
             progress.planned(len(strategy.remaining()) if isinstance(strategy, FullGrid) else None)
@@ -74,23 +74,23 @@ def execute(
 
 
 @contextlib.contextmanager
-def working_stations(setting: RunContext, options: Options) -> Iterator[list[ConnectedHost]]:
+def working_hosts(context: RunContext, options: Options) -> Iterator[list[ConnectedHost]]:
     def allow_native() -> None:
-        path = setting.matrix.path
+        path = context.matrix.path
         if path and is_bundled(path):
             options.progress.notice(
                 "no Docker engine answered, so this example runs natively, in uv environments"
             )
             return
-        risk = f"No Docker engine answered, so {setting.matrix.name} would run directly on this machine"
+        risk = f"No Docker engine answered, so {context.matrix.name} would run directly on this machine"
         if not (options.confirm and options.confirm(f"{risk}, as you. Go on?")):
             raise InputError(f"{risk}. If you trust it, add `--backend native`; otherwise start Docker")
 
-    with in_use(), open_stations(setting.fleet, options.backend, allow_native) as stations:
-        for station in stations:
-            for problem in station.info.problems:
-                options.progress.notice(f"host {station.name}: {problem.what}; {problem.fix}")
-        yield stations
+    with in_use(), open_hosts(context.fleet, options.backend, allow_native) as hosts:
+        for host in hosts:
+            for problem in host.info.problems:
+                options.progress.notice(f"host {host.name}: {problem.what}; {problem.fix}")
+        yield hosts
 
 
 def passed_variables(names: Sequence[str]) -> dict[str, str]:
@@ -117,8 +117,8 @@ def _open_store(matrix: Matrix, reproducer: str, options: Options) -> Store:
     return store
 
 
-def _recover(stations: Sequence[ConnectedHost], run_id: str) -> None:
-    for station in stations:
-        if station.info.usable:
+def _recover(hosts: Sequence[ConnectedHost], run_id: str) -> None:
+    for host in hosts:
+        if host.info.usable:
             with contextlib.suppress(HostFault):  # its first job will tell of it
-                station.backend.recover(run_id)
+                host.backend.recover(run_id)

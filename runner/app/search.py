@@ -10,7 +10,7 @@ from runner.app.context import Options, RunContext
 from runner.app.run import execute
 from runner.axes.space import Space
 from runner.errors import InputError
-from runner.execute.hosts import open_stations, wants_gpu
+from runner.execute.hosts import open_hosts, wants_gpu
 from runner.model import Cell, Matrix, Report
 from runner.plan.ranges import versions_between
 from runner.search.adaptive import AdaptiveSearch
@@ -26,38 +26,38 @@ class Goal:
     steady: bool = False
 
 
-def search(setting: RunContext, options: Options, goal: Goal) -> Report:
-    space = setting.space()
+def search(context: RunContext, options: Options, goal: Goal) -> Report:
+    space = context.space()
     strategy = AdaptiveSearch(
         space,
-        start=_start(goal, setting.matrix),
+        start=_start(goal, context.matrix),
         budget=goal.budget,
         confidence=goal.confidence,
         steady=goal.steady,
-        repeat=setting.matrix.repeat,
+        repeat=context.matrix.repeat,
     )
-    return execute(setting, options, strategy, "search", steady=goal.steady)
+    return execute(context, options, strategy, "search", steady=goal.steady)
 
 
-def bisect(setting: RunContext, options: Options, goal: Goal, axis: str) -> Report:
-    axis = _widen(setting, axis)
-    _hold_the_machine(setting, options)
-    space = setting.space()
+def bisect(context: RunContext, options: Options, goal: Goal, axis: str) -> Report:
+    axis = _widen(context, axis)
+    _hold_the_machine(context, options)
+    space = context.space()
     strategy = Bisection(
         space,
         axis,
-        start=_start(goal, setting.matrix),
+        start=_start(goal, context.matrix),
         budget=goal.budget,
         confidence=goal.confidence,
         steady=goal.steady,
-        repeat=setting.matrix.repeat,
+        repeat=context.matrix.repeat,
     )
-    return execute(setting, options, strategy, "bisect", steady=goal.steady)
+    return execute(context, options, strategy, "bisect", steady=goal.steady)
 
 
-def _widen(setting: RunContext, typed: str) -> str:
+def _widen(context: RunContext, typed: str) -> str:
     """Gives the axis every candidate between its lowest and highest value, and returns its full name."""
-    matrix = setting.matrix
+    matrix = context.matrix
     listed = Space(matrix).axes
     axis = require_axis(typed, listed)
     if axis.startswith("arg."):
@@ -67,7 +67,7 @@ def _widen(setting: RunContext, typed: str) -> str:
         axes={**matrix.axes, axis: listed[axis]},
         only={name: values for name, values in matrix.only.items() if name != axis},
     )
-    candidates = versions_between(narrowed, axis, setting.indexes(setting.fleet.site))
+    candidates = versions_between(narrowed, axis, context.indexes(context.fleet.site))
     if len(candidates) < 2:
         return axis  # the bisection will say what it needs
     # The commands in the report name values that the file does not list.
@@ -75,31 +75,31 @@ def _widen(setting: RunContext, typed: str) -> str:
     values = (
         f"{candidates[0]}..{candidates[-1]}" if has_ranges and len(candidates) > 8 else ", ".join(candidates)
     )
-    setting.matrix = replace(
+    context.matrix = replace(
         narrowed, axes={**matrix.axes, axis: candidates}, flags=(*matrix.flags, "--set", f"{axis}=[{values}]")
     )
     return axis
 
 
-def _hold_the_machine(setting: RunContext, options: Options) -> None:
+def _hold_the_machine(context: RunContext, options: Options) -> None:
     """Unlike cards or hosts become an axis, which is then held: a change of machine is no boundary."""
-    matrix = setting.matrix
+    matrix = context.matrix
     axes = Space(matrix).axes
     takes_any = "any" in map(str.lower, axes.get("gpu", ["any"]))
     needs_card = bool(matrix.gpus) or wants_gpu(Cell((axis, values[0]) for axis, values in axes.items()))
-    if "host" in axes or not ((needs_card and takes_any) or len(setting.fleet.hosts) > 1):
+    if "host" in axes or not ((needs_card and takes_any) or len(context.fleet.hosts) > 1):
         return
-    with open_stations(setting.fleet, options.backend, allow_native=lambda: None) as stations:
-        hosts = [each.info for each in stations if each.info.usable and (each.info.gpus or not needs_card)]
-    cards = tuple(dict.fromkeys(gpu.name for host in hosts for gpu in host.gpus))
-    systems = {(host.arch, None if host.containers else (host.os, host.python)) for host in hosts}
+    with open_hosts(context.fleet, options.backend, allow_native=lambda: None) as hosts:
+        infos = [each.info for each in hosts if each.info.usable and (each.info.gpus or not needs_card)]
+    cards = tuple(dict.fromkeys(gpu.name for info in infos for gpu in info.gpus))
+    systems = {(info.arch, None if info.containers else (info.os, info.python)) for info in infos}
     if needs_card and takes_any and len(cards) > 1:
         name, values = "gpu", cards
     elif len(systems) > 1:
-        name, values = "host", tuple(host.name for host in hosts)
+        name, values = "host", tuple(info.name for info in infos)
     else:
         return
-    setting.matrix = replace(
+    context.matrix = replace(
         matrix,
         axes={**matrix.axes, name: values},
         only={axis: chosen for axis, chosen in matrix.only.items() if axis != name},

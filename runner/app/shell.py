@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from runner.app.context import Options, RunContext
-from runner.app.run import passed_variables, working_stations
+from runner.app.run import passed_variables, working_hosts
 from runner.errors import BuildFailed, HostFault, InputError
 from runner.execute.capture import Capture
 from runner.execute.checks import false_label
@@ -20,31 +20,29 @@ from runner.judge.run import judge_build
 from runner.model import Cell, Environment, Gpu, Placement
 
 
-def open_shell(setting: RunContext, options: Options) -> int:
-    cell, passed, tell = _the_cell(setting), passed_variables(options.env), options.progress.notice
-    with working_stations(setting, options) as stations:
-        route = Router(setting.planner(), stations).route(cell)
+def open_shell(context: RunContext, options: Options) -> int:
+    cell, passed, tell = _the_cell(context), passed_variables(options.env), options.progress.notice
+    with working_hosts(context, options) as hosts:
+        route = Router(context.planner(), hosts).route(cell)
         if route.blocked:
             raise HostFault(f"this cell cannot run ({route.blocked.outcome.value}): {route.blocked.reason}")
-        station, placement = max(
-            route.placements.items(), key=lambda each: each[0].backend.has(each[1].recipe)
-        )
-        tell(f"preparing {cell.describe()} on {station.name}")
-        environment = _build(station, placement, rebuild=options.rebuild)
+        host, placement = max(route.placements.items(), key=lambda each: each[0].backend.has(each[1].recipe))
+        tell(f"preparing {cell.describe()} on {host.name}")
+        environment = _build(host, placement, rebuild=options.rebuild)
         if problem := false_label(placement.labels, environment):
             tell(f"warning: {problem}")
 
         def enter(gpus: tuple[Gpu, ...]) -> int:
-            work = Assignment(cell, station, placement, environment, gpus)
-            job = job_for(setting.matrix, work, secrets.token_hex(4), passed)
+            work = Assignment(cell, host, placement, environment, gpus)
+            job = job_for(context.matrix, work, secrets.token_hex(4), passed)
             tell(f"the matrix runs: {job.script.strip()}")
-            return station.backend.shell(job)
+            return host.backend.shell(job)
 
-        return _with_cards(station, placement, enter, tell)
+        return _with_gpus(host, placement, enter, tell)
 
 
-def _the_cell(setting: RunContext) -> Cell:
-    cells = setting.cells()
+def _the_cell(context: RunContext) -> Cell:
+    cells = context.cells()
     if len(cells) == 1:
         return cells[0]
     open_axes = [axis for axis in cells[0] if any(cell[axis] != cells[0][axis] for cell in cells)]
@@ -52,31 +50,31 @@ def _the_cell(setting: RunContext) -> Cell:
     raise InputError(f"a shell needs one cell, and {len(cells)} match; choose one, such as with {example}")
 
 
-def _build(station: ConnectedHost, placement: Placement, *, rebuild: bool) -> Environment:
-    capture = Capture(station.sources.secrets)
+def _build(host: ConnectedHost, placement: Placement, *, rebuild: bool) -> Environment:
+    capture = Capture(host.sources.secrets)
     try:
-        return station.backend.build(placement.recipe, capture.write, threading.Event(), rebuild=rebuild)
+        return host.backend.build(placement.recipe, capture.write, threading.Event(), rebuild=rebuild)
     except BuildFailed as failure:
         verdict = judge_build(failure.step, capture.redact(failure.output))
         raise HostFault(f"this cell's environment could not be built: {verdict.reason}") from failure
 
 
-def _with_cards(
-    station: ConnectedHost,
+def _with_gpus(
+    host: ConnectedHost,
     placement: Placement,
     enter: Callable[[tuple[Gpu, ...]], int],
     tell: Callable[[str], None],
 ) -> int:
-    load, told = HostState.of(station, None), False
+    state, told = HostState.of(host, None), False
     while True:
-        if (gpus := load.free_cards(placement)) is None:
+        if (gpus := state.free_gpus(placement)) is None:
             if not told:
-                tell(f"waiting for a GPU on {station.name} that something else is using")
+                tell(f"waiting for a GPU on {host.name} that something else is using")
             told = True
             time.sleep(1)
             continue
         try:
-            with lease(() if station.info.queues else gpus, station.backend.busy_gpus):
+            with lease(() if host.info.queues else gpus, host.backend.busy_gpus):
                 return enter(gpus)
         except GpusBusy as busy:
-            load.wait_for(busy.ids)
+            state.mark_busy(busy.ids)

@@ -69,11 +69,11 @@ def plan_step(runners: str, folder: Path, **typed: Any) -> None:
     given = _parsed(inputs)
     # The hosts file may exist only on the runners that have the GPUs.
     hosts = given["hosts"] if given["hosts"] and given["hosts"].exists() else None
-    setting = options.setting_from({**given, "hosts": hosts})
+    context = options.context_from({**given, "hosts": hosts})
     if "axis" in given:
-        require_axis(given["axis"], setting.matrix.axes)
+        require_axis(given["axis"], context.matrix.axes)
     how = options.options_from(given, Progress())
-    plan = make_plan(setting, how, typed["command"], parse_runners(runners), check=given["check"])
+    plan = make_plan(context, how, typed["command"], parse_runners(runners), check=given["check"])
     write_plan(plan, folder)
     jobs = [{"id": shard.id, "name": shard.name, "labels": shard.labels} for shard in plan.shards]
     click.echo(set_outputs({"shards": json.dumps(jobs), "prefix": inputs.artifact_prefix(runners)}), nl=False)
@@ -95,18 +95,18 @@ def shard_step(shard: str, folder: Path, **typed: Any) -> None:
     shards = {each.id: each for each in read_plan(folder).shards}
     if shard not in shards:
         raise InputError(f"the plan has no job {shard!r}; it has {', '.join(shards) or 'none'}")
-    setting = options.setting_from(given)
-    start = _start_on(shards[shard].gpus, given.get("start", ()), setting.matrix.axes.get("gpu", ()))
+    context = options.context_from(given)
+    start = _start_on(shards[shard].gpus, given.get("start", ()), context.matrix.axes.get("gpu", ()))
     if gpus := shards[shard].gpus:
-        setting.matrix = replace(setting.matrix, only={**setting.matrix.only, "gpu": gpus})
+        context.matrix = replace(context.matrix, only={**context.matrix.only, "gpu": gpus})
     with _commands_stopped(err=True), progress.shown() as shown:
         how = options.options_from(given, shown)
         if typed["command"] == "run":
-            report = run_grid(setting, how)
+            report = run_grid(context, how)
         else:
             goal = Goal(start, given["budget"], given["confidence"], given["steady"])
             report = (
-                bisect(setting, how, goal, given["axis"]) if "axis" in given else search(setting, how, goal)
+                bisect(context, how, goal, given["axis"]) if "axis" in given else search(context, how, goal)
             )
     if report.evidence.interrupted:
         raise KeyboardInterrupt

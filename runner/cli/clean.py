@@ -23,13 +23,13 @@ def command(hosts: Path | None, backend: str | None, dry_run: bool, yes: bool) -
 
     from runner.app import clean
     from runner.cli.progress import asker
-    from runner.execute.hosts import every_station
+    from runner.execute.hosts import open_hosts_to_clean
     from runner.spec.hosts import load_fleet
 
     if not dry_run:
         clean.check_not_in_use()
-    with every_station(load_fleet(hosts), backend) as stations:
-        found = [(station.name, each) for station in stations for each in _leftovers(station)]
+    with open_hosts_to_clean(load_fleet(hosts), backend) as connected:
+        found = [(host.name, each) for host in connected for each in _leftovers(host)]
         found += [("local", each) for each in clean.cached_files()]
         if not found:
             click.echo("There is nothing to remove.")
@@ -44,13 +44,13 @@ def command(hosts: Path | None, backend: str | None, dry_run: bool, yes: bool) -
         click.echo(f"Removed {sum(_remove(leftover) for _, leftover in found)} of {len(found)}.")
 
 
-def _leftovers(station: ConnectedHost) -> list[Leftover]:
+def _leftovers(host: ConnectedHost) -> list[Leftover]:
     try:
-        if not station.info.usable:
-            raise HostFault(station.info.problems[0].what)
-        return station.backend.leftovers()
+        if not host.info.usable:
+            raise HostFault(host.info.problems[0].what)
+        return host.backend.leftovers()
     except HostFault as fault:
-        click.echo(f"left out host {station.name}: {fault}", err=True)
+        click.echo(f"left out host {host.name}: {fault}", err=True)
         return []
 
 

@@ -24,37 +24,39 @@ def command(hosts: Path | None, backend: str | None, format: str | None, check: 
     """Show each host, its GPUs and what is wrong with it, with the fix."""
     from dataclasses import asdict
 
-    from runner.execute.hosts import open_stations
+    from runner.execute.hosts import open_hosts
     from runner.spec.hosts import load_fleet
 
     def tell_native() -> None:
         click.echo("No Docker engine answered here, so cells would run natively.", err=True)
 
-    with open_stations(load_fleet(hosts), backend, tell_native) as stations:
+    with open_hosts(load_fleet(hosts), backend, tell_native) as connected:
         if format:
-            click.echo(json.dumps({"format": 1, "hosts": [asdict(each.info) for each in stations]}, indent=2))
+            click.echo(
+                json.dumps({"format": 1, "hosts": [asdict(each.info) for each in connected]}, indent=2)
+            )
         else:
-            click.echo("\n\n".join("\n".join(_lines(station)) for station in stations))
-    sys.exit(int(check and any(station.info.problems for station in stations)))
+            click.echo("\n\n".join("\n".join(_lines(host)) for host in connected))
+    sys.exit(int(check and any(host.info.problems for host in connected)))
 
 
-def _lines(station: ConnectedHost) -> list[str]:
-    info = station.info
-    lines = [f"{info.name}: {info.kind}, {station.host.address}"]
+def _lines(host: ConnectedHost) -> list[str]:
+    info = host.info
+    lines = [f"{info.name}: {info.kind}, {host.config.address}"]
     if info.usable:
         size = f"up to {info.cpus} jobs" if info.queues else f"{info.cpus} CPUs"
         facts = (info.engine, info.os, info.arch, info.python and f"Python {info.python}", size)
         lines.append("  " + ", ".join(filter(None, facts)))
         busy: frozenset[str] = frozenset()
         with contextlib.suppress(HostFault):
-            busy = station.backend.busy_gpus() if info.gpus else busy
-        lines += [f"  {_card(gpu, gpu.id in busy)}" for gpu in info.gpus] or ["  no GPU"]
+            busy = host.backend.busy_gpus() if info.gpus else busy
+        lines += [f"  {_describe_gpu(gpu, gpu.id in busy)}" for gpu in info.gpus] or ["  no GPU"]
     for problem in info.problems:
         lines += [f"  problem: {problem.what}", f"  fix: {problem.fix}"]
     return lines
 
 
-def _card(gpu: Gpu, busy: bool) -> str:
+def _describe_gpu(gpu: Gpu, busy: bool) -> str:
     facts = (
         gpu.name,
         gpu.capability and f"sm {gpu.capability}",

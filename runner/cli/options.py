@@ -107,7 +107,7 @@ search_options = _together(
 )
 
 
-def setting_from(given: dict[str, Any]) -> RunContext:
+def context_from(given: dict[str, Any]) -> RunContext:
     """From `matrix_argument`, `matrix_options` and `hosts_option`."""
     from runner.api import load
     from runner.app.context import RunContext

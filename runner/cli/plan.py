@@ -18,5 +18,5 @@ def command(**given: Any) -> None:
     from runner.cli import output, progress
 
     output.emit(
-        plan(options.setting_from(given), options.options_from(given, progress.Lines())), given["format"]
+        plan(options.context_from(given), options.options_from(given, progress.Lines())), given["format"]
     )

@@ -56,7 +56,7 @@ def command(sources: tuple[str, ...], **given: Any) -> None:
         click.echo(comment.body())
         _notice(f"dry run: nothing was sent to {issue}")
         return
-    with contextlib.closing(Client(root, _token(), patience=given["max_wait"], notice=_notice)) as client:
+    with contextlib.closing(Client(root, _token(), max_wait=given["max_wait"], notice=_notice)) as client:
         posted = post(client, issue, comment, author=given["author"], new=given["new"])
     click.echo(f"{'updated' if posted.updated else 'posted'} {posted.url}")
 

@@ -20,9 +20,9 @@ def command(out: Path, **given: Any) -> None:
     from runner.app.preview import write_contexts
     from runner.cli.progress import one_line
 
-    setting = options.setting_from(given)
+    context = options.context_from(given)
     try:
-        rendered = write_contexts(setting, out)
+        rendered = write_contexts(context, out)
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}; name another --out") from error
     for folder, cells in rendered.contexts.items():

@@ -27,5 +27,5 @@ def command(**given: Any) -> None:
     from runner.cli import output, progress
 
     with progress.shown() as shown:
-        report = run_grid(options.setting_from(given), options.options_from(given, shown))
+        report = run_grid(options.context_from(given), options.options_from(given, shown))
     output.finish(report, given["format"], check=given["check"])

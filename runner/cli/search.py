@@ -29,6 +29,6 @@ def run_search(given: dict[str, Any]) -> None:
 
     goal = Goal(given["start"], given["budget"], given["confidence"], given["steady"])
     with progress.shown() as shown:
-        setting, how = options.setting_from(given), options.options_from(given, shown)
-        report = bisect(setting, how, goal, given["axis"]) if "axis" in given else search(setting, how, goal)
+        context, how = options.context_from(given), options.options_from(given, shown)
+        report = bisect(context, how, goal, given["axis"]) if "axis" in given else search(context, how, goal)
     output.finish(report, given["format"], check=given["check"])

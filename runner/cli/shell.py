@@ -21,4 +21,4 @@ def command(**given: Any) -> None:
     from runner.app.shell import open_shell
     from runner.cli import progress
 
-    sys.exit(open_shell(options.setting_from(given), options.options_from(given, progress.Lines())))
+    sys.exit(open_shell(options.context_from(given), options.options_from(given, progress.Lines())))

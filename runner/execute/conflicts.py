@@ -26,11 +26,11 @@ class ConflictNote:
     path: Path
 
     @classmethod
-    def on(cls, recipe: Recipe, station: ConnectedHost) -> ConflictNote:
-        info, sources = station.info, station.sources
-        host = (station.host.kind, station.host.address, info.os, info.arch, info.python)
+    def on(cls, recipe: Recipe, host: ConnectedHost) -> ConflictNote:
+        info, sources = host.info, host.sources
+        machine = (host.config.kind, host.config.address, info.os, info.arch, info.python)
         indexes = (sources.index_url, sources.extra_index_urls, sources.find_links)
-        name = hashlib.sha256(ascii((recipe.key, host, indexes)).encode()).hexdigest()[:16]
+        name = hashlib.sha256(ascii((recipe.key, machine, indexes)).encode()).hexdigest()[:16]
         return cls(cache_folder() / "conflicts" / name)
 
     def recall(self) -> BuildFailed | None:

@@ -22,16 +22,16 @@ class GpusBusy(Exception):
 
 
 @contextlib.contextmanager
-def lease(cards: Sequence[Gpu], busy: Callable[[], frozenset[str]]) -> Iterator[None]:
+def lease(gpus: Sequence[Gpu], busy: Callable[[], frozenset[str]]) -> Iterator[None]:
     """Holds the cards, or raises `CardsBusy` at once. The system frees a killed process's locks."""
     with contextlib.ExitStack() as locks:
-        for card in cards:
-            path = _lock_folder() / (re.sub(r"[^\w-]", "_", card.id) + ".lock")
+        for gpu in gpus:
+            path = _lock_folder() / (re.sub(r"[^\w-]", "_", gpu.id) + ".lock")
             try:
                 locks.enter_context(FileLock(path, mode=0o666).acquire(blocking=False))
             except Timeout:
-                raise GpusBusy(frozenset([card.id])) from None
-        if cards and (in_use := busy()) & {card.id for card in cards}:
+                raise GpusBusy(frozenset([gpu.id])) from None
+        if gpus and (in_use := busy()) & {gpu.id for gpu in gpus}:
             raise GpusBusy(in_use)
         yield
 

@@ -40,14 +40,14 @@ _FIXES = {
 class ConnectedHost:
     """A host with its back end open."""
 
-    host: Host
+    config: Host  # as the hosts file gives it
     backend: Backend
     info: HostInfo
     sources: Sources
 
     @property
     def name(self) -> str:
-        return self.host.name
+        return self.config.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,86 +59,86 @@ class Route:
 
 
 @contextlib.contextmanager
-def open_stations(
+def open_hosts(
     fleet: Fleet, backend: str | None, allow_native: Callable[[], None]
 ) -> Iterator[list[ConnectedHost]]:
     """`allow_native` is called before falling back to this machine without containers. It may raise."""
-    hosts = [host for host in fleet.hosts if backend in (None, host.kind)]
-    stations = _open(hosts) if hosts else [_this_machine(fleet, backend, allow_native)]
+    chosen = [config for config in fleet.hosts if backend in (None, config.kind)]
+    hosts = _open(chosen) if chosen else [_this_machine(fleet, backend, allow_native)]
     try:
-        yield stations
+        yield hosts
     finally:
-        for station in stations:
-            station.backend.close()
+        for host in hosts:
+            host.backend.close()
 
 
 @contextlib.contextmanager
-def every_station(fleet: Fleet, backend: str | None) -> Iterator[list[ConnectedHost]]:
+def open_hosts_to_clean(fleet: Fleet, backend: str | None) -> Iterator[list[ConnectedHost]]:
     """Wherever a run may have left something: `--backend native` uses this machine under any hosts file."""
-    with open_stations(fleet, backend, allow_native=lambda: None) as stations:
-        if backend or any((each.host.kind, each.host.address) == ("native", "local") for each in stations):
-            yield stations
+    with open_hosts(fleet, backend, allow_native=lambda: None) as hosts:
+        if backend or any((each.config.kind, each.config.address) == ("native", "local") for each in hosts):
+            yield hosts
             return
-        with open_stations(Fleet(site=fleet.site), "native", allow_native=lambda: None) as here:
-            yield stations + here
+        with open_hosts(Fleet(site=fleet.site), "native", allow_native=lambda: None) as here:
+            yield hosts + here
 
 
 def _this_machine(fleet: Fleet, backend: str | None, allow_native: Callable[[], None]) -> ConnectedHost:
     if backend != "native":
-        (station,) = _open([Host("local", "docker", "local", fleet.site)])
-        if station.info.usable or backend == "docker":
-            return station
-        station.backend.close()
+        (host,) = _open([Host("local", "docker", "local", fleet.site)])
+        if host.info.usable or backend == "docker":
+            return host
+        host.backend.close()
         allow_native()
     return _open([Host("local", "native", "local", fleet.site)])[0]
 
 
-def _open(hosts: Sequence[Host]) -> list[ConnectedHost]:
+def _open(configs: Sequence[Host]) -> list[ConnectedHost]:
     sysconfig.get_config_vars()  # finding uv needs these, and before Python 3.12 threads race to load them
-    sources = [site_sources(host.site) for host in hosts]
-    backends = list(map(open_backend, hosts, sources))
-    with ThreadPoolExecutor(len(hosts)) as pool:
-        return list(pool.map(_discover, hosts, backends, sources))
+    sources = [site_sources(config.site) for config in configs]
+    backends = list(map(open_backend, configs, sources))
+    with ThreadPoolExecutor(len(configs)) as pool:
+        return list(pool.map(_discover, configs, backends, sources))
 
 
-def _discover(host: Host, backend: Backend, sources: Sources) -> ConnectedHost:
+def _discover(config: Host, backend: Backend, sources: Sources) -> ConnectedHost:
     try:
         info = backend.discover()
     except HostFault as fault:
-        problem = Problem(str(fault), _FIXES[host.kind])
-        info = HostInfo(host.name, host.kind, host.kind != "native", problems=(problem,), usable=False)
-    return ConnectedHost(host, backend, info, sources)
+        problem = Problem(str(fault), _FIXES[config.kind])
+        info = HostInfo(config.name, config.kind, config.kind != "native", problems=(problem,), usable=False)
+    return ConnectedHost(config, backend, info, sources)
 
 
 class Router:
     def __init__(
-        self, planner: Planner, stations: Sequence[ConnectedHost], earlier: Iterable[Observation] = ()
+        self, planner: Planner, hosts: Sequence[ConnectedHost], earlier: Iterable[Observation] = ()
     ) -> None:
-        self._planner, self._stations = planner, stations
-        self._meanings = ResolvedVersions(earlier)
+        self._planner, self._hosts = planner, hosts
+        self._versions = ResolvedVersions(earlier)
         self._routes: dict[tuple[tuple[str, str], ...], Route] = {}
 
     def route(self, cell: Cell) -> Route:
         key = tuple(item for item in cell.items() if not is_run_time(item[0]))
         if key not in self._routes:
-            self._routes[key] = self._find(self._meanings.pinned(cell))
+            self._routes[key] = self._find(self._versions.pinned(cell))
         return self._routes[key]
 
     def _find(self, cell: Cell) -> Route:
         if blocked := self._planner.check(cell):
             return Route(blocked=blocked)
         placements, refusals = {}, []
-        for station in self._stations:
-            if not station.info.usable:
-                refusals += _ailing(station, cell)
+        for host in self._hosts:
+            if not host.info.usable:
+                refusals += _host_errors(host, cell)
                 continue
-            placed = self._planner.place(cell, station.info, station.host.site)
+            placed = self._planner.place(cell, host.info, host.config.site)
             if isinstance(placed, Placement):
-                placements[station] = placed
+                placements[host] = placed
                 continue
             # With a broken driver the host shows no cards, which is not the same as having none.
-            if wants_gpu(cell) and not station.info.gpus:
-                refusals += _ailing(station, cell)
+            if wants_gpu(cell) and not host.info.gpus:
+                refusals += _host_errors(host, cell)
             refusals.append(placed)
         # A script that was written for bash is not sent to PowerShell unless it must be.
         posix = {each: placed for each, placed in placements.items() if each.info.platform != "windows"}
@@ -152,10 +152,10 @@ def most_telling(refusals: Sequence[Blocked], cell: Cell) -> Blocked:
     return min(refusals, key=lambda blocked: order.index(blocked.outcome), default=nobody)
 
 
-def _ailing(station: ConnectedHost, cell: Cell) -> list[Blocked]:
-    if cell.get("host", station.name) != station.name:
+def _host_errors(host: ConnectedHost, cell: Cell) -> list[Blocked]:
+    if cell.get("host", host.name) != host.name:
         return []
-    return [Blocked(Outcome.ERROR, f"host {station.name}: {each.what}") for each in station.info.problems[:1]]
+    return [Blocked(Outcome.ERROR, f"host {host.name}: {each.what}") for each in host.info.problems[:1]]
 
 
 def wants_gpu(cell: Cell) -> bool:

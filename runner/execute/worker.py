@@ -39,7 +39,7 @@ class Refusal:
 @dataclass(frozen=True)
 class Assignment:
     cell: Cell
-    station: ConnectedHost
+    host: ConnectedHost
     placement: Placement
     environment: Environment
     gpus: tuple[Gpu, ...] = ()
@@ -65,7 +65,7 @@ def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str,
         name=f"rm-{run_id}-{work.cell.key}",
         recipe=work.placement.recipe,
         environment=work.environment,
-        script=matrix.run.on(work.station.info.platform) or "",
+        script=matrix.run.on(work.host.info.platform) or "",
         variables=variables_of(matrix, work.cell),
         # A cell's label wins over a variable passed with --env.
         secrets={name: value for name, value in secrets.items() if f"env.{name}" not in work.cell},
@@ -87,45 +87,45 @@ class Worker:
         self._rebuild = rebuild
         self._checked: dict[object, GpuCheck] = {}
 
-    def build(self, station: ConnectedHost, recipe: Recipe) -> Environment | Refusal:
-        capture = Capture(station.sources.secrets)
+    def build(self, host: ConnectedHost, recipe: Recipe) -> Environment | Refusal:
+        capture = Capture(host.sources.secrets)
         try:
             try:
-                return self._build(station, recipe, capture)
+                return self._build(host, recipe, capture)
             finally:
                 text = capture.finish().text
-                name = f"logs/build-{recipe.key}-{_slug(station.name)}.log"
+                name = f"logs/build-{recipe.key}-{_slug(host.name)}.log"
                 log = self._store.write(name, text.encode()) if text else None
         except (BuildFailed, Unsupported, NoHost) as error:
             return Refusal(_refused(error, capture), log)
 
-    def _build(self, station: ConnectedHost, recipe: Recipe, capture: Capture) -> Environment:
-        note = ConflictNote.on(recipe, station)
+    def _build(self, host: ConnectedHost, recipe: Recipe, capture: Capture) -> Environment:
+        note = ConflictNote.on(recipe, host)
         if self._rebuild:
             note.forget()
         elif conflict := note.recall():
             capture.write(f"From an earlier run; --rebuild tries again.\n{conflict.output}".encode())
             raise conflict
         try:
-            return station.backend.build(recipe, capture.write, self._cancel, rebuild=self._rebuild)
+            return host.backend.build(recipe, capture.write, self._cancel, rebuild=self._rebuild)
         except BuildFailed as failure:
             note.keep(failure.step, capture.redact(failure.output))
             raise
 
     def run(self, work: Assignment) -> Result:
         """Runs the cell once and records it, before anyone else hears of it."""
-        station = work.station
-        with lease(() if station.info.queues else work.gpus, station.backend.busy_gpus):
+        host = work.host
+        with lease(() if host.info.queues else work.gpus, host.backend.busy_gpus):
             number = self._store.next_number(work.cell)
             job = job_for(self._matrix, work, self._store.run_id, self._secrets)
             job = replace(job, name=f"{job.name}-{number}")
-            capture = self._capture(station)
+            capture = self._capture(host)
             log = f"logs/{_slug('-'.join(work.cell.values()))}-{work.cell.key[:8]}-{number}.log"
             try:
                 attempt, verdict = self._attempt(work, job, capture, log)
             except (BuildFailed, Unsupported, NoHost) as error:
                 verdict = _refused(error, capture)
-                attempt = Attempt(observation_of(work.cell, verdict, station.name))
+                attempt = Attempt(observation_of(work.cell, verdict, host.name))
             except Cancelled:
                 self._store.write(log, capture.finish().text.encode())  # what a hang had printed
                 raise
@@ -133,17 +133,17 @@ class Worker:
         return Result(attempt.observation, verdict.host_fault)
 
     def _attempt(self, work: Assignment, job: Job, capture: Capture, log: str) -> tuple[Attempt, Verdict]:
-        info = work.station.info
+        info = work.host.info
         check = self._check_gpu(work, job) if work.gpus and not info.queues else GpuCheck()
         if check.problem:
             verdict = Verdict(Outcome.ERROR, reason=check.problem, host_fault=check.host_fault)
-            return Attempt(observation_of(work.cell, verdict, work.station.name)), verdict
+            return Attempt(observation_of(work.cell, verdict, work.host.name)), verdict
         tracing = bool(work.gpus) and info.platform == "linux"
         script, job = job.script, probed_afterwards(job, info.platform)
         job = checks.traced(job) if tracing else job
         job = checks.checked_first(job, info.platform) if work.gpus and info.queues else job
 
-        completion = work.station.backend.run(job, capture.write, self._cancel)
+        completion = work.host.backend.run(job, capture.write, self._cancel)
         output = capture.finish()
         self._store.write(log, output.text.encode())
         if work.gpus and info.queues:
@@ -160,7 +160,7 @@ class Worker:
             or judged
         )
         observation = replace(
-            observation_of(work.cell, verdict, work.station.name),
+            observation_of(work.cell, verdict, work.host.name),
             metric=output.metric,
             resolved={
                 **work.placement.resolved,
@@ -180,21 +180,21 @@ class Worker:
     def _check_gpu(self, work: Assignment, job: Job) -> GpuCheck:
         """Importing torch takes seconds, so a check that passed stands for later runs just like it."""
         variables = sorted(item for item in job.variables.items() if item[0].startswith(_SEEN_BY_CUDA))
-        key = (work.station, work.environment.key, work.placement.labels.torch_cuda, work.gpus, *variables)
+        key = (work.host, work.environment.key, work.placement.labels.torch_cuda, work.gpus, *variables)
         if key in self._checked:
             return self._checked[key]
-        capture = self._capture(work.station)
-        probe = checks.check_job(job, work.station.info.platform)
-        work.station.backend.run(replace(probe, name=f"{job.name}-gpu"), capture.write, self._cancel)
+        capture = self._capture(work.host)
+        probe = checks.check_job(job, work.host.info.platform)
+        work.host.backend.run(replace(probe, name=f"{job.name}-gpu"), capture.write, self._cancel)
         capture.finish()
         check = _read_check(capture, job, work)
         if not check.problem:
             self._checked[key] = check
         return check
 
-    def _capture(self, station: ConnectedHost) -> Capture:
+    def _capture(self, host: ConnectedHost) -> Capture:
         metric = self._matrix.metric
-        secrets = (*station.sources.secrets, *self._secrets.values())
+        secrets = (*host.sources.secrets, *self._secrets.values())
         return Capture(secrets, self._matrix.expect, metric.pattern if metric else None)
 
 
@@ -212,7 +212,7 @@ def observation_of(cell: Cell, verdict: Verdict, host: str | None = None) -> Obs
 
 
 def _read_check(capture: Capture, job: Job, work: Assignment) -> GpuCheck:
-    by_uuid = not work.station.info.queues
+    by_uuid = not work.host.info.queues
     return checks.read_check(capture.facts, job, work.cell.get("gpu"), work.placement.labels, by_uuid=by_uuid)
 
 

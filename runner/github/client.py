@@ -33,15 +33,15 @@ class Client:
         root: str,
         token: str,
         *,
-        patience: float,
+        max_wait: float,
         notice: Callable[[str], None],
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        """`patience` is how many seconds, in all, may be spent waiting for rate limits."""
+        """`max_wait` is how many seconds, in all, may be spent waiting for rate limits."""
         if not re.fullmatch(r"[!-~]+", token):
             raise InputError("the token holds a space or a character that no token has; copy it again")
         self._root, self._token = root, token
-        self._patience, self._notice, self._sleep = patience, notice, sleep
+        self._wait_left, self._notice, self._sleep = max_wait, notice, sleep
         self._session = requests.Session()
         # As a plain header, the token would lose to an entry in ~/.netrc.
         self._session.auth = self._authorise
@@ -86,26 +86,26 @@ class Client:
                 break
         if response.status_code >= 300:
             status = response.status_code if _rate_limit_wait(response, attempt) is None else None
-            message = f"GitHub answered {response.status_code}: {_complaint(response)}"
-            raise GitHubError(self._hidden(message), status)
+            message = f"GitHub answered {response.status_code}: {_error_message(response)}"
+            raise GitHubError(self._redacted(message), status)
         return response
 
     def _send(self, method: str, url: str, body: Mapping[str, str] | None) -> requests.Response:
         if urlsplit(url)[:2] != urlsplit(self._root)[:2]:
             elsewhere = f"{self._root} pointed to another server, {urlsplit(url).netloc}"
-            raise GitHubError(self._hidden(f"{elsewhere}, which must not see the token"))
+            raise GitHubError(self._redacted(f"{elsewhere}, which must not see the token"))
         try:
             return self._session.request(method, url, json=body, timeout=_TIMEOUT, allow_redirects=False)
         except requests.RequestException as error:
             reason = f"cannot reach {self._root} ({type(error).__name__})"
-            raise GitHubError(self._hidden(f"{reason}; check the network and $GITHUB_API_URL")) from None
+            raise GitHubError(self._redacted(f"{reason}; check the network and $GITHUB_API_URL")) from None
 
     def _wait(self, seconds: float) -> None:
-        if seconds > self._patience:
+        if seconds > self._wait_left:
             raise GitHubError(
                 f"GitHub's rate limit lasts another {seconds:.0f} s; try again then, or raise --max-wait"
             )
-        self._patience -= seconds
+        self._wait_left -= seconds
         self._notice(f"waiting {seconds:.0f} s for GitHub's rate limit")
         self._sleep(seconds)
 
@@ -113,11 +113,11 @@ class Client:
         content = _json(response)
         if not isinstance(content, kind):
             raise GitHubError(
-                self._hidden(f"{self._root} does not answer like GitHub; check $GITHUB_API_URL")
+                self._redacted(f"{self._root} does not answer like GitHub; check $GITHUB_API_URL")
             )
         return content
 
-    def _hidden(self, message: str) -> str:
+    def _redacted(self, message: str) -> str:
         return message.replace(self._token, MASK)
 
 
@@ -130,7 +130,7 @@ def _rate_limit_wait(response: requests.Response, attempt: int) -> float | None:
         return float(retry_after)
     if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(int(reset) - time.time(), 0) + 1
-    if response.status_code == 429 or "rate limit" in _complaint(response).lower():
+    if response.status_code == 429 or "rate limit" in _error_message(response).lower():
         return _SECONDARY_WAIT * 2.0 ** (attempt - 1)
     return None
 
@@ -142,7 +142,7 @@ def _json(response: requests.Response) -> Any:
         return None
 
 
-def _complaint(response: requests.Response) -> str:
+def _error_message(response: requests.Response) -> str:
     content = _json(response)
     if not isinstance(content, dict):
         return response.reason

@@ -11,7 +11,7 @@ from typing import Literal
 from runner.app.context import Options, RunContext
 from runner.axes.space import Space
 from runner.errors import InputError
-from runner.github.runners import Labels, Shard, share_out
+from runner.github.runners import RunnerLabels, Shard, make_shards
 from runner.model import Blocked, Cell, Evidence, Observation, Outcome
 from runner.store.serial import from_plain, to_plain
 
@@ -29,20 +29,25 @@ class Plan:
 
 
 def make_plan(
-    setting: RunContext, options: Options, command: Command, runners: Mapping[str, Labels], *, check: bool
+    context: RunContext,
+    options: Options,
+    command: Command,
+    runners: Mapping[str, RunnerLabels],
+    *,
+    check: bool,
 ) -> Plan:
-    by_gpu = _cells_by_gpu(setting, command)
+    by_gpu = _cells_by_gpu(context, command)
     # A search learns from each run where to look next, so it gains from having all its cells in one job.
-    shards = share_out([gpu for gpu in by_gpu if gpu], runners, together=command != "run")
-    cells = setting.cells() if command == "run" else tuple(by_gpu.values())
-    planner = setting.planner()
+    shards = make_shards([gpu for gpu in by_gpu if gpu], runners, together=command != "run")
+    cells = context.cells() if command == "run" else tuple(by_gpu.values())
+    planner = context.planner()
     observations = tuple(
         Observation(cell, blocked.outcome, reason=blocked.reason)
         for cell in cells
         if (blocked := planner.check(cell) or _without_runner(cell, shards))
     )
-    evidence = replace(setting.evidence((), options), command=command, cells=cells, observations=observations)
-    return Plan(evidence, shards, check, Space(setting.matrix).size)
+    evidence = replace(context.evidence((), options), command=command, cells=cells, observations=observations)
+    return Plan(evidence, shards, check, Space(context.matrix).size)
 
 
 def write_plan(plan: Plan, folder: Path) -> None:
@@ -58,9 +63,9 @@ def read_plan(folder: Path) -> Plan:
         raise InputError("there is no plan here; `repromatrix ci plan` writes it", path) from None
 
 
-def _cells_by_gpu(setting: RunContext, command: Command) -> dict[str | None, Cell]:
+def _cells_by_gpu(context: RunContext, command: Command) -> dict[str | None, Cell]:
     """One cell for each GPU type that has any. A search's grid may be too large to list."""
-    matrix = setting.matrix
+    matrix = context.matrix
     found: dict[str | None, Cell] = {}
     for gpu in Space(matrix).axes.get("gpu", [None]):
         only = {**matrix.only, "gpu": (gpu,)} if gpu else matrix.only

@@ -13,16 +13,16 @@ from runner.model import Cell, Gpu
 MOST_JOBS = 256  # GitHub's limit for one job matrix
 DEFAULT = "default"
 
-Labels = tuple[str, ...]
+RunnerLabels = tuple[str, ...]
 
-_HOSTED: Labels = ("ubuntu-latest",)
+_HOSTED: RunnerLabels = ("ubuntu-latest",)
 _EXAMPLE = '{"A100": ["self-hosted", "a100"], "T4": "gpu-t4"}'
 
 
 @dataclass(frozen=True)
 class Shard:
     id: str  # safe in a folder's and an artifact's name
-    labels: Labels
+    labels: RunnerLabels
     gpus: tuple[str, ...] = ()  # empty where the matrix has no gpu axis
 
     @property
@@ -33,7 +33,7 @@ class Shard:
         return not self.gpus or cell.get("gpu") in self.gpus
 
 
-def parse_runners(text: str) -> dict[str, Labels]:
+def parse_runners(text: str) -> dict[str, RunnerLabels]:
     try:
         given = json.loads(text.strip() or "{}")
     except ValueError as error:
@@ -49,7 +49,9 @@ def parse_runners(text: str) -> dict[str, Labels]:
     return runners
 
 
-def share_out(gpus: Sequence[str], runners: Mapping[str, Labels], *, together: bool) -> tuple[Shard, ...]:
+def make_shards(
+    gpus: Sequence[str], runners: Mapping[str, RunnerLabels], *, together: bool
+) -> tuple[Shard, ...]:
     """One job for each GPU type that has a runner. With `together`, types on one runner share a job."""
     if not gpus:
         labels = runners.get(DEFAULT) or runners.get("any") or _labels_for("none", runners)
@@ -70,7 +72,7 @@ def share_out(gpus: Sequence[str], runners: Mapping[str, Labels], *, together: b
     )
 
 
-def _labels_for(gpu: str, runners: Mapping[str, Labels]) -> Labels | None:
+def _labels_for(gpu: str, runners: Mapping[str, RunnerLabels]) -> RunnerLabels | None:
     """None for a GPU without a runner: a job for it would wait in GitHub's queue for a day."""
     named = {key: labels for key, labels in runners.items() if key != DEFAULT}
     same = (labels for key, labels in named.items() if canonical_gpu(key) == canonical_gpu(gpu))

@@ -32,8 +32,8 @@ def post(*arguments, token="secret-of-ann", **settings):
     return result
 
 
-def client(github, waits, patience=600):
-    return Client(github.url, "secret-of-ann", patience=patience, notice=print, sleep=waits.append)
+def client(github, waits, max_wait=600):
+    return Client(github.url, "secret-of-ann", max_wait=max_wait, notice=print, sleep=waits.append)
 
 
 def test_a_later_post_updates_its_own_comment_pages_down(github):

@@ -13,7 +13,7 @@ import yaml
 
 from runner.errors import InputError
 from runner.github.actions import Inputs
-from runner.github.runners import parse_runners, share_out
+from runner.github.runners import make_shards, parse_runners
 from tests.github.server import running_github
 from tests.rigs import program
 
@@ -168,7 +168,7 @@ def test_overrides_are_split_but_markers_stay_whole():
 
 def test_runners_are_found_by_any_spelling():
     runners = parse_runners('{"A100": "a", "GeForce RTX 3090": "r"}')
-    shards = share_out(["a100", "3090", "sm86", "A10", "any"], runners, together=False)
+    shards = make_shards(["a100", "3090", "sm86", "A10", "any"], runners, together=False)
     assert {shard.name: shard.labels[0] for shard in shards} == {
         "a100": "a",
         "3090": "r",
@@ -179,9 +179,9 @@ def test_runners_are_found_by_any_spelling():
 
 def test_the_job_limit_holds():
     gpus = [f"model{number}" for number in range(257)]
-    assert [len(shard.gpus) for shard in share_out(gpus, {"default": ("x",)}, together=False)] == [257]
+    assert [len(shard.gpus) for shard in make_shards(gpus, {"default": ("x",)}, together=False)] == [257]
     with pytest.raises(InputError, match="at most 256"):
-        share_out(gpus, {gpu: (gpu,) for gpu in gpus}, together=False)
+        make_shards(gpus, {gpu: (gpu,) for gpu in gpus}, together=False)
 
 
 def test_actionlint_finds_nothing():
