@@ -20,7 +20,7 @@ SMALL, SPARSE = grid((4, 3, 2), ordered=1), grid((4, 4, 3, 2), ordered=2)
 
 
 @dataclass(frozen=True)
-class RunContext:
+class Scenario:
     name: str
     axes: Axes
     terms: tuple[int, ...]  # one is drawn; 0 is noise
@@ -28,27 +28,27 @@ class RunContext:
     runs: int = 1
 
 
-SETTINGS = (
-    RunContext("full, steady, 3 runs", SMALL, (1, 2), runs=3),
-    RunContext("24 of 96 cells, one term", SPARSE, (1,)),
-    RunContext("24 of 96 cells, two terms", SPARSE, (2,)),
-    RunContext("fires half the time, 2 runs", SMALL, (1,), rate=0.5, runs=2),
+SCENARIOS = (
+    Scenario("full, steady, 3 runs", SMALL, (1, 2), runs=3),
+    Scenario("24 of 96 cells, one term", SPARSE, (1,)),
+    Scenario("24 of 96 cells, two terms", SPARSE, (2,)),
+    Scenario("fires half the time, 2 runs", SMALL, (1,), rate=0.5, runs=2),
     *(
-        RunContext(f"noise {rate:.0%}, {runs} per cell", SMALL, (0,), rate, runs)
+        Scenario(f"noise {rate:.0%}, {runs} per cell", SMALL, (0,), rate, runs)
         for runs in (1, 3)
         for rate in (0.1, 0.3, 0.5)
     ),
 )
 
 
-def cases(setting: RunContext, rng: random.Random) -> Iterator[tuple[Cause, list[Observation]]]:
-    every = list(cells_of(setting.axes))
+def cases(scenario: Scenario, rng: random.Random) -> Iterator[tuple[Cause, list[Observation]]]:
+    every = list(cells_of(scenario.axes))
     while True:
-        cause = plant(rng, setting.axes, rng.choice(setting.terms))
+        cause = plant(rng, scenario.axes, rng.choice(scenario.terms))
         observations = [
-            outcome(cell, meets(cause, cell) and rng.random() < setting.rate)
+            outcome(cell, meets(cause, cell) and rng.random() < scenario.rate)
             for cell in rng.sample(every, 24)
-            for _ in range(setting.runs)
+            for _ in range(scenario.runs)
         ]
         if len({seen.outcome for seen in observations}) > 1:
             yield cause, observations
@@ -70,20 +70,20 @@ def naive(axes: Axes, observations: Sequence[Observation]) -> list[Cause]:
     return []
 
 
-def measure(setting: RunContext, count: int, seed: int) -> list[str]:
+def measure(scenario: Scenario, count: int, seed: int) -> list[str]:
     scores: Counter[tuple[str, str]] = Counter()
-    drawn = cases(setting, random.Random(f"{seed} {setting.name}"))
+    drawn = cases(scenario, random.Random(f"{seed} {scenario.name}"))
     for _ in range(count):
         cause, observations = next(drawn)
         for method in (tracked, naive):
-            found = method(setting.axes, observations)
+            found = method(scenario.axes, observations)
             named = {axis for one in found for axis in one}
             scores[method.__name__, "exact"] += found == [cause]
             scores[method.__name__, "axes"] += bool(named) and named == cause.keys()
             scores[method.__name__, "wrong"] += bool(named - cause.keys())
     shares = {key: f"{score / count:.1%}" for key, score in scores.items()}
     return [
-        setting.name,
+        scenario.name,
         *(f"{shares['tracked', what]} [{shares['naive', what]}]" for what in ("exact", "axes", "wrong")),
     ]
 
@@ -108,7 +108,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=2026)
     options = parser.parse_args()
     print(large_grid(options.seed))
-    rows = [measure(setting, options.cases, options.seed) for setting in SETTINGS]
+    rows = [measure(scenario, options.cases, options.seed) for scenario in SCENARIOS]
     print(
         tabulate(
             rows, ["`tracks` [naive rule]", "exact cause", "planted axes", "an unplanted axis"], "github"

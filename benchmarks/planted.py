@@ -70,7 +70,7 @@ def outcome(cell: Cell, failed: bool) -> Observation:
 
 
 @dataclass
-class EvenOutlook:
+class EvenCosts:
     """Every cell can start at once and costs the same."""
 
     def cost(self, cell: Cell) -> float | None:
@@ -81,14 +81,14 @@ class EvenOutlook:
 
 
 def drive(
-    strategy: Strategy, run: Callable[[Cell], Observation], outlook: EvenOutlook | None = None, jobs: int = 1
+    strategy: Strategy, run: Callable[[Cell], Observation], costs: EvenCosts | None = None, jobs: int = 1
 ) -> list[Observation]:
     """Play the scheduler's part: keep up to `jobs` cells running, and finish the oldest first."""
-    outlook = outlook or EvenOutlook()
+    costs = costs or EvenCosts()
     observations: list[Observation] = []
     pending: list[Cell] = []
     while True:
-        while len(pending) < jobs and (proposed := strategy.propose(outlook, tuple(pending))):
+        while len(pending) < jobs and (proposed := strategy.propose(costs, tuple(pending))):
             pending.extend(proposed)
         if not pending:
             return observations

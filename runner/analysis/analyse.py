@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from runner.analysis.cells import cell_results, dispute_warnings
 from runner.analysis.difference import environment_warnings
-from runner.analysis.merge import respelled
-from runner.analysis.paraphrases import with_fullest_quotes
+from runner.analysis.merge import respelled, with_fullest_quotes
 from runner.model import Cell, Evidence, Report
 
 

@@ -1,4 +1,7 @@
-"""Say a candidate in the user's own values, claiming no more than the rows it covers."""
+"""States a condition in the user's values, and picks the rows that show it best.
+
+A condition claims no more than the rows that it covers.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +12,19 @@ from itertools import product
 
 import numpy as np
 
-from runner.analysis.inference.explanations import Candidate
-from runner.analysis.inference.table import UNKNOWN, Bools, Ints, Table
-from runner.analysis.inference.terms import Choice
-from runner.analysis.wording import axis_name
+from runner.analysis.inference.explanations import Candidate, Conclusion
+from runner.analysis.inference.rows import EvidenceRow
+from runner.analysis.inference.table import UNKNOWN, Bools, EvidenceTable, Ints
+from runner.analysis.inference.terms import ValueSet
+from runner.axes.kinds import PREFIXES, label
 from runner.axes.spellings import order_key
 from runner.model import Axes, Cell, Evidence, Explanation, Gap, Term
 from runner.wording import series
+
+# A step along one of these changes packages that no label names, so its difference has most to tell.
+_OPAQUE = ("date", "extra", "image", "torch")
+
+_DERIVED_NAMES = {"gpu.sm": "GPU compute capability", "os.family": "OS family"}
 
 
 @dataclass(frozen=True)
@@ -23,19 +32,19 @@ class Contrast:
     """One term of a cause, with the rows that meet the cause and those that only this term keeps out."""
 
     column: int
-    choice: Choice
+    value_set: ValueSet
     inside: Bools
     outside: Bools
 
 
-def contrasts(table: Table, candidate: Candidate, cause: Sequence[int]) -> Iterator[Contrast]:
+def contrasts(table: EvidenceTable, candidate: Candidate, cause: Sequence[int]) -> Iterator[Contrast]:
     inside = np.logical_and.reduce(table.surely[list(cause)])
     for term in cause:
         rest = np.logical_and.reduce(table.possibly[[other for other in cause if other != term]])
-        yield Contrast(int(table.column_of[term]), table.choice(term), inside, rest & ~candidate.possibly)
+        yield Contrast(int(table.column_of[term]), table.value_set(term), inside, rest & ~candidate.possibly)
 
 
-def explanation(table: Table, candidate: Candidate, evidence: Evidence, masked: Ints) -> Explanation:
+def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, masked: Ints) -> Explanation:
     """`masked` are the cells that failed in another way: a bound is not left open over them."""
     when: list[tuple[Term, ...]] = []
     texts = []
@@ -70,9 +79,9 @@ def positions_in(codes: Ints) -> list[int]:
     return sorted(set(codes.tolist()) - {UNKNOWN})
 
 
-def ranked_labels(choice: Choice, positions: Sequence[int]) -> list[tuple[int, str]]:
+def ranked_labels(value_set: ValueSet, positions: Sequence[int]) -> list[tuple[int, str]]:
     """Those of the values that have a place in the term's order, lowest first."""
-    form = choice.form
+    form = value_set.form
     return sorted((rank, str(form.labels[at])) for at in positions if (rank := form.ranks[at]) is not None)
 
 
@@ -81,33 +90,33 @@ def _either(terms: Sequence[Term], among_others: bool) -> str:
     return f"({text})" if among_others and len(terms) > 1 else text
 
 
-def _terms(table: Table, contrast: Contrast, axes: Axes, hidden: Ints) -> list[Term]:
+def _terms(table: EvidenceTable, contrast: Contrast, axes: Axes, hidden: Ints) -> list[Term]:
     """One term, or a range and the values outside the order that fail with it."""
-    one, choice = table.dimensions[contrast.column], contrast.choice
-    form = choice.form
+    one, value_set = table.dimensions[contrast.column], contrast.value_set
+    form = value_set.form
     order = {value: place for place, value in enumerate(axes.get(one.axis, ()))}
     seen = positions_in(table.codes[contrast.inside, contrast.column])
     seen.sort(key=lambda position: order.get(one.values[position], len(order)))
-    if not choice.is_range:
+    if not value_set.is_range:
         return [Term(form.axis, tuple(dict.fromkeys(str(form.labels[position]) for position in seen)))]
-    ranked = ranked_labels(choice, seen)
+    ranked = ranked_labels(value_set, seen)
     loose = tuple(one.values[position] for position in seen if form.ranks[position] is None)
     terms = [Term(one.axis, loose)] if loose else []
     if not ranked:
         return terms
-    beyond = [rank for rank, _ in ranked_labels(choice, positions_in(hidden[:, contrast.column]))]
+    beyond = [rank for rank, _ in ranked_labels(value_set, positions_in(hidden[:, contrast.column]))]
     (lowest, low), (highest, high) = ranked[0], ranked[-1]
-    has_min = choice.has_min or any(rank < lowest for rank in beyond)
-    has_max = choice.has_max or any(rank > highest for rank in beyond)
+    has_min = value_set.has_min or any(rank < lowest for rank in beyond)
+    has_max = value_set.has_max or any(rank > highest for rank in beyond)
     return [Term(form.axis, None, low if has_min else None, high if has_max else None), *terms]
 
 
-def _gaps(table: Table, contrast: Contrast) -> Iterator[Gap]:
-    choice, column = contrast.choice, contrast.column
-    form = choice.form
+def _gaps(table: EvidenceTable, contrast: Contrast) -> Iterator[Gap]:
+    value_set, column = contrast.value_set, contrast.column
+    form = value_set.form
     codes = table.codes[:, column]
     ranks = np.array([np.nan if rank is None else rank for rank in (*form.ranks, None)])[codes]
-    for sign, is_bounded in ((-1, choice.has_min), (1, choice.has_max)):
+    for sign, is_bounded in ((-1, value_set.has_min), (1, value_set.has_max)):
         outward = sign * ranks
         bad = contrast.inside & (table.failures > 0) & ~np.isnan(ranks)
         if not is_bounded or not bad.any():
@@ -139,7 +148,7 @@ def _is_closed(gap: Gap, evidence: Evidence) -> bool:
     return is_countable and abs(int(last) - int(other_last)) == 1
 
 
-def nearest_pair(table: Table, passing: Bools, failing: Bools) -> tuple[int, int]:
+def nearest_pair(table: EvidenceTable, passing: Bools, failing: Bools) -> tuple[int, int]:
     """The rows that differ on the fewest axes, then by the fewest steps along the ordered ones."""
     passes = _in_order(table, passing)
     fails = _in_order(table, failing)[: max(1, 500_000 // len(passes))]
@@ -154,8 +163,50 @@ def nearest_pair(table: Table, passing: Bools, failing: Bools) -> tuple[int, int
     return int(passes[row]), int(fails[column])
 
 
-def _in_order(table: Table, which: Bools) -> Ints:
+def _in_order(table: EvidenceTable, which: Bools) -> Ints:
     """Steady rows first, then by value, so that the order of the input decides nothing."""
     rows = np.flatnonzero(which)
     mixed = (table.failures[rows] > 0) & (table.passes[rows] > 0)
     return rows[np.lexsort([*table.codes[rows].T[::-1], mixed])]
+
+
+def example_rows(conclusion: Conclusion, along: str | None = None) -> tuple[int | None, int]:
+    """A passing row, if any, and a failing one: as near each other as any, on `along` if possible."""
+    table = conclusion.table
+    failing, passing = table.failures > 0, table.failures == 0
+    sides: list[tuple[str | None, Bools, Bools]] = [(None, passing, failing)]
+    if conclusion.candidates:
+        best = conclusion.candidates[0]
+        failing = failing & best.surely
+        sides = [
+            (table.dimensions[step.column].axis, passing & step.outside, failing & step.inside)
+            for cause in best.causes
+            for step in contrasts(table, best, cause)
+        ]
+        sides.append((None, passing & ~best.possibly, failing))
+    pairs = [(axis, *nearest_pair(table, good, bad)) for axis, good, bad in sides if good.any() and bad.any()]
+    if not pairs:
+        return None, int(np.argmax(failing * table.failures / (table.failures + table.passes)))
+
+    def distance(pair: tuple[str | None, int, int]) -> tuple[int, ...]:
+        axis, good, bad = pair
+        return (
+            int((table.codes[good] != table.codes[bad]).sum()),
+            axis is None,
+            axis != along,
+            _OPAQUE.index(axis) if axis in _OPAQUE else len(_OPAQUE),
+            (axis or "").startswith(PREFIXES),
+            _changed_packages(table.rows[good], table.rows[bad]),
+        )
+
+    return min(pairs, key=distance)[1:]
+
+
+def _changed_packages(first: EvidenceRow, second: EvidenceRow) -> int:
+    """The fewer there are, the more each one tells."""
+    before, after = (row.observations[-1].environment for row in (first, second))
+    return len(dict(before.packages.items() ^ after.packages.items())) if before and after else 0
+
+
+def axis_name(axis: str) -> str:
+    return _DERIVED_NAMES.get(axis, label(axis))

@@ -10,8 +10,8 @@ import numpy as np
 from packaging.utils import canonicalize_name
 
 from runner.analysis.conditions import contrasts, positions_in
-from runner.analysis.inference.explanations import Reading
-from runner.analysis.inference.table import Bools, Table
+from runner.analysis.inference.explanations import Candidate, Conclusion
+from runner.analysis.inference.table import Bools, EvidenceTable
 from runner.axes.kinds import is_run_time, label
 from runner.axes.spellings import derived, order_key
 from runner.model import Observation
@@ -32,58 +32,58 @@ class Confounder:
     passing: tuple[str, ...]
 
 
-def confounders(reading: Reading) -> list[Confounder]:
-    table = reading.table
-    if not reading.candidates:
-        return hidden_causes(table)
-    best = reading.candidates[0]
+def confounders(table: EvidenceTable, best: Candidate) -> list[Confounder]:
+    """The facts that fit as well as a term of the condition, or that separate the runs inside it."""
     found = {one.fact: one for one in hidden_causes(table, best.surely)}
     for cause in best.causes:
         for contrast in contrasts(table, best, cause):
             failed = [one for one in _observations(table, contrast.inside) if one.failures]
             passed = [one for one in _observations(table, contrast.outside) if not one.failures]
             for confounder in _separating(table, table.dimensions[contrast.column].axis, failed, passed):
-                if confounder.fact != contrast.choice.form.axis:
+                if confounder.fact != contrast.value_set.form.axis:
                     found.setdefault(confounder.fact, confounder)
     return list(found.values())
 
 
-def hidden_causes(table: Table, rows: Bools | None = None) -> list[Confounder]:
+def hidden_causes(table: EvidenceTable, rows: Bools | None = None) -> list[Confounder]:
     """The facts that tell every failing run from every passing one, in these rows or in all."""
     seen = _observations(table, np.ones(len(table.rows), dtype=bool) if rows is None else rows)
     failed, passed = [one for one in seen if one.failures], [one for one in seen if one.failures < one.runs]
     return list(_separating(table, None, failed, passed))
 
 
-def irrelevant(reading: Reading) -> dict[str, list[str]]:
+def irrelevant(conclusion: Conclusion) -> dict[str, list[str]]:
     """The axes that no explanation needs, with the values at which the failure was seen."""
-    if reading.status == "unexplained" or unexplained_passes(reading).any():
+    if conclusion.status == "unexplained" or unexplained_passes(conclusion).any():
         return {}
-    table = reading.table
+    table = conclusion.table
     failing = table.failures > 0
-    if reading.candidates:
-        failing &= reading.candidates[0].possibly
-    named = {column for candidate in reading.candidates for column in candidate.columns}
+    if conclusion.candidates:
+        failing &= conclusion.candidates[0].possibly
+    named = {column for candidate in conclusion.candidates for column in candidate.columns}
     found = {}
     for column, one in enumerate(table.dimensions):
         seen = positions_in(table.codes[failing, column])
         if column in named or len(seen) < 2:
             continue
-        if not reading.candidates or reading.posterior.involving(frozenset([column])) < _UNLIKELY_TO_MATTER:
+        if (
+            not conclusion.candidates
+            or conclusion.posterior.involving(frozenset([column])) < _UNLIKELY_TO_MATTER
+        ):
             found[one.axis] = [one.values[position] for position in seen]
     return found
 
 
-def unexplained_passes(reading: Reading) -> Bools:
+def unexplained_passes(conclusion: Conclusion) -> Bools:
     """Passing rows inside the condition, where no cell was seen to be flaky: another axis may spare them."""
-    table = reading.table
+    table = conclusion.table
     failing, passing = table.failures > 0, table.passes > 0
-    if not reading.candidates or (reading.candidates[0].surely & failing & passing).any():
+    if not conclusion.candidates or (conclusion.candidates[0].surely & failing & passing).any():
         return np.zeros(len(table.rows), dtype=bool)
-    return reading.candidates[0].surely & passing
+    return conclusion.candidates[0].surely & passing
 
 
-def moved_together(table: Table, columns: Sequence[int]) -> list[list[str]]:
+def moved_together(table: EvidenceTable, columns: Sequence[int]) -> list[list[str]]:
     """Sets of axes of which one never changed without the other, wherever both are known."""
     groups: list[list[int]] = []
     for column in columns:
@@ -95,19 +95,19 @@ def moved_together(table: Table, columns: Sequence[int]) -> list[list[str]]:
     return [[table.dimensions[column].axis for column in group] for group in groups if len(group) > 1]
 
 
-def _is_tied(table: Table, first: int, second: int) -> bool:
+def _is_tied(table: EvidenceTable, first: int, second: int) -> bool:
     both = table.codes[:, [first, second]]
     pairs = np.unique(both[(both >= 0).all(axis=1)], axis=0)
     distinct = [len(set(values)) for values in pairs.T.tolist()]
     return min(distinct) > 1 and len(pairs) == max(distinct)
 
 
-def _observations(table: Table, rows: Bools) -> list[Observation]:
+def _observations(table: EvidenceTable, rows: Bools) -> list[Observation]:
     return [seen for row in table.rows_where(rows) for seen in row.observations]
 
 
 def _separating(
-    table: Table, axis: str | None, failed: Sequence[Observation], passed: Sequence[Observation]
+    table: EvidenceTable, axis: str | None, failed: Sequence[Observation], passed: Sequence[Observation]
 ) -> Iterator[Confounder]:
     if not failed or not passed:
         return

@@ -27,7 +27,7 @@ _FOLLOW_THE_MAJOR = frozenset(
 
 
 def difference(passing: CellResult, failing: CellResult) -> Difference:
-    good, bad = _witness(passing, Outcome.PASS), _witness(failing, Outcome.FAIL)
+    good, bad = _best_run(passing, Outcome.PASS), _best_run(failing, Outcome.FAIL)
     before, after = _facts(passing, good), _facts(failing, bad)
     compared = bool(good and bad and good.environment and bad.environment)
     changes = list(_setting_changes(passing.cell, failing.cell, before, after))
@@ -58,7 +58,7 @@ def environment_warnings(cells: Sequence[CellResult]) -> tuple[str, ...]:
     return tuple(_mixed_warning(*found[0], others=len(found) - 1) for found in mixed.values())
 
 
-def _witness(result: CellResult, outcome: Outcome) -> Observation | None:
+def _best_run(result: CellResult, outcome: Outcome) -> Observation | None:
     """The run that best shows the outcome: a cell may have run on several hosts, with several results."""
     return max(
         result.observations,
@@ -208,6 +208,6 @@ def _loaded_majors(paths: Sequence[str]) -> dict[int, str]:
 
 
 def _mixed_warning(cell: Cell, majors: Mapping[int, str], others: int) -> str:
-    mix = " and ".join(f"CUDA {major} ({witness})" for major, witness in sorted(majors.items()))
+    mix = " and ".join(f"CUDA {major} ({source})" for major, source in sorted(majors.items()))
     more = f" and {others} more cell{'s' if others > 1 else ''}" if others else ""
     return f"One environment mixes CUDA major versions: {mix}, in {cell.describe()}{more}."

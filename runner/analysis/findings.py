@@ -3,32 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from math import prod
 
-from runner.analysis.account import FailureAnalysis
-from runner.analysis.conditions import explanation
-from runner.analysis.confounding import confounders, hidden_causes, irrelevant
+from runner.analysis.conditions import example_rows
 from runner.analysis.difference import difference
-from runner.analysis.examples import example_rows
-from runner.analysis.inference.explanations import Reading, read
-from runner.analysis.inference.likelihood import CONTROLLED, STEADY, USUAL, Priors
-from runner.analysis.inference.posterior import fit
-from runner.analysis.inference.rows import Group, Signatures, group_of, signature_groups
-from runner.analysis.inference.table import Table, dimensions_of, encode
-from runner.analysis.inference.terms import Dimension, in_listed_order
-from runner.analysis.notes import headline, notes
+from runner.analysis.failure import FailureAnalysis
+from runner.analysis.inference.rows import Signatures, group_of, signature_groups
+from runner.analysis.sentences import IN_HEADLINE, headline, notes
 from runner.analysis.suggestions import Proposals, suggest
 from runner.model import Cell, CellResult, Difference, Evidence, Finding
 
 _MOST_WORDINGS = 20
-_NEARLY_ALL = 0.75  # real grids have holes
-
-
-@dataclass(frozen=True)
-class _Failure:
-    group: Group
-    reading: Reading
 
 
 def findings(
@@ -36,25 +20,20 @@ def findings(
 ) -> tuple[Finding, ...]:
     observed = {result.cell: result.observations for result in results}
 
-    def study(signatures: Signatures) -> _Failure:
-        group = group_of(observed, signatures)
-        table = Table(_dimensions(evidence, group), group.rows)
-        reading = read(fit(table, _priors(evidence, table)))
-        if reading.candidates and not reading.candidates[0].is_exact and _follows_the_machine(table):
-            reading = Reading(reading.posterior, "unexplained")
-        return _Failure(group, reading)
+    def analysed(signatures: Signatures) -> FailureAnalysis:
+        return FailureAnalysis(evidence, group_of(observed, signatures))
 
-    wordings: list[list[_Failure]] = []
+    wordings: list[list[FailureAnalysis]] = []
     # A bisection follows pass and fail, whatever the wording, and its finding must say the same.
     pooled = evidence.expect is not None or evidence.mode.pools_failures
-    for failure in map(study, signature_groups(observed, pooled)):
-        twins = next((some for some in wordings if any(_are_alike(one, failure) for one in some)), None)
-        if twins is None:
+    for failure in map(analysed, signature_groups(observed, pooled)):
+        alike = next((some for some in wordings if any(_are_alike(one, failure) for one in some)), None)
+        if alike is None:
             wordings.append([failure])
         else:
-            twins.append(failure)
+            alike.append(failure)
     failures = [
-        some[0] if len(some) == 1 else study(tuple(text for one in some for text in one.group.signatures))
+        some[0] if len(some) == 1 else analysed(tuple(text for one in some for text in one.group.signatures))
         for some in wordings
     ]
     proposals = Proposals(evidence, results, runnable)
@@ -62,40 +41,15 @@ def findings(
     return tuple(_finding(failure, proposals, by_cell) for failure in failures)
 
 
-def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
-    boundary = evidence.boundary
-    listed = boundary.axis if boundary and boundary.axis.startswith("arg.") else None
-    return [
-        in_listed_order(one, evidence.axes[one.axis]) if one.axis == listed else one
-        for one in dimensions_of(evidence.axes, group.rows)
-    ]
-
-
-def _follows_the_machine(table: Table) -> bool:
-    """Then an axis that fits only some of the runs does so by the luck of their placement."""
-    return any(one.fact in ("host", "gpu") for one in hidden_causes(table))
-
-
-def _priors(evidence: Evidence, table: Table) -> Priors:
-    if evidence.steady:
-        return STEADY
-    hosts = {seen.host for row in table.rows for seen in row.observations}
-    is_whole = len(table.rows) >= _NEARLY_ALL * prod(len(one.values) for one in table.dimensions)
-    is_controlled = is_whole and len(hosts) == 1 and None not in hosts
-    return CONTROLLED if is_controlled and table.is_steady else USUAL
-
-
-def _are_alike(first: _Failure, second: _Failure) -> bool:
+def _are_alike(first: FailureAnalysis, second: FailureAnalysis) -> bool:
     """Two wordings are one failure if they track the same axes, and those axes do not tell them apart."""
-    statuses = {first.reading.status, second.reading.status}
+    statuses = {first.conclusion.status, second.conclusion.status}
     if statuses == {"everywhere"}:
         return _failing_at(first, None) == _failing_at(second, None)
-    if not first.reading.candidates or not second.reading.candidates:
+    if not first.conclusion.candidates or not second.conclusion.candidates:
         return False
     axes, other_axes = (
-        sorted(
-            failure.reading.table.dimensions[column].axis for column in failure.reading.candidates[0].columns
-        )
+        sorted(failure.table.dimensions[column].axis for column in failure.conclusion.candidates[0].columns)
         for failure in (first, second)
     )
     if axes != other_axes:
@@ -104,23 +58,17 @@ def _are_alike(first: _Failure, second: _Failure) -> bool:
     return 2 * len(here & there) >= min(len(here), len(there))
 
 
-def _failing_at(failure: _Failure, axes: Sequence[str] | None) -> set[object]:
-    table = failure.reading.table
-    rows = table.rows_where(table.failures > 0)
+def _failing_at(failure: FailureAnalysis, axes: Sequence[str] | None) -> set[object]:
+    rows = failure.rows(failure.table.failures > 0)
     return {row.cell if axes is None else tuple(map(row.values.get, axes)) for row in rows}
 
 
-def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, CellResult]) -> Finding:
-    group, reading, evidence = failure.group, failure.reading, proposals.evidence
-    table = reading.table
-    masked = encode(table.dimensions, group.masked)
-    explanations = tuple(explanation(table, one, evidence, masked) for one in reading.candidates)
-    account = FailureAnalysis(
-        evidence, group, reading, explanations, irrelevant(reading), confounders(reading)
-    )
-    next_cells, repeat = suggest(reading, explanations[0].gaps if explanations else (), proposals)
+def _finding(failure: FailureAnalysis, proposals: Proposals, results: Mapping[Cell, CellResult]) -> Finding:
+    group, conclusion, evidence = failure.group, failure.conclusion, proposals.evidence
+    table, explanations = failure.table, failure.explanations
+    next_cells, repeat = suggest(conclusion, explanations[0].gaps if explanations else (), proposals)
     boundary = evidence.boundary
-    passing, example = example_rows(reading, boundary.axis if boundary else None)
+    passing, example = example_rows(conclusion, boundary.axis if boundary else None)
     shown = [seen for seen in table.rows[example].observations if seen.failures]
     shown.sort(key=lambda seen: seen.signature != group.signatures[0])
     failing = [shown[0].cell, *(row.cell for row in table.rows if row.failed)]
@@ -129,14 +77,15 @@ def _finding(failure: _Failure, proposals: Proposals, results: Mapping[Cell, Cel
         changes = _changes(results[table.rows[passing].cell], results[failing[0]])
     return Finding(
         signature=group.signatures[0],
-        status=reading.status,
-        headline=headline(account),
+        status=conclusion.status,
+        headline=headline(failure),
         explanations=explanations,
-        irrelevant=tuple(account.irrelevant),
-        confounded_with=tuple(one.fact for one in account.confounders),
+        in_headline=min(len(explanations), IN_HEADLINE),
+        irrelevant=tuple(failure.irrelevant),
+        confounded_with=tuple(one.fact for one in failure.confounders),
         next=next_cells,
         next_repeat=repeat,
-        notes=notes(account),
+        notes=notes(failure),
         other_signatures=tuple(filter(None, group.signatures[1:]))[:_MOST_WORDINGS],
         failing=tuple(dict.fromkeys(failing)),
         excerpt=next((seen.excerpt for seen in shown if seen.excerpt), None),

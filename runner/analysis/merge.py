@@ -1,4 +1,4 @@
-"""Bring several runs and hand-gathered files onto one set of axes and one spelling per value."""
+"""Brings runs and hand-made tables onto one set of axes, with one spelling for each value and error."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from runner.axes.spellings import canonical
 from runner.model import Axes, Cell, Evidence, Observation
 
 _SYNONYMS = {"pytorch": "torch", "operating system": "os", "nvidia driver": "driver"}
+
+_MOST_WORDINGS = 300  # every pair is compared
 
 
 def merge(parts: Sequence[Evidence]) -> Evidence:
@@ -46,6 +48,26 @@ def merge(parts: Sequence[Evidence]) -> Evidence:
 def respelled(evidence: Evidence) -> Evidence:
     """The same evidence with each value in the spelling that came first."""
     return _Names().respell(evidence)
+
+
+def with_fullest_quotes(evidence: Evidence) -> Evidence:
+    """Each error of a row gathered by hand becomes the one fuller error that it is a part of, if any."""
+    failed = [seen for seen in evidence.observations if seen.failures and seen.signature]
+    wordings = sorted({str(seen.signature) for seen in failed}, key=lambda text: (-len(text), text))
+    if not 1 < len(wordings) <= _MOST_WORDINGS:
+        return evidence
+    measured = {seen.signature for seen in failed if seen.host}
+    words = {text: _spaced_words(text) for text in wordings}
+    fullest: dict[str | None, str] = {}
+    for text in wordings:
+        whole = {fullest[other] for other in wordings if other in fullest and words[text] in words[other]}
+        is_quote = len(whole) == 1 and words[text].strip() and text not in measured
+        fullest[text] = whole.pop() if is_quote else text
+    observations = (
+        replace(seen, signature=fullest[seen.signature]) if seen.failures and seen.signature else seen
+        for seen in evidence.observations
+    )
+    return replace(evidence, observations=tuple(observations))
 
 
 class _Names:
@@ -154,3 +176,8 @@ def _mismatches(runs: Sequence[Evidence]) -> list[str]:
             "The merged runs differ in their command, files, packages or `env`, which may matter too."
         )
     return notes
+
+
+def _spaced_words(text: str) -> str:
+    """With a space on both sides of each, so that only whole words match."""
+    return " " + " ".join(re.findall(r"\w+", text.lower())) + " "

@@ -8,13 +8,13 @@ from itertools import combinations, islice, product
 
 import numpy as np
 
+from runner.analysis.conditions import example_rows
 from runner.analysis.confounding import unexplained_passes
-from runner.analysis.examples import example_rows
 from runner.analysis.inference.blocked import BlockedValues
-from runner.analysis.inference.explanations import Reading
+from runner.analysis.inference.explanations import Conclusion
 from runner.analysis.inference.information import Forecast
 from runner.analysis.inference.rates import runs_to_show
-from runner.analysis.inference.table import Bools, Table, encode
+from runner.analysis.inference.table import Bools, EvidenceTable, encode
 from runner.axes.feasibility import is_feasible
 from runner.axes.space import matches
 from runner.axes.spellings import order_key, representative_gpu
@@ -43,51 +43,55 @@ class Proposals:
     def allows(self, cell: Cell) -> bool:
         if cell in self.tried:
             return True
-        if any(matches(entry, cell) for entry in self.evidence.exclude) or self._obstacles.is_blocked(cell):
+        if any(matches(entry, cell) for entry in self.evidence.exclude) or self._blocked_values.is_blocked(
+            cell
+        ):
             return False
         if self._runnable is not None:
-            return self._runnable(cell) and self._obstacles.strikes(cell) < 2
+            return self._runnable(cell) and self._blocked_values.times_blocked(cell) < 2
         if len(cell) < len(self.evidence.axes) and any(cell.items() <= row.items() for row in self.tried):
             return False  # somebody has reported it, in more detail
-        return not self._obstacles.strikes(cell) and is_feasible(cell)
+        return not self._blocked_values.times_blocked(cell) and is_feasible(cell)
 
     @cached_property
-    def _obstacles(self) -> BlockedValues:
-        obstacles = BlockedValues()
+    def _blocked_values(self) -> BlockedValues:
+        blocked_values = BlockedValues()
         blocked = [one for one in self._results if not one.runs and one.outcome not in _WORTH_A_TRY]
         for result in blocked:
-            obstacles.block(result.cell, result.outcome)
+            blocked_values.block(result.cell, result.outcome)
         for cell in self.tried if blocked else ():
-            obstacles.clear(cell)
-        return obstacles
+            blocked_values.clear(cell)
+        return blocked_values
 
 
 def suggest(
-    reading: Reading, gaps: Sequence[Gap], proposals: Proposals
+    conclusion: Conclusion, gaps: Sequence[Gap], proposals: Proposals
 ) -> tuple[tuple[Cell, ...], int | None]:
     """The cells, the most informative first, and how often to run each if once is not enough."""
-    table, search = reading.table, proposals.evidence.search
-    if search and search.stopped == "confidence" and reading.status == "tracks":
+    table, search = conclusion.table, proposals.evidence.search
+    if search and search.stopped == "confidence" and conclusion.status == "tracks":
         return (), None
     chosen: list[Cell] = []
-    if reading.status in ("tentative", "unexplained"):
+    if conclusion.status in ("tentative", "unexplained"):
         # Repeats of a failing cell and its nearest passing one tell a difference from luck.
-        passing, failing = example_rows(reading)
+        passing, failing = example_rows(conclusion)
         chosen = [] if passing is None else [table.rows[failing].cell, table.rows[passing].cell]
     # Repeating a pass inside the condition tells flakiness from a missing term.
-    spared = {row.cell for row in table.rows_where(unexplained_passes(reading))}
+    spared = {row.cell for row in table.rows_where(unexplained_passes(conclusion))}
     chosen += sorted(spared.difference(chosen), key=Cell.describe)[:1]
     if proposals.evidence.mode.is_hand_made:
-        chosen += [cell for cell in _cards_in(gaps, table) if proposals.allows(cell)][:1]
-    if reading.status == "everywhere":
+        chosen += [cell for cell in _gpus_in(gaps, table) if proposals.allows(cell)][:1]
+    if conclusion.status == "everywhere":
         chosen += islice(filter(proposals.allows, proposals.waiting), _MOST)
-    elif reading.status != "unexplained":
-        chosen += _most_informative(reading, proposals, _MOST - len(chosen))
+    elif conclusion.status != "unexplained":
+        chosen += _most_informative(conclusion, proposals, _MOST - len(chosen))
     if not chosen:
         return (), None
-    if reading.status == "ambiguous":
-        chosen = _dividing(reading, chosen) or chosen
-    inside = reading.candidates[0].surely if reading.candidates else np.ones(len(table.rows), dtype=bool)
+    if conclusion.status == "ambiguous":
+        chosen = _dividing(conclusion, chosen) or chosen
+    inside = (
+        conclusion.candidates[0].surely if conclusion.candidates else np.ones(len(table.rows), dtype=bool)
+    )
     rows = table.rows_where(inside)
     failures, runs = sum(row.failures for row in rows), sum(row.runs for row in rows)
     repeat = runs_to_show(failures / runs) if failures else 1
@@ -96,43 +100,43 @@ def suggest(
     return tuple(chosen), repeat if repeat > 1 else None
 
 
-def _dividing(reading: Reading, cells: Sequence[Cell]) -> list[Cell]:
+def _dividing(conclusion: Conclusion, cells: Sequence[Cell]) -> list[Cell]:
     """Those on which the explanations disagree."""
-    holds = reading.table.holds(encode(reading.table.dimensions, cells))
-    inside = np.array([one.covers(holds) for one in reading.candidates])
+    holds = conclusion.table.holds(encode(conclusion.table.dimensions, cells))
+    inside = np.array([one.covers(holds) for one in conclusion.candidates])
     return [cell for cell, sides in zip(cells, inside.T, strict=True) if sides.any() != sides.all()]
 
 
 def capabilities_between(gap: Gap) -> list[str]:
-    """The compute capabilities of real cards that lie in a gap, those that open a generation first."""
+    """The compute capabilities of real GPUs that lie in a gap, those that open a generation first."""
     low, high = sorted(order_key(gap.axis, bound) or () for bound in (gap.good, gap.bad))
     real = filter(representative_gpu, (f"{major}.{minor}" for minor in range(10) for major in range(1, 20)))
     return [capability for capability in real if low < (order_key(gap.axis, capability) or ()) < high]
 
 
-def _cards_in(gaps: Sequence[Gap], table: Table) -> Iterator[Cell]:
+def _gpus_in(gaps: Sequence[Gap], table: EvidenceTable) -> Iterator[Cell]:
     for gap, one in product(gaps, table.dimensions):
         if gap.axis == "gpu.sm" and any(form.axis == gap.axis for form in one.forms[1:]):
             for capability in capabilities_between(gap):
                 yield Cell({one.axis: str(representative_gpu(capability)), **gap.held})
 
 
-def _most_informative(reading: Reading, proposals: Proposals, count: int) -> list[Cell]:
-    table = reading.table
-    variants = islice(_variants(reading, proposals.evidence), _VARIANTS)
+def _most_informative(conclusion: Conclusion, proposals: Proposals, count: int) -> list[Cell]:
+    table = conclusion.table
+    variants = islice(_variants(conclusion, proposals.evidence), _VARIANTS)
     pool = dict.fromkeys([*variants, *proposals.waiting[:_VARIANTS]])
     # A tie is worth breaking by repeats only if no untried cell would break it.
     cells = [cell for cell in pool if cell not in proposals.tried]
-    chosen = _greedy(reading, cells, proposals, count) if cells else []
-    if not chosen and reading.status == "ambiguous" and not reading.candidates[0].is_exact:
-        return _greedy(reading, [row.cell for row in table.rows[:_VARIANTS]], proposals, count)
+    chosen = _greedy(conclusion, cells, proposals, count) if cells else []
+    if not chosen and conclusion.status == "ambiguous" and not conclusion.candidates[0].is_exact:
+        return _greedy(conclusion, [row.cell for row in table.rows[:_VARIANTS]], proposals, count)
     return chosen
 
 
-def _greedy(reading: Reading, cells: Sequence[Cell], proposals: Proposals, count: int) -> list[Cell]:
-    codes = encode(reading.table.dimensions, cells)
-    forecast = Forecast(reading.posterior)
-    seeds = reading.table.codes[:: 1 + len(reading.table.codes) // 200]
+def _greedy(conclusion: Conclusion, cells: Sequence[Cell], proposals: Proposals, count: int) -> list[Cell]:
+    codes = encode(conclusion.table.dimensions, cells)
+    forecast = Forecast(conclusion.posterior)
+    seeds = conclusion.table.codes[:: 1 + len(conclusion.table.codes) // 200]
     ease = _PER_CHANGE ** (codes[:, None] != seeds).sum(axis=2).min(axis=1)
     chosen: list[int] = []
     while len(chosen) < count:
@@ -146,9 +150,9 @@ def _greedy(reading: Reading, cells: Sequence[Cell], proposals: Proposals, count
     return [cells[index] for index in chosen]
 
 
-def _variants(reading: Reading, evidence: Evidence) -> Iterator[Cell]:
+def _variants(conclusion: Conclusion, evidence: Evidence) -> Iterator[Cell]:
     """Cells one or two changes away from tried ones, the nearest first."""
-    table = reading.table
+    table = conclusion.table
     seeds = [*_spread(table, table.failures > 0), *_spread(table, table.failures == 0)]
     options = {
         one.axis: [value for value in evidence.axes[one.axis] if value in one.positions]
@@ -161,6 +165,6 @@ def _variants(reading: Reading, evidence: Evidence) -> Iterator[Cell]:
                 yield Cell((axis, changed[axis]) for axis in evidence.axes if axis in changed)
 
 
-def _spread(table: Table, which: Bools) -> list[Mapping[str, str]]:
+def _spread(table: EvidenceTable, which: Bools) -> list[Mapping[str, str]]:
     cells = sorted((row.cell for row in table.rows_where(which)), key=Cell.describe)
     return list(cells[:: 1 + len(cells) // _SEEDS])

@@ -1,14 +1,15 @@
-"""What drafts from one paste and from two have in common."""
+"""Rules that every draft follows: which packages are pinned, and which systems and torch builds exist."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
+from runner.axes.requirements import is_url
 from runner.catalog.cuda import toolkit
 from runner.catalog.releases import COMPANIONS
 from runner.catalog.systems import family
 from runner.draft.paste import Paste
-from runner.draft.roles import follows_torch, pin, torch_value
 from runner.draft.writer import Axis, Draft
 
 NEXT_STEPS = (
@@ -16,52 +17,82 @@ NEXT_STEPS = (
     "`repromatrix search FILE` only as many as it takes."
 )
 
+# Each build of torch names the versions of these that it needs, so a pin would rule out its neighbours.
+_BROUGHT_BY_TORCH = re.compile(
+    r"nvidia-(cu|nccl|nv).*|(pytorch-|torch)?triton(-.*)?|sympy|cuda-(bindings|toolkit|pathfinder)"
+)
+_NOT_PORTABLE = re.compile(
+    r"pip|pkg-resources|python-apt|pywin32|pywinpty|appnope|conda(-.*)?|mkl-(fft|random|service)"
+)
 
-def hold_packages(sheet: Draft, versions: dict[str, str], pastes: Sequence[Paste]) -> None:
+
+def hold_packages(draft: Draft, versions: dict[str, str], pastes: Sequence[Paste]) -> None:
     """Put the packages that do not vary into every cell."""
-    has_torch = any(axis.name == "torch" for axis in sheet.axes)
+    has_torch = any(axis.name == "torch" for axis in draft.axes)
     is_complete = all(paste.packages.complete for paste in pastes)
     wanted = {"numpy", *(name for paste in pastes for name in paste.suspects)}
     left_out = []
     for name, version in versions.items():
         if has_torch and follows_torch(name):
-            sheet.packages += [name] if name in COMPANIONS else []
+            draft.packages += [name] if name in COMPANIONS else []
         elif is_complete or name in wanted:
-            sheet.packages.append(pin(name, version))
+            draft.packages.append(pin(name, version))
         else:
             left_out.append(pin(name, version))
-    if is_complete and sheet.packages:
-        sheet.remarks.append("Builds get faster with each package that the reproducer can do without.")
+    if is_complete and draft.packages:
+        draft.remarks.append("Builds get faster with each package that the reproducer can do without.")
     if left_out:
-        sheet.remarks.append(f"Also installed; add any that the reproducer needs: {', '.join(left_out)}.")
+        draft.remarks.append(f"Also installed; add any that the reproducer needs: {', '.join(left_out)}.")
     if local := dict.fromkeys(name for paste in pastes for name in paste.packages.local):
-        sheet.remarks.append(f"Installed from the reporter's own disk, and left out: {', '.join(local)}.")
+        draft.remarks.append(f"Installed from the reporter's own disk, and left out: {', '.join(local)}.")
 
 
-def fit_system(sheet: Draft) -> None:
+def fit_system(draft: Draft) -> None:
     """People run torch's wheels on systems that have no image with that CUDA. The cells must still exist."""
-    axes = {axis.name: axis for axis in sheet.axes}
+    axes = {axis.name: axis for axis in draft.axes}
     if "os" not in axes or "cuda" not in axes or "toolkit" in axes:
         return
     systems = {system for system in axes["os"].values if system != family(system)}
     if all(systems <= set(toolkit(cuda).systems) for cuda in axes["cuda"].values if cuda != "cpu"):
         return
     if len(axes["os"].values) > 1:
-        sheet.axes.append(Axis("toolkit", ["cpu"], "plain base images; torch's wheels bring their own CUDA"))
+        draft.axes.append(Axis("toolkit", ["cpu"], "plain base images; torch's wheels bring their own CUDA"))
     else:
-        sheet.axes.remove(axes["os"])
-        sheet.ideas.insert(
+        draft.axes.remove(axes["os"])
+        draft.ideas.insert(
             0, Axis("os", axes["os"].values, "the reporter's, but not every CUDA has its image")
         )
 
 
-def explain_torch(sheet: Draft, paste: Paste) -> None:
+def explain_torch(draft: Draft, paste: Paste) -> None:
     """Say so where the reporter's torch is no build that a cell can have."""
     version = paste.facts.get("torch", "")
     if "ROCM used to build PyTorch" in paste.others or "+rocm" in version:
-        sheet.remarks.append(f"torch {version} was a ROCm build. Cells get CUDA or CPU builds.")
+        draft.remarks.append(f"torch {version} was a ROCm build. Cells get CUDA or CPU builds.")
     if torch_value(version) != version.partition("+")[0]:
-        sheet.remarks.append(
+        draft.remarks.append(
             f"torch {version} was not a release from the index, so {torch_value(version)} stands in. If it "
             "came with an image, name that in an `image` axis, with `torch: installed`."
         )
+
+
+def follows_torch(name: str) -> bool:
+    return name in COMPANIONS or _BROUGHT_BY_TORCH.fullmatch(name) is not None
+
+
+def portable_versions(paste: Paste) -> dict[str, str]:
+    """The packages that an index can supply, without the `+build` that only the reporter's had."""
+    return {
+        name: version if is_url(version) else version.partition("+")[0]
+        for name, version in paste.packages.versions.items()
+        if not _NOT_PORTABLE.fullmatch(name)
+    }
+
+
+def pin(name: str, version: str) -> str:
+    return f"{name} @ {version}" if is_url(version) else f"{name}=={version}"
+
+
+def torch_value(version: str) -> str:
+    """The `torch` value nearest to a reported version. A source build is numbered after the next release."""
+    return re.sub(r"(?<=\d)(a|rc)\d.*|\.post\d+$", "", version.partition("+")[0])

@@ -9,7 +9,7 @@ from runner.draft.common import NEXT_STEPS
 from runner.draft.from_one import from_one
 from runner.draft.from_two import from_two
 from runner.draft.paste import read_pastes
-from runner.draft.writer import Axis, Draft, write_sheet
+from runner.draft.writer import Axis, Draft, write_draft
 from runner.errors import InputError
 from runner.model import Site
 
@@ -24,16 +24,16 @@ def draft_matrix(paths: Sequence[Path], site: Site, vary: Sequence[str] = ()) ->
     if vary and len(pastes) != 1:
         raise InputError("it needs exactly one pasted environment, whose packages it picks from", "--vary")
     if not pastes:
-        return write_sheet(_from_nothing())
+        return write_draft(_from_nothing())
     if len(pastes) == 1:
-        return write_sheet(from_one(pastes[0], site, vary))
+        return write_draft(from_one(pastes[0], site, vary))
     compared = from_two(*pastes)
     if any(len(axis.values) > 1 for axis in compared.axes):
-        return write_sheet(compared)
-    sheet = from_one(pastes[1], site, vary)
-    sheet.introduction.insert(0, "The two environments differ in nothing that an axis can set.")
-    sheet.remarks = list(dict.fromkeys([*compared.remarks, *sheet.remarks]))
-    return write_sheet(sheet)
+        return write_draft(compared)
+    draft = from_one(pastes[1], site, vary)
+    draft.introduction.insert(0, "The two environments differ in nothing that an axis can set.")
+    draft.remarks = list(dict.fromkeys([*compared.remarks, *draft.remarks]))
+    return write_draft(draft)
 
 
 def _from_nothing() -> Draft:
@@ -48,7 +48,7 @@ def _from_nothing() -> Draft:
             Axis("date", ["2024-06-01", "2024-07-01"], "unpinned packages as they were on that day"),
             Axis("torch", ["2.4.1", "2.5.1", "nightly"], "or a nightly's day, such as 2024-11-30"),
             Axis("cuda", ["11.8", "12.4"]),
-            Axis("gpu", ["A100", "RTX 4090"], "or any, for whichever card a host has"),
+            Axis("gpu", ["A100", "RTX 4090"], "or any, for whichever GPU a host has"),
             Axis("os", ["ubuntu22.04", "rockylinux9"]),
             Axis("extra", ["none", "tensorrt"], "installed last"),
             Axis("env.CUDA_LAUNCH_BLOCKING", ["unset", "1"], "any variable"),

@@ -5,9 +5,17 @@ from __future__ import annotations
 from runner.axes.requirements import is_url
 from runner.axes.spellings import canonical
 from runner.catalog.numbers import is_within, minor, numbers
-from runner.draft.common import NEXT_STEPS, explain_torch, fit_system, hold_packages
+from runner.draft.common import (
+    NEXT_STEPS,
+    explain_torch,
+    fit_system,
+    follows_torch,
+    hold_packages,
+    pin,
+    portable_versions,
+    torch_value,
+)
 from runner.draft.paste import Paste
-from runner.draft.roles import follows_torch, pin, portable_versions, torch_value
 from runner.draft.writer import Axis, Draft
 
 MOST_AXES = 12  # 4,096 cells
@@ -18,7 +26,7 @@ Pair = tuple[str, str]
 
 
 def from_two(works: Paste, fails: Paste) -> Draft:
-    sheet = Draft(
+    draft = Draft(
         [
             f"Drafted from {works.source} (works) and {fails.source} (fails). Each axis with two values "
             "has the working one first.",
@@ -26,28 +34,28 @@ def from_two(works: Paste, fails: Paste) -> Draft:
         ]
     )
     for axis in dict.fromkeys([*fails.facts, *works.facts]):
-        _add_fact(sheet, axis, works, fails)
-    fit_system(sheet)
-    _add_packages(sheet, works, fails)
+        _add_fact(draft, axis, works, fails)
+    fit_system(draft)
+    _add_packages(draft, works, fails)
     for paste in (works, fails):
-        explain_torch(sheet, paste)
+        explain_torch(draft, paste)
     for key in sorted(works.others.keys() & fails.others.keys()):
         if works.others[key] != fails.others[key]:
-            sheet.remarks.append(
+            draft.remarks.append(
                 f"{key} differs too, but is no axis: {works.others[key]} → {fails.others[key]}"
             )
-    return sheet
+    return draft
 
 
-def _add_fact(sheet: Draft, axis: str, works: Paste, fails: Paste) -> None:
+def _add_fact(draft: Draft, axis: str, works: Paste, fails: Paste) -> None:
     reported = [paste.facts[axis] for paste in (works, fails) if axis in paste.facts]
     values = _distinct_values(axis, reported)
     if axis == "toolkit" and works.facts.get("cuda") != fails.facts.get("cuda"):
         return  # a cell's toolkit follows its `cuda`, which varies already
     if len(values) == 2:
-        sheet.axes.append(Axis(axis, values, " → ".join(reported) if values != reported else ""))
+        draft.axes.append(Axis(axis, values, " → ".join(reported) if values != reported else ""))
     elif axis in _HELD_WHEN_SAME:
-        sheet.axes.append(
+        draft.axes.append(
             Axis(axis, values, "the same in both" if len(reported) == 2 else "given in one only")
         )
 
@@ -64,9 +72,9 @@ def _distinct_values(axis: str, reported: list[str]) -> list[str]:
     return [last] if canonical(axis, first) == canonical(axis, last) else reported
 
 
-def _add_packages(sheet: Draft, works: Paste, fails: Paste) -> None:
+def _add_packages(draft: Draft, works: Paste, fails: Paste) -> None:
     before, after = portable_versions(works), portable_versions(fails)
-    torch_varies = any(axis.name in ("torch", "cuda") and len(axis.values) > 1 for axis in sheet.axes)
+    torch_varies = any(axis.name in ("torch", "cuda") and len(axis.values) > 1 for axis in draft.axes)
     same: dict[str, str] = {}
     changed: dict[str, Pair] = {}
     for name in sorted(before.keys() | after.keys()):
@@ -76,13 +84,13 @@ def _add_packages(sheet: Draft, works: Paste, fails: Paste) -> None:
         if name not in changed or (torch_varies and follows_torch(name)):
             changed.pop(name, None)
             same[name] = after.get(name) or before[name]
-    ranked = sorted(changed, key=lambda name: _innocence(name, changed[name], fails))
-    room = MOST_AXES - sum(len(axis.values) > 1 for axis in sheet.axes)
-    alone = ranked if len(ranked) <= room else ranked[: room - 1]
-    sheet.axes += [Axis(f"pip.{name}", changed[name]) for name in alone]
+    ranked = sorted(changed, key=lambda name: _suspicion_rank(name, changed[name], fails))
+    free = MOST_AXES - sum(len(axis.values) > 1 for axis in draft.axes)
+    alone = ranked if len(ranked) <= free else ranked[: free - 1]
+    draft.axes += [Axis(f"pip.{name}", changed[name]) for name in alone]
     if together := {name: changed[name] for name in ranked[len(alone) :]}:
-        _add_together(sheet, together)
-    hold_packages(sheet, same, (works, fails))
+        _add_together(draft, together)
+    hold_packages(draft, same, (works, fails))
 
 
 def _version(name: str, versions: dict[str, str], paste: Paste, other: Paste) -> str | None:
@@ -91,18 +99,18 @@ def _version(name: str, versions: dict[str, str], paste: Paste, other: Paste) ->
     return versions.get(name, "none" if would_list and name not in paste.packages.local else None)
 
 
-def _innocence(name: str, pair: Pair, fails: Paste) -> tuple[bool, int]:
+def _suspicion_rank(name: str, pair: Pair, fails: Paste) -> tuple[bool, int]:
     """Lower for a package in the traceback, and for a bigger step in its version."""
     old, new = map(numbers, pair)
     shared = next((place for place, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 2)
     return name not in fails.suspects, 0 if any(map(is_url, pair)) else shared
 
 
-def _add_together(sheet: Draft, changed: dict[str, Pair]) -> None:
+def _add_together(draft: Draft, changed: dict[str, Pair]) -> None:
     for side, label in enumerate(("rest-as-working", "rest-as-failing")):
         pins = [pin(name, pair[side]) for name, pair in changed.items() if pair[side] != "none"]
-        sheet.extras[label if pins else "none"] = pins
-    sheet.remarks.append(
+        draft.extras[label if pins else "none"] = pins
+    draft.remarks.append(
         f"{len(changed)} more packages differ, and `extra` changes them together. If the failure tracks it, "
         "give them axes of their own."
     )

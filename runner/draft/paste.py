@@ -1,7 +1,4 @@
-"""What a pasted bug report says about an environment, whatever text surrounds it.
-
-Installed packages in a paste: from collect_env, `pip freeze`, `pip list` or `conda list`.
-"""
+"""Reads environments from a pasted bug report: collect_env, `pip freeze`, `pip list` or `conda list`."""
 
 from __future__ import annotations
 
@@ -64,34 +61,6 @@ class Packages:
             self.versions.setdefault(name, parse_axis_value(f"pip.{name}", version))
         except InputError:
             self.local.append(name)
-
-
-def read_packages(text: str) -> Packages:
-    packages = Packages()
-    for name, version, url in _FROZEN.findall(text):
-        packages.add(name, version or url)
-    for name, version, build in _listed(text):
-        if name == "python":
-            packages.python = version
-        elif not build or build.startswith("py"):  # conda's other builds are C libraries
-            packages.add(_CONDA_NAMES.get(name, name), version)
-    packages.local += map(normal_name, _EDITABLE.findall(text))
-    packages.complete = bool(packages.versions)
-    for name, version in _RELEVANT.findall(text):
-        packages.add(name, version)
-    for name, version in _RELEVANT_CONDA.findall(text):
-        packages.add(_CONDA_NAMES.get(name, name), version)
-    packages.local = [name for name in dict.fromkeys(packages.local) if name not in packages.versions]
-    return packages
-
-
-def _listed(text: str) -> Iterator[tuple[str, str, str]]:
-    for header in _LIST_HEADER.finditer(text):
-        position = header.end()
-        while line := _LISTED.match(text, position) or re.compile(r"_.*\n").match(text, position):
-            position = line.end()
-            if line.re is _LISTED:
-                yield line[1], line[2], line[3] or ""
 
 
 @dataclass(frozen=True)
@@ -158,7 +127,7 @@ def _read_paste(source: str, values: dict[str, str], packages: Packages, suspect
         "env.CUDA_MODULE_LOADING": first(r"\w+", "CUDA_MODULE_LOADING set to"),
     }
     if values.get("is cuda available", "").lower() in ("no", "false") and not is_rocm:
-        facts["gpu"] = "none"  # whatever cards the machine has, torch did not use them
+        facts["gpu"] = "none"  # whatever GPUs the machine has, torch did not use them
     others = {key: values[key.lower()] for key in _OTHER_FACTS if key.lower() in values}
     usable = {axis: fact for axis, fact in facts.items() if fact and _is_value(axis, fact)}
     return Paste(source, usable, packages, others, suspects)
@@ -193,3 +162,31 @@ def _system(text: str) -> str | None:
     if platform != "linux" or not version:
         return platform
     return name + (version if name == "ubuntu" else version.partition(".")[0])
+
+
+def read_packages(text: str) -> Packages:
+    packages = Packages()
+    for name, version, url in _FROZEN.findall(text):
+        packages.add(name, version or url)
+    for name, version, build in _listed(text):
+        if name == "python":
+            packages.python = version
+        elif not build or build.startswith("py"):  # conda's other builds are C libraries
+            packages.add(_CONDA_NAMES.get(name, name), version)
+    packages.local += map(normal_name, _EDITABLE.findall(text))
+    packages.complete = bool(packages.versions)
+    for name, version in _RELEVANT.findall(text):
+        packages.add(name, version)
+    for name, version in _RELEVANT_CONDA.findall(text):
+        packages.add(_CONDA_NAMES.get(name, name), version)
+    packages.local = [name for name in dict.fromkeys(packages.local) if name not in packages.versions]
+    return packages
+
+
+def _listed(text: str) -> Iterator[tuple[str, str, str]]:
+    for header in _LIST_HEADER.finditer(text):
+        position = header.end()
+        while line := _LISTED.match(text, position) or re.compile(r"_.*\n").match(text, position):
+            position = line.end()
+            if line.re is _LISTED:
+                yield line[1], line[2], line[3] or ""

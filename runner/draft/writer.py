@@ -32,9 +32,9 @@ class Draft:
     remarks: list[str] = field(default_factory=list)
 
 
-def write_sheet(sheet: Draft) -> str:
+def write_draft(draft: Draft) -> str:
     lines = [
-        *_comments(sheet.introduction),
+        *_comments(draft.introduction),
         "",
         "run: python repro.py  # exit 0 passes, 125 skips, and anything else fails",
         "# Save the reproducer as repro.py beside this file, and uncomment the next line.",
@@ -42,17 +42,17 @@ def write_sheet(sheet: Draft) -> str:
         _OPTIONAL_KEYS,
         "",
         "axes:",
-        *(f"  {_axis_line(axis)}" for axis in sheet.axes),
-        *_extra_lines(sheet.extras),
-        *(f"  # {_axis_line(axis)}" for axis in sheet.ideas),
+        *(f"  {_axis_line(axis)}" for axis in draft.axes),
+        *_extra_lines(draft.extras),
+        *(f"  # {_axis_line(axis)}" for axis in draft.ideas),
         "",
     ]
-    if sheet.packages:
-        lines += ["packages:  # in every cell", *(f"  - {_scalar(package)}" for package in sheet.packages)]
+    if draft.packages:
+        lines += ["packages:  # in every cell", *(f"  - {_scalar(package)}" for package in draft.packages)]
     else:
         lines.append("# packages: [scipy]  # in every cell")
-    if sheet.remarks:
-        lines += ["", *_comments(sheet.remarks)]
+    if draft.remarks:
+        lines += ["", *_comments(draft.remarks)]
     return "\n".join(lines) + "\n"
 
 

@@ -44,7 +44,7 @@ HARDWARE = _fault(
     r"CUDA_ERROR_(?:ECC|NVLINK)_UNCORRECTABLE|cudaError(?:ECC|Nvlink)Uncorrectable",
     r"fallen off the bus|GPU is lost",
     r"Unable to determine the device handle for GPU",
-    # The other Xids are an application's own errors on a healthy card.
+    # The other Xids are an application's own errors on a healthy GPU.
     r"Xid \(PCI:[\w:.]+\): (?:48|63|64|74|79|92|94|95|119|120)\b",
 )
 DRIVER = _fault(

@@ -1,4 +1,4 @@
-"""Give one run, one failed build or one reported error its outcome."""
+"""Gives one run, one failed build or one reported error its outcome."""
 
 from __future__ import annotations
 
@@ -10,10 +10,15 @@ from runner.judge import faults
 from runner.judge.build import judge_build
 from runner.judge.signatures import exits
 from runner.judge.signatures.excerpts import tail_excerpt
-from runner.judge.signatures.expected import expected_failure
-from runner.judge.signatures.failure import TIMEOUT, Failure, find_failure, line_failure, stated_failure
-from runner.judge.signatures.lines import Line, Role, read_lines, said
-from runner.judge.signatures.summaries import nothing_tested
+from runner.judge.signatures.failure import (
+    TIMEOUT,
+    Failure,
+    expected_failure,
+    find_failure,
+    line_failure,
+    stated_failure,
+)
+from runner.judge.signatures.lines import Line, Role, plain, read_lines, said
 from runner.model import Completion, Metric, Outcome, Output, Verdict
 
 __all__ = ["judge", "judge_build", "judge_reported", "judge_silent_pytest"]
@@ -40,6 +45,31 @@ _LOOKED_FOR = re.compile(r"^(?:Expected regex|Regex): .*|\bassert (?:'[^']*'|\"[
 _DOWNLOADING = re.compile(r"\s*Downloading\b.*(?:https?://|\d ?[kMG]i?B)|.*\d+%\|.*[kMG]i?B/s\]")
 _REPORTED_HANG = re.compile(r"(?i)(?:it )?(?:hangs?|hung|hanging|time[ds]?[ -]?out)\.?")
 
+_NO_TEST_HINTS = (
+    "skipped",
+    "deselected",
+    "xfailed",
+    "no tests ran",
+    "Ran 0 tests",
+    "warning",
+    "[100%]",
+    "collected",
+)
+_COUNT = (
+    r"\d{1,9} (?:subtests? )?(?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun)"
+)
+_COLLECTED = r"(?:no|[\d/]{1,19}) tests? collected(?: \(\d{1,9} deselected\))?"
+_PYTEST = re.compile(
+    rf"^(?:=+ )?(no tests ran|{_COLLECTED}|{_COUNT}(?:, \d{{1,9}} [a-z ]{{1,20}}?){{0,9}})"
+    r" in [\d.]+(?:s| seconds)\b",
+    re.MULTILINE,
+)
+_PYTEST_RAN = re.compile(r"\b(?:passed|xpassed|failed|errors?)\b")
+_QUIET_PROGRESS = re.compile(r"^([.sxXFE]+) +\[ *\d+%\]\r?$", re.MULTILINE)
+_UNITTEST = re.compile(
+    r"^Ran (\d{1,9}) tests? in [\d.]+s\s+(?:OK|NO TESTS RAN)(?: \(skipped=(\d{1,9}))?", re.MULTILINE
+)
+
 
 def judge(
     completion: Completion, output: Output, *, expect: str | None, metric: Metric | None, on_gpu: bool
@@ -48,7 +78,7 @@ def judge(
     code = None if completion.timed_out else completion.exit_code
     if code == SKIP_CODE:
         return _skipped(output.text)
-    if code in (0, _PYTEST_NO_TESTS) and (reason := nothing_tested(output.text)):
+    if code in (0, _PYTEST_NO_TESTS) and (reason := _no_test_passed(output.text)):
         return Verdict(Outcome.SKIP, reason=reason)
     if code != 0:
         return _judge_failure(completion, output, expect, on_gpu)
@@ -193,6 +223,23 @@ def _not_found(line: str) -> str:
 
 
 def _unsupported_gpu(lines: Sequence[Line]) -> str | None:
-    """A missing kernel is a bug only in a build that claims to support the card."""
+    """A missing kernel is a bug only in a build that claims to support the GPU."""
     texts = (line.text for line in lines if line.role is not Role.QUOTED)
     return next((text for text in texts if "not compatible with the current PyTorch" in text), None)
+
+
+def _no_test_passed(output: str) -> str | None:
+    """Why the output shows no passed test, if it is a test runner's and shows none."""
+    if not any(hint in output for hint in _NO_TEST_HINTS):
+        return None
+    text = plain(output)
+    runs = [(f"pytest: {summary}", bool(_PYTEST_RAN.search(summary))) for summary in _PYTEST.findall(text)]
+    if not runs:
+        # With -qq, pytest prints its progress but no summary.
+        runs = [("pytest: all skipped", bool(marks.strip("sx"))) for marks in _QUIET_PROGRESS.findall(text)]
+    for total, skipped in _UNITTEST.findall(text):
+        summary = f"{skipped} skipped" if skipped else "no tests ran"
+        runs.append((f"unittest: {summary}", int(total) > int(skipped or 0)))
+    if not runs or any(tested for _, tested in runs):
+        return None
+    return f"no test passed ({runs[-1][0]})"

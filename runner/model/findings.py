@@ -75,6 +75,7 @@ class Finding:
     failing: tuple[Cell, ...] = ()  # the cells that showed it, the best example first
     excerpt: str | None = None
     difference: Difference | None = None
+    in_headline: int = 0  # how many of the explanations the headline states
 
 
 @dataclass(frozen=True)

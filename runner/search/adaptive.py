@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from runner.analysis.inference.explanations import read
+from runner.analysis.conditions import axis_name
+from runner.analysis.inference.explanations import conclude
 from runner.analysis.inference.likelihood import PASSES, Priors
 from runner.analysis.inference.posterior import Posterior, fit
-from runner.analysis.inference.rows import Row, group_of, signature_groups
-from runner.analysis.inference.table import Table
-from runner.analysis.wording import axis_name
+from runner.analysis.inference.rows import EvidenceRow, group_of, signature_groups
+from runner.analysis.inference.table import EvidenceTable
 from runner.axes.space import Space
 from runner.model import Cell, Observation, SearchSummary
-from runner.search.acquisition import CellPicker, Grid
-from runner.search.state import Progress, Stop
+from runner.search.acquisition import CellPicker, CellSampler
+from runner.search.state import SearchState, Stop
 from runner.search.strategy import CostModel
 from runner.wording import counted, series
 
@@ -33,28 +33,28 @@ _MOST_SIGNATURES = 4  # more than this are one failure in changing words
 
 
 @dataclass
-class _Beliefs:
+class _Fits:
     """The fits to the results so far."""
 
-    progress: Progress
-    grid: Grid
+    state: SearchState
+    sampler: CellSampler
 
     @cached_property
     def pooled(self) -> Posterior:
         """Every failure as one, however it is worded."""
-        return self._fit(list(self.progress.rows.values()))
+        return self._fit(list(self.state.rows.values()))
 
     @cached_property
     def by_signature(self) -> list[Posterior]:
-        observed = {cell: row.observations for cell, row in self.progress.rows.items()}
+        observed = {cell: row.observations for cell, row in self.state.rows.items()}
         groups = signature_groups(observed)
         if not 1 < len(groups) <= _MOST_SIGNATURES:
             return []
         rows = (group_of(observed, signatures).rows for signatures in groups)
         return [self._fit([replace(row, values=row.cell) for row in group]) for group in rows]
 
-    def _fit(self, rows: Sequence[Row]) -> Posterior:
-        return fit(Table(self.grid.dimensions, rows), self.progress.priors)
+    def _fit(self, rows: Sequence[EvidenceRow]) -> Posterior:
+        return fit(EvidenceTable(self.sampler.dimensions, rows), self.state.priors)
 
 
 class AdaptiveSearch:
@@ -70,134 +70,134 @@ class AdaptiveSearch:
         steady: bool = False,
         repeat: int = 1,
     ) -> None:
-        self._progress = Progress(space, _PRIORS, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
-        self._grid = Grid(space)
+        self._state = SearchState(space, _PRIORS, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
+        self._sampler = CellSampler(space)
         self._start = Cell(start or {})
         self._quiet_runs = _QUIET_RUNS if budget is None else budget
         self._refutations = 0
-        self._beliefs = _Beliefs(self._progress, self._grid)
+        self._fits = _Fits(self._state, self._sampler)
 
     def observe(self, observation: Observation) -> None:
-        self._progress.observe(observation)
-        self._beliefs = _Beliefs(self._progress, self._grid)
+        self._state.observe(observation)
+        self._fits = _Fits(self._state, self._sampler)
 
-    def propose(self, outlook: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
-        progress = self._progress
-        if pending and not progress.has_budget(pending):
+    def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
+        state = self._state
+        if pending and not state.has_budget(pending):
             return []
-        turn = CellPicker(progress, self._grid, outlook, pending)
-        return progress.answer(self._narrow(turn) if progress.has_failure else self._cover(turn), pending)
+        picker = CellPicker(state, self._sampler, costs, pending)
+        return state.answer(self._narrow(picker) if state.has_failure else self._cover(picker), pending)
 
     def summary(self) -> SearchSummary:
-        return self._progress.summary(self._progress.space.size, list(self._notes()))
+        return self._state.summary(self._state.space.size, list(self._notes()))
 
-    def _cover(self, turn: CellPicker) -> Cell | Stop:
+    def _cover(self, picker: CellPicker) -> Cell | Stop:
         """Until something fails: the known failing cell, then the values and pairs that were tried least."""
-        progress = self._progress
-        if progress.runs + len(turn.pending) >= self._quiet_runs:
+        state = self._state
+        if state.runs + len(picker.pending) >= self._quiet_runs:
             return "no-failure"
-        if not progress.rows and progress.observations >= _FRUITLESS_TRIES:
+        if not state.rows and state.observations >= _FRUITLESS_TRIES:
             return "exhausted"
-        from_start = sum(
-            row.runs for cell, row in progress.rows.items() if self._start.items() <= cell.items()
-        )
+        from_start = sum(row.runs for cell, row in state.rows.items() if self._start.items() <= cell.items())
         if self._start and from_start < _START_RUNS:
-            cell = turn.covering(self._start, 1 if progress.steady or turn.pending else _START_RUNS)
+            cell = picker.covering(self._start, 1 if state.steady or picker.pending else _START_RUNS)
             if cell is not None:
                 return cell
         # Every untried cell, however likely to give no evidence, comes before any repeat.
-        repeats = 1 if progress.steady else max(progress.repeat, _QUIET_REPEATS)
-        return turn.covering(Cell(), 1) or turn.covering(Cell(), repeats) or "no-failure"
+        repeats = 1 if state.steady else max(state.repeat, _QUIET_REPEATS)
+        return picker.covering(Cell(), 1) or picker.covering(Cell(), repeats) or "no-failure"
 
-    def _narrow(self, turn: CellPicker) -> Cell | Stop | None:
+    def _narrow(self, picker: CellPicker) -> Cell | Stop | None:
         """Follow the failures as one while a condition fits them all, and one by one where none does."""
-        pooled, separate = self._beliefs.pooled, self._beliefs.by_signature
+        pooled, separate = self._fits.pooled, self._fits.by_signature
         if separate and not _fits_exactly(pooled):
-            return self._narrow_each(turn, separate) or self._narrow_all(turn, pooled)
-        step = self._narrow_all(turn, pooled)
+            return self._narrow_each(picker, separate) or self._narrow_all(picker, pooled)
+        step = self._narrow_all(picker, pooled)
         if separate and step in ("confidence", "exhausted"):
-            return self._narrow_each(turn, separate) or step
+            return self._narrow_each(picker, separate) or step
         return step
 
-    def _narrow_all(self, turn: CellPicker, posterior: Posterior) -> Cell | Stop | None:
-        progress = self._progress
+    def _narrow_all(self, picker: CellPicker, posterior: Posterior) -> Cell | Stop | None:
+        state = self._state
         has_passes = posterior.table.passes.any()
-        if posterior.chance >= progress.confidence and has_passes:
-            if progress.runs >= _RUNS_TO_BLAME_CHANCE:
+        if posterior.chance >= state.confidence and has_passes:
+            if state.runs >= _RUNS_TO_BLAME_CHANCE:
                 return "confidence"
-            return turn.covering(Cell(), progress.repeat) or "confidence"
+            return picker.covering(Cell(), state.repeat) or "confidence"
         leader = max(posterior.chance, posterior.probabilities.max(initial=0))
-        if leader >= self._needed(posterior, turn) and self._is_settled(posterior):
-            return self._refute(turn, posterior) or "confidence"
-        if not self._has_done_a_full_run(posterior) and (cell := turn.most_informative(posterior)):
+        if leader >= self._needed(posterior, picker) and self._is_settled(posterior):
+            return self._refute(picker, posterior) or "confidence"
+        if not self._has_done_a_full_run(posterior) and (cell := picker.most_informative(posterior)):
             return cell
-        if turn.pending:
+        if picker.pending:
             return None
         # No cell that can run tells the remaining conditions apart. That may be answer enough.
-        return (self._refute(turn, posterior) or "confidence") if self._is_settled(posterior) else "exhausted"
+        return (
+            (self._refute(picker, posterior) or "confidence") if self._is_settled(posterior) else "exhausted"
+        )
 
-    def _narrow_each(self, turn: CellPicker, posteriors: Sequence[Posterior]) -> Cell | Stop | None:
+    def _narrow_each(self, picker: CellPicker, posteriors: Sequence[Posterior]) -> Cell | Stop | None:
         """None where this does not settle every failure."""
         unsettled = [one for one in posteriors if not self._is_settled(one)]
         for posterior in unsettled:
             others = [other for other in posteriors if other is not posterior]
             if not self._has_done_a_full_run(posterior) and (
-                cell := turn.most_informative(posterior, others)
+                cell := picker.most_informative(posterior, others)
             ):
                 return cell
         return None if unsettled else "confidence"
 
-    def _refute(self, turn: CellPicker, posterior: Posterior) -> Cell | None:
-        if self._refutations >= _MOST_REFUTATIONS or not self._progress.has_budget(turn.pending):
+    def _refute(self, picker: CellPicker, posterior: Posterior) -> Cell | None:
+        if self._refutations >= _MOST_REFUTATIONS or not self._state.has_budget(picker.pending):
             return None
-        cell = turn.refuting(posterior)
+        cell = picker.refuting(posterior)
         self._refutations += cell is not None
         return cell
 
-    def _needed(self, posterior: Posterior, turn: CellPicker) -> float:
+    def _needed(self, posterior: Posterior, picker: CellPicker) -> float:
         """Refutation runs tell little about a flaky failure, so spare budget goes to a margin instead."""
-        confidence = self._progress.confidence
+        confidence = self._state.confidence
         is_flaky = posterior.inside[:1, PASSES].any()
-        return (1 + confidence) / 2 if is_flaky and self._progress.has_budget(turn.pending) else confidence
+        return (1 + confidence) / 2 if is_flaky and self._state.has_budget(picker.pending) else confidence
 
     def _is_settled(self, posterior: Posterior) -> bool:
         """Whether the report on these runs would be as sure as was asked."""
-        reading, confidence = read(posterior), self._progress.confidence
-        if reading.status == "everywhere":
+        conclusion, confidence = conclude(posterior), self._state.confidence
+        if conclusion.status == "everywhere":
             return posterior.chance >= confidence
-        return reading.status == "tracks" and reading.candidates[0].probability >= confidence
+        return conclusion.status == "tracks" and conclusion.candidates[0].probability >= confidence
 
     def _has_done_a_full_run(self, posterior: Posterior) -> bool:
         """A clean answer on every cell of a small grid is all that `run` would have given."""
-        progress = self._progress
-        if len(progress.rows) + len(progress.refused) < progress.space.size:
+        state = self._state
+        if len(state.rows) + len(state.refused) < state.space.size:
             return False
-        reading = read(posterior)
-        return reading.status == "tracks" and reading.candidates[0].is_exact
+        conclusion = conclude(posterior)
+        return conclusion.status == "tracks" and conclusion.candidates[0].is_exact
 
     def _notes(self) -> Iterator[str]:
-        progress, rows = self._progress, self._progress.rows
+        state, rows = self._state, self._state.rows
         if not rows:
             return
-        seen, pairs = self._grid.pairs_covered(self._grid.encode(list(rows)))
+        seen, pairs = self._sampler.pairs_covered(self._sampler.encode(list(rows)))
         extent = f"{seen:,} of the {pairs:,} pairs of values"
-        if not progress.has_failure:
+        if not state.has_failure:
             yield f"Nothing failed in {counted(len(rows), 'cell')}" + (
                 f", which cover {extent}." if pairs else "."
             )
             if self._start:
                 yield "The cell given as failing did not fail here."
-        elif seen < pairs and len(rows) + len(progress.refused) < progress.space.size:
+        elif seen < pairs and len(rows) + len(state.refused) < state.space.size:
             yield f"The tried cells cover {extent}; a further failure confined to the rest would be missed."
         if missing := list(self._untried_values()):
             yield f"No evidence for {'; '.join(missing)}."
 
     def _untried_values(self) -> Iterator[str]:
-        for axis, values in self._progress.space.axes.items():
-            seen = {cell[axis] for cell in self._progress.rows}
+        for axis, values in self._state.space.axes.items():
+            seen = {cell[axis] for cell in self._state.rows}
             if unseen := [value for value in values if value not in seen]:
                 yield f"{axis_name(axis)} {series(unseen, most=4)}"
 
 
 def _fits_exactly(posterior: Posterior) -> bool:
-    return any(candidate.is_exact for candidate in read(posterior).candidates)
+    return any(candidate.is_exact for candidate in conclude(posterior).candidates)

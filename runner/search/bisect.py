@@ -9,19 +9,19 @@ from math import prod
 
 import numpy as np
 
-from runner.analysis.inference.explanations import read
+from runner.analysis.conditions import axis_name
+from runner.analysis.inference.explanations import conclude
 from runner.analysis.inference.information import Forecast
 from runner.analysis.inference.likelihood import Priors
 from runner.analysis.inference.posterior import Posterior, fit
-from runner.analysis.inference.rows import Row
-from runner.analysis.inference.table import Table, covered, encode
+from runner.analysis.inference.rows import EvidenceRow
+from runner.analysis.inference.table import EvidenceTable, covered, encode
 from runner.analysis.inference.terms import Dimension, dimension, in_listed_order
-from runner.analysis.wording import axis_name
 from runner.axes.space import Space
 from runner.axes.spellings import order_key
 from runner.errors import InputError
 from runner.model import Boundary, Cell, Observation, SearchSummary
-from runner.search.state import Progress, Stop
+from runner.search.state import SearchState, Stop
 from runner.search.strategy import CostModel
 from runner.wording import counted
 
@@ -35,12 +35,12 @@ _MOST_LINES = 16
 _END_RUNS, _END_RUNS_BEFORE_INTERIOR = 10, 4
 _ONE_BY_ONE = 3  # untestable values to step over singly, before the steps start to double
 
-Line = Sequence[Cell]  # the axis's values in order, with the other axes held
+CellLine = Sequence[Cell]  # the axis's values in order, with the other axes held
 
 
 @dataclass(frozen=True)
 class _Estimate:
-    line: Line
+    line: CellLine
     posterior: Posterior
     boundary: Boundary | None
 
@@ -57,48 +57,48 @@ class Bisection:
         steady: bool = False,
         repeat: int = 1,
     ) -> None:
-        self._progress = Progress(space, _PRIORS, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
+        self._state = SearchState(space, _PRIORS, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
         self._axis = axis
         self._known_bad = (start or {}).get(axis)
         self._lines = _lines(space, axis, start or {})
 
     def observe(self, observation: Observation) -> None:
-        self._progress.observe(observation)
+        self._state.observe(observation)
 
-    def propose(self, outlook: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
+    def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         estimate = self._estimate()
-        step = self._narrow(estimate, outlook, pending) if estimate else self._probe(outlook, pending)
-        if pending and isinstance(step, Cell) and not outlook.can_start(step):
+        step = self._narrow(estimate, costs, pending) if estimate else self._probe(costs, pending)
+        if pending and isinstance(step, Cell) and not costs.can_start(step):
             return []
-        return self._progress.answer(step, pending)
+        return self._state.answer(step, pending)
 
     def summary(self) -> SearchSummary:
         estimate = self._estimate()
         line = estimate.line if estimate else self._lines[0]
         boundary = estimate.boundary if estimate else None
         if boundary is None:
-            untestable = tuple(cell[self._axis] for cell in line if cell in self._progress.refused)
+            untestable = tuple(cell[self._axis] for cell in line if cell in self._state.refused)
             boundary = Boundary(self._axis, None, None, None, untestable, held=self._held(line))
-        return self._progress.summary(len(self._lines[0]), list(self._notes(estimate)), boundary)
+        return self._state.summary(len(self._lines[0]), list(self._notes(estimate)), boundary)
 
-    def _probe(self, outlook: CostModel, pending: Sequence[Cell]) -> Cell | Stop:
+    def _probe(self, costs: CostModel, pending: Sequence[Cell]) -> Cell | Stop:
         """Look for two values that behave differently: the ends, then, if those agree, a few between."""
-        progress = self._progress
-        for cell, runs in self._probes(outlook, pending):
-            has_failed = cell in progress.rows and progress.rows[cell].failed
-            if progress.runs_of(cell) < runs and not has_failed:
+        state = self._state
+        for cell, runs in self._probes(costs, pending):
+            has_failed = cell in state.rows and state.rows[cell].failed
+            if state.runs_of(cell) < runs and not has_failed:
                 if cell not in pending:
                     return cell
                 if runs > 1:
                     break
-        return "exhausted" if progress.has_failure else "no-failure"
+        return "exhausted" if state.has_failure else "no-failure"
 
-    def _probes(self, outlook: CostModel, pending: Sequence[Cell]) -> Iterator[tuple[Cell, int]]:
+    def _probes(self, costs: CostModel, pending: Sequence[Cell]) -> Iterator[tuple[Cell, int]]:
         """Cells in the order in which to try them, each with the number of runs that it should reach."""
-        rounds = 1 if self._progress.steady else _END_RUNS
+        rounds = 1 if self._state.steady else _END_RUNS
         for runs in range(1, rounds + 1):
             for line in self._lines:
-                yield from ((cell, runs) for cell in self._ends(line, outlook))
+                yield from ((cell, runs) for cell in self._ends(line, costs))
             if pending:
                 return
             for line in self._lines:
@@ -106,23 +106,23 @@ class Bisection:
                 if runs >= min(rounds, _END_RUNS_BEFORE_INTERIOR):
                     inner += [line[len(line) * quarter // 4] for quarter in (2, 1, 3)]
                 for cell in inner:
-                    if self._progress.cost(cell, outlook) is not None:
+                    if self._state.cost(cell, costs) is not None:
                         yield cell, runs if cell[self._axis] == self._known_bad else 1
 
-    def _ends(self, line: Line, outlook: CostModel) -> Iterator[Cell]:
+    def _ends(self, line: CellLine, costs: CostModel) -> Iterator[Cell]:
         for inward in (line[::-1], line):
             position, skipped = 0, 0
             while position < len(line):
-                if self._progress.cost(inward[position], outlook) is not None:
+                if self._state.cost(inward[position], costs) is not None:
                     yield inward[position]
                     break
                 skipped += 1
-                room = (len(line) - position) // 4
-                position += max(1, min(room, 2 ** max(0, skipped - _ONE_BY_ONE)))
+                remaining = (len(line) - position) // 4
+                position += max(1, min(remaining, 2 ** max(0, skipped - _ONE_BY_ONE)))
 
     def _estimate(self) -> _Estimate | None:
         """The fit along the first stretch whose two ends behave differently."""
-        rows = self._progress.rows
+        rows = self._state.rows
         for whole in self._lines:
             tried = [position for position, cell in enumerate(whole) if cell in rows]
             differing = [
@@ -133,14 +133,14 @@ class Bisection:
             line = whole if differing[-1] == tried[-1] else whole[: differing[-1] + 1]
             along = _along(self._axis, [cell[self._axis] for cell in line])
             posterior = fit(
-                Table([along], [rows[cell] for cell in line if cell in rows]), self._progress.priors
+                EvidenceTable([along], [rows[cell] for cell in line if cell in rows]), self._state.priors
             )
             return _Estimate(line, posterior, self._boundary(line, posterior))
         return None
 
-    def _boundary(self, line: Line, posterior: Posterior) -> Boundary | None:
+    def _boundary(self, line: CellLine, posterior: Posterior) -> Boundary | None:
         """Its confidence is that of all the thresholds between its two values."""
-        rows, table = self._progress.rows, posterior.table
+        rows, table = self._state.rows, posterior.table
         if not len(posterior.conditions) or posterior.chance > 0.5:
             return None
         tried = [position for position, cell in enumerate(line) if cell in rows]
@@ -161,23 +161,23 @@ class Bisection:
             self._held(line),
         )
 
-    def _narrow(self, estimate: _Estimate, outlook: CostModel, pending: Sequence[Cell]) -> Cell | Stop | None:
-        progress, posterior, line = self._progress, estimate.posterior, estimate.line
-        if posterior.chance >= progress.confidence:
+    def _narrow(self, estimate: _Estimate, costs: CostModel, pending: Sequence[Cell]) -> Cell | Stop | None:
+        state, posterior, line = self._state, estimate.posterior, estimate.line
+        if posterior.chance >= state.confidence:
             return "exhausted"
         boundary = estimate.boundary
-        is_sure = boundary is not None and (boundary.confidence or 0) >= progress.confidence
-        is_sure = is_sure and read(posterior).status == "tracks"
+        is_sure = boundary is not None and (boundary.confidence or 0) >= state.confidence
+        is_sure = is_sure and conclude(posterior).status == "tracks"
         forecast = Forecast(posterior)
         dimensions = posterior.table.dimensions
         gains = forecast.gains(
             encode(dimensions, line), encode(dimensions, pending if forecast.is_steady else ())
         )
         # Untestable versions come in stretches, so the neighbours of one are tried last.
-        blocked = np.array([position for position, cell in enumerate(line) if cell in progress.refused])
+        blocked = np.array([position for position, cell in enumerate(line) if cell in state.refused])
         if len(blocked):
             gains *= 1 - 0.5 / (1 + np.abs(np.arange(len(line))[:, None] - blocked).min(axis=1) / 4)
-        worthwhile = gains > forecast.least_gain(progress.confidence)
+        worthwhile = gains > forecast.least_gain(state.confidence)
         if boundary and is_sure:
             low, high = sorted(
                 p for p, cell in enumerate(line) if cell[self._axis] in (boundary.good, boundary.bad)
@@ -185,19 +185,19 @@ class Bisection:
             worthwhile = np.array([low < p < high and cell not in pending for p, cell in enumerate(line)])
         ranked: list[int] = np.argsort(-gains.round(6), kind="stable").tolist()
         for position in ranked:
-            if worthwhile[position] and progress.cost(line[position], outlook) is not None:
+            if worthwhile[position] and state.cost(line[position], costs) is not None:
                 return line[position]
         return "confidence" if is_sure else "exhausted"
 
     def _is_untestable(self, cell: Cell) -> bool:
-        progress = self._progress
-        return cell in progress.refused or cell not in progress.space or progress.obstacles.is_blocked(cell)
+        state = self._state
+        return cell in state.refused or cell not in state.space or state.blocked_values.is_blocked(cell)
 
-    def _held(self, line: Line) -> Cell:
+    def _held(self, line: CellLine) -> Cell:
         return Cell(pair for pair in line[0].items() if pair[0] != self._axis)
 
     def _notes(self, estimate: _Estimate | None) -> Iterator[str]:
-        rows, name = self._progress.rows, axis_name(self._axis)
+        rows, name = self._state.rows, axis_name(self._axis)
         if estimate is not None:
             if estimate.boundary is None:
                 yield f"The failure comes and goes along {name} with no boundary that stands out from chance."
@@ -220,7 +220,7 @@ class Bisection:
             yield f"A change confined to the other {counted(untried, 'value')} would be missed."
 
 
-def _differ(first: Row, second: Row) -> bool:
+def _differ(first: EvidenceRow, second: EvidenceRow) -> bool:
     """One stray failure among many passes does not make a good end a bad one."""
     return (
         first.failed != second.failed
@@ -246,7 +246,7 @@ def _in_order(axis: str, values: Sequence[str]) -> Sequence[str]:
     return sorted(keys, key=keys.__getitem__)
 
 
-def _lines(space: Space, axis: str, start: Mapping[str, str]) -> list[Line]:
+def _lines(space: Space, axis: str, start: Mapping[str, str]) -> list[CellLine]:
     """One line for each way to hold the other axes."""
     if axis not in space.axes:
         raise InputError(f"--axis {axis}: the matrix has no such axis; it has {', '.join(space.axes)}")
@@ -261,7 +261,7 @@ def _lines(space: Space, axis: str, start: Mapping[str, str]) -> list[Line]:
             f"--from {name}={values[-1]}" for name, values in options.items() if len(values) > 1
         )
         raise InputError(f"bisect holds the other axes still; say where the failure shows, as in {example}")
-    lines: list[Line] = []
+    lines: list[CellLine] = []
     for values in product(*options.values()):
         held = dict(zip(options, values, strict=True))
         line = [Cell((name, held.get(name, value)) for name in space.axes) for value in ordered]

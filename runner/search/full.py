@@ -20,9 +20,9 @@ class FullGrid:
 
     def remaining(self) -> list[Cell]:
         """Round by round, so that an interrupted run has seen every cell before it repeats any."""
-        return [cell for turn in range(self._repeat) for cell in self._cells if self._done[cell] <= turn]
+        return [cell for round_ in range(self._repeat) for cell in self._cells if self._done[cell] <= round_]
 
-    def propose(self, outlook: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
+    def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         cells = [] if self._proposed else self.remaining()
         self._proposed = True
         return cells

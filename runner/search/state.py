@@ -7,7 +7,7 @@ from typing import Literal
 
 from runner.analysis.inference.blocked import BlockedValues
 from runner.analysis.inference.likelihood import STEADY, Priors
-from runner.analysis.inference.rows import Row
+from runner.analysis.inference.rows import EvidenceRow
 from runner.axes.space import Space
 from runner.model import Boundary, Cell, Observation, Outcome, SearchSummary
 from runner.search.strategy import CostModel
@@ -20,7 +20,7 @@ _MOST_REASONS = 24
 _NOT_STARTED = (Outcome.UNSUPPORTED, Outcome.NO_HOST, Outcome.NOT_RUN, Outcome.UNBUILDABLE)
 
 
-class Progress:
+class SearchState:
     def __init__(
         self,
         space: Space,
@@ -36,8 +36,8 @@ class Progress:
         self.steady = steady
         self.priors = STEADY if steady else priors
         self.repeat = repeat
-        self.rows: dict[Cell, Row] = {}
-        self.obstacles = BlockedValues()
+        self.rows: dict[Cell, EvidenceRow] = {}
+        self.blocked_values = BlockedValues()
         self.refused: set[Cell] = set()  # gave no evidence, or the scheduler said that they cannot
         self.stopped: Stop = "interrupted"
         self.observations = 0
@@ -57,11 +57,11 @@ class Progress:
         if cell not in self.space:
             return
         if observation.runs:
-            self.rows.setdefault(cell, Row(cell)).add(observation)
-            self.obstacles.clear(cell)
+            self.rows.setdefault(cell, EvidenceRow(cell)).add(observation)
+            self.blocked_values.clear(cell)
             self.refused.discard(cell)
         elif cell not in self.rows:
-            self.obstacles.block(cell, observation.outcome)
+            self.blocked_values.block(cell, observation.outcome)
             self.refused.add(cell)
         elif observation.outcome in _NOT_STARTED:
             self.refused.add(cell)  # it ran once, but its host or its environment has gone
@@ -77,14 +77,14 @@ class Progress:
         """A failed build is no run, but it costs as much."""
         return self.runs + self._failed_builds + len(pending) < self.budget
 
-    def cost(self, cell: Cell, outlook: CostModel) -> float | None:
+    def cost(self, cell: Cell, costs: CostModel) -> float | None:
         """None for a cell that cannot give evidence."""
         if cell in self.refused or cell not in self.space:
             return None
-        cost = None if self.obstacles.is_blocked(cell) else outlook.cost(cell)
+        cost = None if self.blocked_values.is_blocked(cell) else costs.cost(cell)
         if cost is None:
             self.refused.add(cell)
-            if not self.obstacles.is_blocked(cell):
+            if not self.blocked_values.is_blocked(cell):
                 self._unasked[cell] = None
         return cost
 

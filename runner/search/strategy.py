@@ -22,7 +22,7 @@ class Strategy(Protocol):
     def observe(self, observation: Observation) -> None:
         """Take in a final result. After --resume, the stored ones come first."""
 
-    def propose(self, outlook: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
+    def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         """Cells to run once each, asked whenever a host has room.
 
         Each proposal is answered by one `observe`. Proposing nothing while nothing is pending ends

@@ -114,7 +114,7 @@ def test_any_column_of_versions_is_ordered_and_its_spellings_are_one_value():
     assert "only with ptxas V12.8.93, which may matter too" in prose(finding)
 
 
-def test_a_card_from_the_untested_generation_is_proposed():
+def test_a_gpu_from_the_untested_generation_is_proposed():
     finding = finding_of(
         by_hand("""
         gpu              | cuda |

@@ -86,7 +86,7 @@ def test_long_axes_get_exact_bounds_and_sets():
     assert texts(scattered) == ["SEED is 4, 13, 22 or 31"]
 
 
-def test_a_gpu_generation_is_preferred_to_a_list_of_cards():
+def test_a_gpu_generation_is_preferred_to_a_list_of_gpus():
     def result(gpu, cuda):
         return Outcome.UNSUPPORTED if cuda == "11.6" else gpu != "A100"
 
@@ -96,7 +96,7 @@ def test_a_gpu_generation_is_preferred_to_a_list_of_cards():
     assert "compute capability above 8.9" in prose(finding)
 
 
-def test_one_card_of_a_generation_is_named_as_itself():
+def test_one_gpu_of_a_generation_is_named_as_itself():
     finding = finding_of(grid_run({"gpu": "A100 A10G RTX3090"}, lambda gpu: gpu == "A10G", repeat=3))
     assert texts(finding) == ["gpu = A10G"]
 
@@ -106,12 +106,12 @@ def test_an_os_family_is_preferred_to_a_list_of_systems():
     assert finding_of(evidence).explanations[0].when == ((Term("os.family", ("linux",)),),)
 
 
-def test_the_real_card_counts_where_the_axis_says_any():
+def test_the_real_gpu_counts_where_the_axis_says_any():
     evidence = grid_run({"gpu": "any", "env.N": "1 2"}, lambda gpu, n: None)
     observations = tuple(
-        seen(cell, card == "NVIDIA L4", resolved={"gpu": card, "gpu.sm": sm})
+        seen(cell, gpu == "NVIDIA L4", resolved={"gpu": gpu, "gpu.sm": sm})
         for cell in evidence.cells
-        for card, sm in [("NVIDIA L4", "8.9"), ("Tesla T4", "7.5")] * 2
+        for gpu, sm in [("NVIDIA L4", "8.9"), ("Tesla T4", "7.5")] * 2
     )
     finding = finding_of(replace(evidence, observations=observations))
     assert finding.explanations[0].when == ((Term("gpu.sm", min="8.9"),),)
@@ -344,7 +344,7 @@ def test_an_axis_that_fits_worse_than_the_host_is_not_named():
     assert (finding.status, finding.confounded_with) == ("unexplained", ("host",))
 
 
-def test_a_card_that_decides_inside_the_condition_is_named():
+def test_a_gpu_that_decides_inside_the_condition_is_named():
     runs = [
         seen({"env.X": x}, x + gpu == "aL4", resolved={"gpu": gpu})
         for x in "ab"

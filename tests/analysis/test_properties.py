@@ -10,11 +10,11 @@ import pytest
 from benchmarks import findings as benchmark
 from benchmarks.planted import cells_of, grid, meets, plant
 from runner.analysis.analyse import analyse
-from runner.analysis.inference.explanations import exact_test, read
+from runner.analysis.inference.explanations import conclude, exact_test
 from runner.analysis.inference.likelihood import USUAL
 from runner.analysis.inference.posterior import fit
-from runner.analysis.inference.rows import Row
-from runner.analysis.inference.table import Table, dimensions_of
+from runner.analysis.inference.rows import EvidenceRow
+from runner.analysis.inference.table import EvidenceTable, dimensions_of
 from runner.model import Cell, Evidence, Outcome
 from tests.analysis.building import seen
 
@@ -68,23 +68,26 @@ def test_runs_without_evidence_change_no_explanation(seed):
     assert [one[:3] for one in conclusions(padded)] == [one[:3] for one in conclusions(evidence)]
 
 
-@pytest.mark.parametrize("setting", benchmark.SETTINGS, ids=lambda setting: setting.name)
-def test_tracks_seldom_names_an_unplanted_axis(setting):
+@pytest.mark.parametrize("scenario", benchmark.SCENARIOS, ids=lambda scenario: scenario.name)
+def test_tracks_seldom_names_an_unplanted_axis(scenario):
     wrong = 0
-    for cause, observations in islice(benchmark.cases(setting, random.Random(0)), 40):
-        wrong += any(found.keys() - cause.keys() for found in benchmark.tracked(setting.axes, observations))
+    for cause, observations in islice(benchmark.cases(scenario, random.Random(0)), 40):
+        wrong += any(found.keys() - cause.keys() for found in benchmark.tracked(scenario.axes, observations))
     assert wrong <= 2
 
 
 def test_full_steady_grids_give_the_planted_cause():
-    setting = benchmark.SETTINGS[0]
-    for cause, observations in islice(benchmark.cases(setting, random.Random(0)), 60):
-        assert benchmark.tracked(setting.axes, observations) == [cause]
+    scenario = benchmark.SCENARIOS[0]
+    for cause, observations in islice(benchmark.cases(scenario, random.Random(0)), 60):
+        assert benchmark.tracked(scenario.axes, observations) == [cause]
 
 
 def test_the_exact_test_is_the_hypergeometric_tail():
-    rows = [Row({"env.X": "a"}, runs=12, failures=9), Row({"env.X": "b"}, runs=20, failures=2)]
-    table = Table(dimensions_of({"env.X": ("a", "b")}, rows), rows)
-    (candidate,) = read(fit(table, USUAL)).candidates
+    rows = [
+        EvidenceRow({"env.X": "a"}, runs=12, failures=9),
+        EvidenceRow({"env.X": "b"}, runs=20, failures=2),
+    ]
+    table = EvidenceTable(dimensions_of({"env.X": ("a", "b")}, rows), rows)
+    (candidate,) = conclude(fit(table, USUAL)).candidates
     tail = sum(comb(12, inside) * comb(20, 11 - inside) for inside in (9, 10, 11)) / comb(32, 11)
     assert exact_test(table, candidate) == pytest.approx(tail)

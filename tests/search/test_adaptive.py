@@ -5,7 +5,7 @@ import zlib
 
 import pytest
 
-from benchmarks.planted import EvenOutlook, causes_in, drive, grid, meets, outcome, plant, space_of
+from benchmarks.planted import EvenCosts, causes_in, drive, grid, meets, outcome, plant, space_of
 from runner.analysis.analyse import analyse
 from runner.model import Evidence, Observation, Outcome
 from runner.search.adaptive import AdaptiveSearch
@@ -14,9 +14,9 @@ AXES = grid((4, 4, 4, 4, 3, 2, 2), ordered=3)
 CAUSE = {"pip.a": frozenset({"1.2", "1.3"}), "env.E": frozenset({"e1"})}
 
 
-def search(run, axes=AXES, exclude=(), outlook=None, jobs=1, **options):
+def search(run, axes=AXES, exclude=(), costs=None, jobs=1, **options):
     strategy = AdaptiveSearch(space_of(axes, exclude), **options)
-    observations = drive(strategy, run, outlook, jobs)
+    observations = drive(strategy, run, costs, jobs)
     return analyse(Evidence("x", axes, tuple(observations), command="search", search=strategy.summary()))
 
 
@@ -75,7 +75,7 @@ def test_three_different_errors_get_a_cause_each():
 def test_several_jobs_are_kept_busy_without_running_one_cell_twice():
     strategy, pending = AdaptiveSearch(space_of(AXES)), []
     for _ in range(4):
-        pending += strategy.propose(EvenOutlook(), pending)
+        pending += strategy.propose(EvenCosts(), pending)
     assert len(set(pending)) == 4
     report = search(failing_on(CAUSE), jobs=4)
     assert found(report) == [CAUSE]
@@ -86,7 +86,7 @@ def test_built_environments_are_preferred():
     def environments(observations):
         return {tuple(seen.cell.values())[:3] for seen in observations}
 
-    class Priced(EvenOutlook):
+    class Priced(EvenCosts):
         def cost(self, cell):
             return 1.0 if tuple(cell.values())[:3] in environments(done) else 30.0
 
@@ -95,12 +95,12 @@ def test_built_environments_are_preferred():
         return done[-1]
 
     done = []
-    assert found(search(run, outlook=Priced())) == [CAUSE]
+    assert found(search(run, costs=Priced())) == [CAUSE]
     assert len(environments(done)) < 0.75 * len(environments(search(failing_on(CAUSE)).evidence.observations))
 
 
 def test_excluded_hostless_and_unbuildable_cells_are_routed_around():
-    class NoHostForD3(EvenOutlook):
+    class NoHostForD3(EvenCosts):
         def cost(self, cell):
             return None if cell["env.D"] == "d3" else 1.0
 
@@ -109,7 +109,7 @@ def test_excluded_hostless_and_unbuildable_cells_are_routed_around():
             return Observation(cell, Outcome.NO_HOST)
         return Observation(cell, Outcome.UNBUILDABLE) if cell["pip.b"] == "1.0" else failing_on(CAUSE)(cell)
 
-    report = search(run, exclude=[{"pip.c": ("1.1",), "env.F": ("f0",)}], outlook=NoHostForD3())
+    report = search(run, exclude=[{"pip.c": ("1.1",), "env.F": ("f0",)}], costs=NoHostForD3())
     cells = [result.cell for result in report.cells]
     assert found(report) == [CAUSE]
     assert not any((cell["pip.c"], cell["env.F"]) == ("1.1", "f0") for cell in cells)
@@ -119,11 +119,11 @@ def test_excluded_hostless_and_unbuildable_cells_are_routed_around():
 
 
 def test_where_no_cell_has_a_host_the_report_says_so():
-    class NoHosts(EvenOutlook):
+    class NoHosts(EvenCosts):
         def cost(self, cell):
             return None
 
-    report = search(lambda cell: Observation(cell, Outcome.NO_HOST), outlook=NoHosts())
+    report = search(lambda cell: Observation(cell, Outcome.NO_HOST), costs=NoHosts())
     assert (report.evidence.search.stopped, report.evidence.search.runs) == ("exhausted", 0)
     assert {result.outcome for result in report.cells} == {Outcome.NO_HOST}
 

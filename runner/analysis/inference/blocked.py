@@ -22,7 +22,7 @@ class BlockedValues:
 
     def __init__(self) -> None:
         self._blocked: set[Part] = set()
-        self._strikes: defaultdict[Part, float] = defaultdict(float)
+        self._times_blocked: defaultdict[Part, float] = defaultdict(float)
         self._cleared: set[Part] = set()
 
     def block(self, cell: Mapping[str, str], outcome: Outcome) -> None:
@@ -30,7 +30,7 @@ class BlockedValues:
         culprit = _environment(cell) if outcome in _BEFORE_THE_RUN else whole
         if culprit not in self._blocked:
             for part in _parts(culprit):
-                self._strikes[part] += 1 if outcome in _BEFORE_THE_RUN else _AFTER_A_RUN
+                self._times_blocked[part] += 1 if outcome in _BEFORE_THE_RUN else _AFTER_A_RUN
         self._blocked.update((whole, culprit))
 
     def clear(self, cell: Mapping[str, str]) -> None:
@@ -42,12 +42,14 @@ class BlockedValues:
         wholes = (tuple(sorted(cell.items())), _environment(cell))
         return any(whole in self._blocked and whole not in self._cleared for whole in wholes)
 
-    def strikes(self, cell: Mapping[str, str]) -> float:
+    def times_blocked(self, cell: Mapping[str, str]) -> float:
         """In how many blocked cells the most suspect part of this one has been."""
         if not self._blocked:
             return 0
         parts = _parts(tuple(sorted(cell.items())))
-        return max((self._strikes.get(part, 0) for part in parts if part not in self._cleared), default=0)
+        return max(
+            (self._times_blocked.get(part, 0) for part in parts if part not in self._cleared), default=0
+        )
 
 
 def _environment(cell: Mapping[str, str]) -> Part:

@@ -10,7 +10,7 @@ import numpy as np
 from runner.analysis.inference.likelihood import RUNS_PER_REPORT, STEADY, outcomes
 from runner.analysis.inference.posterior import Posterior
 from runner.analysis.inference.rates import log_choose
-from runner.analysis.inference.table import NEVER, Bools, Ints, Table, covered
+from runner.analysis.inference.table import NEVER, Bools, EvidenceTable, Ints, covered
 from runner.analysis.inference.terms import generality
 from runner.model import Status
 
@@ -50,42 +50,42 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Conclusion:
     posterior: Posterior
     status: Status
     candidates: tuple[Candidate, ...] = ()
 
     @property
-    def table(self) -> Table:
+    def table(self) -> EvidenceTable:
         return self.posterior.table
 
 
-def read(posterior: Posterior) -> Reading:
+def conclude(posterior: Posterior) -> Conclusion:
     if not posterior.table.passes.any():
-        return Reading(posterior, "everywhere")
+        return Conclusion(posterior, "everywhere")
     ranked = _candidates(posterior)
     if not ranked:
-        return Reading(posterior, "unexplained")
+        return Conclusion(posterior, "unexplained")
     best = ranked[0]
     tied = _tied(ranked)
     joint_support = min(1 - posterior.chance, sum(posterior.involving(one.columns) for one in tied))
     if joint_support < (_PLAUSIBLE_IF_EXACT if best.is_exact else _PLAUSIBLE_OTHERWISE):
-        return Reading(posterior, "unexplained")
+        return Conclusion(posterior, "unexplained")
     if len(tied) > 1 and not best.is_exact and posterior.table.is_steady:
-        return Reading(posterior, "unexplained")  # the runs contradict each of them
+        return Conclusion(posterior, "unexplained")  # the runs contradict each of them
     if len(tied) > 1:
-        return Reading(posterior, "ambiguous", tuple(sorted(tied, key=lambda one: one.size)))
+        return Conclusion(posterior, "ambiguous", tuple(sorted(tied, key=lambda one: one.size)))
     # Where it is in doubt whether some further axis matters, say what is sure without it.
     simpler = [] if best.is_exact else [one for one in ranked if one.columns < best.columns][:1]
     for one in (best, *simpler):
         if _is_sure(posterior, one) and _has_enough_runs(posterior, one):
-            return Reading(posterior, "tracks", (one,))
+            return Conclusion(posterior, "tracks", (one,))
     # On so few runs the probability is mostly the prior's, so it is discounted by how easily luck does this.
     best.probability *= 1 - exact_test(posterior.table, best, per_report=1)
-    return Reading(posterior, "tentative", (best,))
+    return Conclusion(posterior, "tentative", (best,))
 
 
-def exact_test(table: Table, candidate: Candidate, per_report: int = RUNS_PER_REPORT) -> float:
+def exact_test(table: EvidenceTable, candidate: Candidate, per_report: int = RUNS_PER_REPORT) -> float:
     """Fisher's one-sided p: how often shuffled outcomes would put at least as many failures inside."""
     (failed, passed), (strays, clean) = (
         map(int, outcomes(table.tallies[side].sum(axis=0), per_report))
@@ -133,17 +133,17 @@ def _candidates(posterior: Posterior) -> list[Candidate]:
     return sorted(found, key=lambda one: -round(one.probability, 12))
 
 
-def _unpadded(table: Table, condition: Ints) -> tuple[Causes, frozenset[int]]:
+def _unpadded(table: EvidenceTable, condition: Ints) -> tuple[Causes, frozenset[int]]:
     """A condition's causes without their fillers, and the columns that they use."""
     padded: list[list[int]] = condition.tolist()
     causes = tuple(terms for cause in padded if (terms := tuple(term for term in cause if term > NEVER)))
     return causes, frozenset(int(table.column_of[term]) for cause in causes for term in cause)
 
 
-def _is_more_general(table: Table, causes: Causes, others: Causes) -> bool:
+def _is_more_general(table: EvidenceTable, causes: Causes, others: Causes) -> bool:
     def rank(of: Causes) -> tuple[int, int]:
         terms = [term for cause in of for term in cause]
-        return -len(terms), sum(generality(table.choice(term))[0] for term in terms)
+        return -len(terms), sum(generality(table.value_set(term))[0] for term in terms)
 
     return rank(causes) > rank(others)
 
@@ -180,7 +180,9 @@ def _has_enough_runs(posterior: Posterior, best: Candidate) -> bool:
     for cause in best.causes:
         inside = np.logical_and.reduce(table.surely[list(cause)])
         failing = table.rows_where(inside & (table.failures > 0))
-        bounds = sum(1 + (choice.has_min and choice.has_max) for choice in map(table.choice, cause))
+        bounds = sum(
+            1 + (value_set.has_min and value_set.has_max) for value_set in map(table.value_set, cause)
+        )
         if sum(row.failures + row.failed_reports for row in failing) < max(2, bounds):
             return False
     return exact_test(table, best) <= _SIGNIFICANCE * (1 + 1e-9)

@@ -10,7 +10,7 @@ from math import lgamma, log, pi
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.analysis.inference.rows import Row
+from runner.analysis.inference.rows import EvidenceRow
 
 Floats = NDArray[np.float64]
 # Scores the outcomes in a tally's column of failures and its column of passes, each worth so many runs.
@@ -42,7 +42,7 @@ CONTROLLED = Priors(per_cell=1e-3)
 STEADY = Priors(chance=0.04, always=0.999, flaky=1e-4, stray=1e-5)
 
 
-def tallies(rows: Sequence[Row]) -> Floats:
+def tallies(rows: Sequence[EvidenceRow]) -> Floats:
     """Row × column. Sums over the rows that a condition covers are all that the likelihood needs."""
     table = np.array(
         [

@@ -18,8 +18,8 @@ from runner.analysis.inference.table import (
     MOST_TERMS,
     NEVER,
     Bools,
+    EvidenceTable,
     Ints,
-    Table,
     all_hold,
 )
 
@@ -35,7 +35,7 @@ _NEGLIGIBLE = log(1e-7)
 class Posterior:
     """Conditions, the most probable first. With `chance`, their probabilities add up to 1."""
 
-    table: Table
+    table: EvidenceTable
     conditions: Ints  # condition × cause × term
     probabilities: Floats
     inside: Floats  # condition × tally of the rows that surely meet it
@@ -73,12 +73,12 @@ class _Scored:
         )
 
 
-def fit(table: Table, priors: Priors) -> Posterior:
+def fit(table: EvidenceTable, priors: Priors) -> Posterior:
     return _Fit(table, priors).posterior()
 
 
 class _Fit:
-    def __init__(self, table: Table, priors: Priors) -> None:
+    def __init__(self, table: EvidenceTable, priors: Priors) -> None:
         self._table = table
         self._priors = priors
         self._likelihood = Likelihood(table.tallies, priors)

@@ -16,7 +16,7 @@ _MOST_GROUPS, _LARGE = 12, 2000
 
 
 @dataclass
-class Row:
+class EvidenceRow:
     """One cell's tallies. Reports are somebody's word, without counts."""
 
     values: Mapping[str, str]
@@ -37,7 +37,7 @@ class Row:
 
     @property
     def cell(self) -> Cell:
-        """As the matrix names it: `values` has the real card where this says `any`."""
+        """As the matrix names it: `values` has the real GPU where this says `any`."""
         return self.observations[0].cell
 
     @property
@@ -59,7 +59,7 @@ class Group:
     """
 
     signatures: Signatures
-    rows: Sequence[Row]
+    rows: Sequence[EvidenceRow]
     masked: Sequence[Mapping[str, str]] = ()
 
 
@@ -80,7 +80,7 @@ def signature_groups(by_cell: Observed, pooled: bool = False) -> list[Signatures
 
 def group_of(by_cell: Observed, signatures: Signatures) -> Group:
     wanted = frozenset(signatures)
-    rows: list[Row] = []
+    rows: list[EvidenceRow] = []
     masked: list[Mapping[str, str]] = []
     for cell, observations in by_cell.items():
         own = _rows(cell, observations, wanted)
@@ -90,15 +90,17 @@ def group_of(by_cell: Observed, signatures: Signatures) -> Group:
     return Group(signatures, rows, masked)
 
 
-def _rows(cell: Cell, observations: Sequence[Observation], wanted: Collection[str | None]) -> list[Row]:
-    """One row, or one for each model of card where the cell asked for any."""
-    by_card: dict[str | None, Row] = {}
-    any_card = "gpu" in cell and cell["gpu"].lower() == "any"
+def _rows(
+    cell: Cell, observations: Sequence[Observation], wanted: Collection[str | None]
+) -> list[EvidenceRow]:
+    """One row, or one for each model of GPU where the cell asked for any."""
+    by_gpu: dict[str | None, EvidenceRow] = {}
+    any_gpu = "gpu" in cell and cell["gpu"].lower() == "any"
     for seen in observations:
         if not seen.runs or (seen.failures and seen.signature not in wanted):
             continue
-        card = seen.resolved.get("gpu") if any_card else None
-        if card not in by_card:
-            by_card[card] = Row({**cell, "gpu": card} if card else dict(cell.items()))
-        by_card[card].add(seen)
-    return list(by_card.values())
+        gpu = seen.resolved.get("gpu") if any_gpu else None
+        if gpu not in by_gpu:
+            by_gpu[gpu] = EvidenceRow({**cell, "gpu": gpu} if gpu else dict(cell.items()))
+        by_gpu[gpu].add(seen)
+    return list(by_gpu.values())

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.analysis.inference.likelihood import outcomes, tallies
-from runner.analysis.inference.rows import Row
-from runner.analysis.inference.terms import Choice, Dimension, Tally, Terms, dimension, is_short, terms_of
+from runner.analysis.inference.rows import EvidenceRow
+from runner.analysis.inference.terms import Dimension, Tally, Terms, ValueSet, dimension, is_short, terms_of
 from runner.model import Axes
 
 Bools = NDArray[np.bool_]
@@ -23,7 +23,7 @@ MOST_CAUSES = 2
 ALWAYS, NEVER = 0, 1
 
 
-def dimensions_of(axes: Axes, rows: Sequence[Row]) -> list[Dimension]:
+def dimensions_of(axes: Axes, rows: Sequence[EvidenceRow]) -> list[Dimension]:
     """The axes that can tell rows apart, in an order that does not depend on the order of the rows."""
     capabilities = {
         row.values["gpu"]: seen.resolved["gpu.sm"]
@@ -52,8 +52,8 @@ def encode(dimensions: Sequence[Dimension], cells: Iterable[Mapping[str, str]]) 
     return codes
 
 
-class Table:
-    def __init__(self, dimensions: Sequence[Dimension], rows: Sequence[Row]) -> None:
+class EvidenceTable:
+    def __init__(self, dimensions: Sequence[Dimension], rows: Sequence[EvidenceRow]) -> None:
         self.dimensions = dimensions
         self.rows = rows
         self.codes = encode(dimensions, (row.values for row in rows))
@@ -61,10 +61,10 @@ class Table:
         self.failures, self.passes = outcomes(self.tallies)
         self.has_unknowns = bool((self.codes == UNKNOWN).any())
         self._terms = [self._terms_on(column) for column in range(len(dimensions))]
-        sizes = [len(terms.choices) for terms in self._terms]
+        sizes = [len(terms.value_sets) for terms in self._terms]
         self.column_of = np.concatenate([[-1, -1], np.repeat(np.arange(len(sizes)), sizes)]).astype(np.intp)
         self.log_priors = np.concatenate([[0.0, 0.0], *(terms.log_priors for terms in self._terms)])
-        self._choices = [choice for terms in self._terms for choice in terms.choices]
+        self._value_sets = [value_set for terms in self._terms for value_set in terms.value_sets]
         self.surely = self.holds(self.codes)
         self.possibly = self.holds(self.codes, if_unknown=True) if self.has_unknowns else self.surely
 
@@ -73,10 +73,10 @@ class Table:
         """Whether every cell was run three times or more, and always ended the same way."""
         return all(row.runs >= 3 and row.failures in (0, row.runs) for row in self.rows)
 
-    def choice(self, term: int) -> Choice:
-        return self._choices[term - 2]
+    def value_set(self, term: int) -> ValueSet:
+        return self._value_sets[term - 2]
 
-    def rows_where(self, which: Bools) -> list[Row]:
+    def rows_where(self, which: Bools) -> list[EvidenceRow]:
         return list(compress(self.rows, which))
 
     def holds(self, codes: Ints, if_unknown: bool = False) -> Bools:

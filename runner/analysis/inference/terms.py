@@ -40,7 +40,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ValueSet:
     """One term: some of an axis's values, by position. With neither bound it is a plain set."""
 
     members: frozenset[int]
@@ -68,7 +68,7 @@ class Dimension:
 
 @dataclass(frozen=True)
 class Terms:
-    choices: tuple[Choice, ...]
+    value_sets: tuple[ValueSet, ...]
     masks: NDArray[np.bool_]  # term × value
     log_priors: NDArray[np.float64]
 
@@ -87,7 +87,7 @@ def dimension(
     others: Iterable[str] = (),
     capabilities: Mapping[str, str] | None = None,
 ) -> Dimension:
-    """`others` are the table's axes; `capabilities` gives what cards reported about themselves."""
+    """`others` are the table's axes; `capabilities` gives what GPUs reported about themselves."""
     listed = tuple(sorted(values))
     ranks = _ranks(axis, listed) if is_ordered(axis) or not axis.startswith(PREFIXES) else None
     if len(listed) == 2 and all(map(str.isdecimal, listed)) and not is_ordered(axis.lower()):
@@ -121,27 +121,29 @@ def terms_of(dimension: Dimension, tally: Tally | None = None) -> Terms:
     size = len(dimension.values)
     weights = [_DERIVED[form.axis] if form.is_derived else 1.0 for form in dimension.forms]
     priors: dict[frozenset[int], float] = defaultdict(float)
-    best: dict[frozenset[int], Choice] = {}
+    best: dict[frozenset[int], ValueSet] = {}
     for form, weight in zip(dimension.forms, weights, strict=True):
-        for choice, prior in _choices(dimension, form, tally):
-            if 0 < len(choice.members) < size and prior > 0:
-                priors[choice.members] += prior * weight / sum(weights)
-                best[choice.members] = max(best.get(choice.members, choice), choice, key=generality)
+        for value_set, prior in _value_sets(dimension, form, tally):
+            if 0 < len(value_set.members) < size and prior > 0:
+                priors[value_set.members] += prior * weight / sum(weights)
+                best[value_set.members] = max(
+                    best.get(value_set.members, value_set), value_set, key=generality
+                )
     masks = np.zeros((len(best), size), dtype=bool)
     for row, members in enumerate(best):
         masks[row, list(members)] = True
     return Terms(tuple(best.values()), masks, np.array([log(priors[members]) for members in best]))
 
 
-def generality(choice: Choice) -> tuple[bool, int, bool]:
+def generality(value_set: ValueSet) -> tuple[bool, int, bool]:
     """Sorts the ways to say one thing, the one to prefer last."""
-    form = choice.form
-    whole = not choice.is_range or all(form.ranks[member] is not None for member in choice.members)
-    speaks_well = whole and (choice.is_range or form.is_derived)
+    form = value_set.form
+    whole = not value_set.is_range or all(form.ranks[member] is not None for member in value_set.members)
+    speaks_well = whole and (value_set.is_range or form.is_derived)
     # A wheel's CUDA says more than a list of its versions, and less than a range or one version.
-    is_list = not choice.is_range and len(choice.members) > 1
+    is_list = not value_set.is_range and len(value_set.members) > 1
     plainness = 2 * (form.axis == "cuda") if form.is_derived else 1 if is_list else 3
-    return (speaks_well and form.is_derived and form.axis != "cuda", plainness, choice.is_range)
+    return (speaks_well and form.is_derived and form.axis != "cuda", plainness, value_set.is_range)
 
 
 def _ranks(axis: str, labels: Sequence[str | None]) -> tuple[int | None, ...] | None:
@@ -150,7 +152,7 @@ def _ranks(axis: str, labels: Sequence[str | None]) -> tuple[int | None, ...] | 
     return tuple(None if key is None else order[key] for key in keys) if len(order) > 1 else None
 
 
-def _choices(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[tuple[Choice, float]]:
+def _value_sets(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[tuple[ValueSet, float]]:
     if form.levels:
         yield from _ranges(dimension, form, tally)
     if dimension.thresholds_only or (form.is_derived and form.levels):
@@ -167,7 +169,7 @@ def _choices(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[
         if 0 < len(subset) < count:
             members = frozenset(position for block in subset for position in blocks[block])
             # Every size is equally likely, so one bad value is likelier than a given half of them.
-            yield Choice(members, form), share / (count - 1) * exp(-log_choose(count, len(subset)))
+            yield ValueSet(members, form), share / (count - 1) * exp(-log_choose(count, len(subset)))
 
 
 def _subsets(blocks: Sequence[Sequence[int]], tally: Tally | None) -> Iterable[frozenset[int]]:
@@ -193,20 +195,20 @@ def _subsets(blocks: Sequence[Sequence[int]], tally: Tally | None) -> Iterable[f
     )
 
 
-def _ranges(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[tuple[Choice, float]]:
+def _ranges(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[tuple[ValueSet, float]]:
     top = form.levels - 1
     at_rank: list[list[int]] = [[] for _ in range(form.levels)]
     for position, rank in enumerate(form.ranks):
         if rank is not None:
             at_rank[rank].append(position)
     loose = [position for position, rank in enumerate(form.ranks) if rank is None]
-    # `latest` or an unknown card is in no range, but may fail along with one.
+    # `latest` or an unknown GPU is in no range, but may fail along with one.
     extras = list(dict.fromkeys([(), tuple(loose), *((position,) for position in loose[:3])]))
     for low, high, prior in _bounds(at_rank, tally, dimension.thresholds_only):
         inside = frozenset(position for rank in range(low, high + 1) for position in at_rank[rank])
-        choice = Choice(inside, form, has_min=low > 0, has_max=high < top)
+        value_set = ValueSet(inside, form, has_min=low > 0, has_max=high < top)
         for extra in extras:
-            yield replace(choice, members=inside.union(extra)), prior / len(extras)
+            yield replace(value_set, members=inside.union(extra)), prior / len(extras)
 
 
 def _bounds(

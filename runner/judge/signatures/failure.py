@@ -1,4 +1,4 @@
-"""Choose the error that a failed run should be known by."""
+"""Chooses the error that names a failed run, and decides whether it is the one that `expect` describes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,14 @@ from dataclasses import dataclass, replace
 
 from runner.judge.signatures import exits
 from runner.judge.signatures.excerpts import around, stack_dump, tail_excerpt, traceback_excerpt
-from runner.judge.signatures.gpu import gpu_signature
-from runner.judge.signatures.lines import Line, Role, said
-from runner.judge.signatures.messages import LAST_WORDS, complaint, native_error, without_log_prefix
+from runner.judge.signatures.lines import Line, Role, read_lines, said
+from runner.judge.signatures.messages import (
+    LAST_WORDS,
+    complaint,
+    gpu_signature,
+    native_error,
+    without_log_prefix,
+)
 from runner.judge.signatures.python import Raised, bare_exceptions, exceptions
 from runner.judge.signatures.wording import LONGEST_SIGNATURE, normalise, shorten
 from runner.redact import scrub
@@ -67,11 +72,28 @@ def stated_failure(lines: Sequence[Line]) -> Failure | None:
     return failure or _from_exception(found[-1], lines)
 
 
-def raised_failures(lines: Sequence[Line], pattern: re.Pattern[str]) -> Iterator[Failure]:
-    """The exceptions whose own words match, whether or not they ended the run."""
-    for raised in exceptions(lines):
-        if pattern.search("\n".join(_words(raised))):
-            yield _from_exception(raised, lines)
+def expected_failure(
+    expect: str, lines: Sequence[Line], failure: Failure, closing: Sequence[str], scanned: str | None
+) -> Failure | None:
+    """The failure that matches `expect`: the run's own `failure` where that does, else what else matched.
+
+    `scanned` is the first match in the whole output, of which `lines` may lack the middle.
+    """
+    pattern = re.compile(expect, re.MULTILINE)
+    number = _matching_line(pattern, lines)
+    if any(map(pattern.search, closing)):
+        return failure
+    if number is not None:
+        if _shows(pattern, failure) or lines[number].text.lstrip().startswith(('File "', "Traceback")):
+            return failure
+        return next(_raised_failures(lines, pattern), None) or line_failure(lines, number)
+    if failure.signature.startswith("AssertionError: assert") and pattern.search(failure.signature):
+        return failure  # a bare `assert` has no words but its source
+    if scanned is None:
+        return None
+    alone = read_lines(scanned)
+    seen = {line.shown.strip() for line in lines if line.role is Role.QUOTED}
+    return None if alone[0].shown.strip() in seen else line_failure(alone, 0)
 
 
 def line_failure(lines: Sequence[Line], number: int) -> Failure:
@@ -82,6 +104,13 @@ def line_failure(lines: Sequence[Line], number: int) -> Failure:
     signature = gpu_signature(words, said(lines)) if _is_gpu_error(text) else None
     signature = signature or (_wording(bare[0]) if bare else normalise(text))
     return Failure(signature, around(lines, number), tuple(words))
+
+
+def _raised_failures(lines: Sequence[Line], pattern: re.Pattern[str]) -> Iterator[Failure]:
+    """The exceptions whose own words match, whether or not they ended the run."""
+    for raised in exceptions(lines):
+        if pattern.search("\n".join(_words(raised))):
+            yield _from_exception(raised, lines)
 
 
 def _is_secondary(raised: Raised) -> bool:
@@ -199,3 +228,20 @@ def _wording(raised: Raised) -> str:
     if first.endswith(":") or raised.continued:
         first = f"{first} {next((text for text in rest if text), '')}"
     return normalise(f"{kind}: {first}")
+
+
+def _shows(pattern: re.Pattern[str], failure: Failure) -> bool:
+    own_words = "\n".join(failure.words) if failure.raised else ""
+    return bool(pattern.search(failure.signature) or pattern.search(own_words))
+
+
+def _matching_line(pattern: re.Pattern[str], lines: Sequence[Line]) -> int | None:
+    """Where the first match starts, with or without the lines' prefixes. Source code never counts."""
+    for rows in (
+        ["" if line.role is Role.QUOTED else line.shown for line in lines],
+        ["" if line.role is Role.QUOTED else line.text for line in lines],
+    ):
+        text = "\n".join(rows)
+        if match := pattern.search(text):
+            return text.count("\n", 0, match.start())
+    return None

@@ -17,31 +17,31 @@ from runner.model import CellResult, Metric, Observation, Outcome, Report
 from runner.report.text import clean, excerpt, measure, one_line
 from runner.report.view import build_view, commands
 from runner.report.view.blocks import Limits, spans
+from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, annotated
 from runner.report.view.layout import lay_out
-from runner.report.view.marks import mark
 
-_ROOM = Limits(rows=300, columns=16, items=40, log_lines=120, findings=20, headlines=500, width=1000)
+_LIMITS = Limits(rows=300, columns=16, items=40, log_lines=120, findings=20, headlines=500, width=1000)
 _LOG_LINES = 1000
 _ASSETS = files("runner.report.formats") / "templates"
 
 
 def to_html(report: Report) -> str:
-    subject = ReportIndex(report)
+    index = ReportIndex(report)
     template, style, script = (
         (_ASSETS / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
     )
     templates = Templates(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     return templates.from_string(template).render(
         name=one_line(report.evidence.name, 200),
-        view=build_view(subject, _ROOM),
+        view=build_view(index, _LIMITS),
         spans=spans,
         style=style,
         script=script,
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; img-src data:",
         # With no "<" in it, nothing in the data can end its element.
-        data=json.dumps(_data(subject), separators=(",", ":")).replace("<", "\\u003c"),
-        has_grid=bool(subject.columns),
+        data=json.dumps(_data(index), separators=(",", ":")).replace("<", "\\u003c"),
+        has_grid=bool(index.columns),
     )
 
 
@@ -49,42 +49,40 @@ def _digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def _data(subject: ReportIndex) -> dict[str, Any]:
-    evidence, layout = subject.evidence, lay_out(subject, _ROOM)
-    names = list(subject.columns)
+def _data(index: ReportIndex) -> dict[str, Any]:
+    evidence, layout = index.evidence, lay_out(index, _LIMITS)
+    names = list(index.columns)
     on_show = [*layout.rows[:1], *([layout.column] if layout.column else layout.rows[1:2])]
-    finding = subject.findings[0] if subject.findings else None
-    index_of = {result.cell: index for index, result in enumerate(subject.cells)}
+    finding = index.findings[0] if index.findings else None
+    index_of = {result.cell: position for position, result in enumerate(index.cells)}
     difference = finding.difference if finding else None
     example = (
         difference.failing if difference else finding.failing[0] if finding and finding.failing else None
     )
-    shared = _Shared(subject.evidence.metric)
+    shared = _Shared(index.evidence.metric)
     return {
-        "axes": [_axis(subject, axis) for axis in names],
+        "axes": [_axis(index, axis) for axis in names],
         "shown": [names.index(axis) for axis in on_show],
-        "cells": [shared.cell(result) for result in subject.cells],
+        "cells": [shared.cell(result) for result in index.cells],
         "environments": shared.environments,
-        "logs": [excerpt(text, _LOG_LINES, _ROOM.width) for text in shared.logs],
-        "marks": {outcome.value: vars(mark(subject, outcome)) for outcome in Outcome},
-        "vacancy": "untried" if subject.mode.is_sample else "–",
+        "logs": [excerpt(text, _LOG_LINES, _LIMITS.width) for text in shared.logs],
+        "marks": {outcome.value: vars(mark(index, outcome)) for outcome in Outcome},
+        "vacancy": "untried" if index.mode.is_sample else "–",
         "command": evidence.matrix and commands.rerun(evidence, {}),
         "selected": None if example is None else index_of.get(example),
         "pinned": index_of.get(difference.passing) if difference else None,
     }
 
 
-def _axis(subject: ReportIndex, axis: str) -> dict[str, Any]:
-    values = subject.values[axis]
-    index_of = {value: index for index, value in enumerate(values)}
+def _axis(index: ReportIndex, axis: str) -> dict[str, Any]:
+    values = index.values[axis]
+    index_of = {value: position for position, value in enumerate(values)}
     return {
-        "label": subject.label(axis),
-        "tracked": axis in subject.tracked,
+        "label": index.label(axis),
+        "tracked": axis in index.tracked,
         "values": [annotated(axis, value) for value in values],
-        "options": [
-            "" if value is None else commands.pick(subject.evidence, axis, value) for value in values
-        ],
-        "ofCell": [index_of[value] for value in subject.columns[axis]],
+        "options": ["" if value is None else commands.pick(index.evidence, axis, value) for value in values],
+        "ofCell": [index_of[value] for value in index.columns[axis]],
     }
 
 

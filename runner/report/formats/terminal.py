@@ -9,12 +9,22 @@ from rich import box
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.padding import Padding
-from rich.table import Table as RichTable
+from rich.table import Table
 from rich.text import Text
 
 from runner.model import Report
 from runner.report.view import build_view
-from runner.report.view.blocks import Block, Bullets, Limits, Line, Listing, Paragraph, Span, Table, spans
+from runner.report.view.blocks import (
+    Block,
+    Bullets,
+    Limits,
+    Line,
+    Listing,
+    Paragraph,
+    Span,
+    TableBlock,
+    spans,
+)
 from runner.report.view.commands import wrapped
 from runner.report.view.index import ReportIndex
 
@@ -30,13 +40,13 @@ def renderable(report: Report) -> RenderableType:
 
 @dataclass(frozen=True)
 class _Screen:
-    subject: ReportIndex
+    index: ReportIndex
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width = options.max_width
         columns = min(8, width // _COLUMN_WIDTH - 1)
-        room = Limits(rows=40, columns=columns, items=8, log_lines=12, headlines=20, can_fold=False)
-        view = build_view(self.subject, room)
+        limits = Limits(rows=40, columns=columns, items=8, log_lines=12, headlines=20, can_fold=False)
+        view = build_view(self.index, limits)
         yield from _blocks([*view.summary, *view.grid, *view.legend], width)
         for section in view.sections:
             yield Text(section.title, "bold")
@@ -62,12 +72,12 @@ def _block(block: Block, width: int) -> RenderableType:
             return Text(wrapped(text, width), "cyan")
         case Listing(text, _):
             return Padding(Text(text, overflow="fold"), (0, 0, 0, 2), expand=False)
-        case Table():
+        case TableBlock():
             return _table(block, width)
 
 
-def _bullets(items: Sequence[Line]) -> RichTable:
-    hanging = RichTable.grid(padding=(0, 1))
+def _bullets(items: Sequence[Line]) -> Table:
+    hanging = Table.grid(padding=(0, 1))
     hanging.add_column(no_wrap=True)
     hanging.add_column(overflow="fold")
     for item in items:
@@ -75,7 +85,7 @@ def _bullets(items: Sequence[Line]) -> RichTable:
     return hanging
 
 
-def _table(block: Table, width: int) -> RenderableType:
+def _table(block: TableBlock, width: int) -> RenderableType:
     header = [_heading(line) for line in block.header]
     rows = [[_text(line) for line in row] for row in block.rows]
     columns = list(zip(header, *rows, strict=True))
@@ -86,7 +96,7 @@ def _table(block: Table, width: int) -> RenderableType:
     spare = width - sum(longest_words) - 3 * len(header) - 1
     if spare < 0:
         return _bullets([_record(block.header, row) for row in block.rows])
-    drawn = RichTable(box=box.ROUNDED, border_style="dim", header_style="")
+    drawn = Table(box=box.ROUNDED, border_style="dim", header_style="")
     # rich would share the width out first and honour minimums afterwards, and so draw too wide.
     wanted = [
         max(cell_len(line) for text in column for line in text.plain.split("\n")) - longest

@@ -13,20 +13,20 @@ from runner.report.view.summary import summary, tally
 from runner.wording import counted
 
 
-def build_view(subject: ReportIndex, room: Limits) -> View:
+def build_view(index: ReportIndex, limits: Limits) -> View:
     return View(
-        summary=summary(subject, room),
-        grid=grid(subject, room),
-        legend=legend(subject, room),
-        advice=advice(subject, room),
-        sections=sections(subject, room),
-        footer=_footer(subject),
+        summary=summary(index, limits),
+        grid=grid(index, limits),
+        legend=legend(index, limits),
+        advice=advice(index, limits),
+        sections=sections(index, limits),
+        footer=_footer(index),
     )
 
 
-def _footer(subject: ReportIndex) -> Line:
-    evidence = subject.evidence
-    cells = counted(len(subject.cells), "cell") + (f": {tally(subject)}" if subject.cells else "")
+def _footer(index: ReportIndex) -> Line:
+    evidence = index.evidence
+    cells = counted(len(index.cells), "cell") + (f": {tally(index)}" if index.cells else "")
     started = evidence.started and evidence.started[:16].replace("T", " ") + " UTC"
     maker = " ".join(distinct(["repromatrix", evidence.version]))
     return [" · ".join(distinct([shown(evidence.name), cells, started, maker]))]

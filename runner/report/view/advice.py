@@ -31,71 +31,71 @@ _WITHOUT_EVIDENCE: dict[Outcome, Line] = {
 }
 
 
-def advice(subject: ReportIndex, room: Limits) -> list[Block]:
+def advice(index: ReportIndex, limits: Limits) -> list[Block]:
     blocks: list[Block] = []
-    for letter, finding in list(zip(subject.letters, subject.findings, strict=True))[: room.findings]:
-        blocks += _next_cells(subject, letter, finding)
-    blocks += _bisections(subject, room)
-    steps = _steps(subject)
+    for letter, finding in list(zip(index.letters, index.findings, strict=True))[: limits.findings]:
+        blocks += _next_cells(index, letter, finding)
+    blocks += _bisections(index, limits)
+    steps = _steps(index)
     if len(steps) == 1:
         return [*blocks, say(strong("Next:"), " ", *steps[0])]
     return [*blocks, *([say(strong("Next:"))] if steps else []), *bullets(steps, len(steps))]
 
 
-def _next_cells(subject: ReportIndex, letter: str, finding: Finding) -> list[Block]:
+def _next_cells(index: ReportIndex, letter: str, finding: Finding) -> list[Block]:
     cells = finding.next[:_NEXT_CELLS]
-    if not cells or subject.mode.finds_boundary:  # a `run` would lose the boundary
+    if not cells or index.mode.finds_boundary:  # a `run` would lose the boundary
         return []
     lead = strong(f"Next for {letter}:" if letter else "Next:")
     purpose = _PURPOSE.get(finding.status, "to learn the most")
     often = f" {finding.next_repeat:,} times" if (finding.next_repeat or 1) > 1 else ""
-    if subject.evidence.matrix is None:
+    if index.evidence.matrix is None:
         if len(cells) == 1:
-            return [say(lead, f" {purpose}, try {subject.name(cells[0])}{often and ',' + often}.")]
-        items = [[subject.name(cell)] for cell in cells]
+            return [say(lead, f" {purpose}, try {index.name(cells[0])}{often and ',' + often}.")]
+        items = [[index.name(cell)] for cell in cells]
         return [
             say(lead, f" {purpose}, try these{often and ',' + often + ' each'}:"),
             *bullets(items, len(items)),
         ]
     together = finding.status == "tentative" and commands.fit_one_run(cells)
     groups = [cells] if together else [(cell,) for cell in cells]
-    lines = [commands.add_runs(subject.evidence, group, finding.next_repeat) for group in groups]
+    lines = [commands.add_runs(index.evidence, group, finding.next_repeat) for group in groups]
     return [say(lead, f" {purpose}, run"), Listing("\n".join(lines), "sh")]
 
 
-def _bisections(subject: ReportIndex, room: Limits) -> list[Block]:
-    if subject.evidence.matrix is None or subject.mode.finds_boundary:
+def _bisections(index: ReportIndex, limits: Limits) -> list[Block]:
+    if index.evidence.matrix is None or index.mode.finds_boundary:
         return []
     gaps = {}
-    for finding in subject.findings[: room.findings]:
+    for finding in index.findings[: limits.findings]:
         for explanation in leading_explanations(finding) if finding.status != "ambiguous" else ():
             for gap in explanation.gaps:
-                if command := commands.closing_bisect(subject.evidence, gap):
+                if command := commands.closing_bisect(index.evidence, gap):
                     low, high = map(shown, commands.ends_of(gap))
-                    gaps[command] = f"{subject.label(gap.axis)} {low} and {high}"
+                    gaps[command] = f"{index.label(gap.axis)} {low} and {high}"
     if not gaps:
         return []
-    kept = list(gaps)[: room.items]
+    kept = list(gaps)[: limits.items]
     between = "; between ".join(distinct(gaps[command] for command in kept))
     return [say(f"To find the exact boundary between {between}:"), Listing("\n".join(kept), "sh")]
 
 
-def _steps(subject: ReportIndex) -> list[Line]:
-    evidence, outcomes = subject.evidence, subject.outcomes
+def _steps(index: ReportIndex) -> list[Line]:
+    evidence, outcomes = index.evidence, index.outcomes
     if evidence.mode.is_hand_made:
-        if outcomes[Outcome.ERROR] and not subject.findings:
+        if outcomes[Outcome.ERROR] and not index.findings:
             return [["if one of these errors is the bug, name it with ", code("--expect"), "."]]
-        return [] if subject.has_evidence else [["add a row that passed and one that failed."]]
+        return [] if index.has_evidence else [["add a row that passed and one that failed."]]
     steps = [_ADD_HOST] if outcomes[Outcome.NO_HOST] else []
-    if not subject.has_evidence and not (subject.mode.is_plan and outcomes[Outcome.NOT_RUN]):
+    if not index.has_evidence and not (index.mode.is_plan and outcomes[Outcome.NOT_RUN]):
         # Holes are normal in a grid: they are the obstacle only when there is no other.
-        obstacles = [outcome for outcome in _WITHOUT_EVIDENCE if outcomes[outcome]]
+        causes = [outcome for outcome in _WITHOUT_EVIDENCE if outcomes[outcome]]
         if set(outcomes) - {Outcome.UNSUPPORTED}:
-            obstacles = [outcome for outcome in obstacles if outcome is not Outcome.UNSUPPORTED]
-        steps += [_WITHOUT_EVIDENCE[outcome] for outcome in obstacles]
-    elif not subject.findings and _has_failed_commands(subject):
+            causes = [outcome for outcome in causes if outcome is not Outcome.UNSUPPORTED]
+        steps += [_WITHOUT_EVIDENCE[outcome] for outcome in causes]
+    elif not index.findings and _has_failed_commands(index):
         steps.append(["if one of these errors is the bug, name it under ", code("expect"), "."])
-    steps += _hidden_axes(subject)
+    steps += _hidden_axes(index)
     if evidence.interrupted:
         steps.append(["to carry on, repeat the command with ", code("--resume"), "."])
     elif evidence.search and evidence.search.stopped == "budget":
@@ -111,18 +111,18 @@ def _steps(subject: ReportIndex) -> list[Line]:
     return steps
 
 
-def _has_failed_commands(subject: ReportIndex) -> bool:
-    errors = (result for result in subject.cells if result.outcome is Outcome.ERROR)
+def _has_failed_commands(index: ReportIndex) -> bool:
+    errors = (result for result in index.cells if result.outcome is Outcome.ERROR)
     return any(seen.excerpt and seen.seconds for result in errors for seen in result.observations)
 
 
-def _hidden_axes(subject: ReportIndex) -> Iterator[Line]:
+def _hidden_axes(index: ReportIndex) -> Iterator[Line]:
     """Where the placement of the runs is in doubt, and the user is free to vary it."""
-    for finding in subject.findings[:1] if subject.evidence.matrix else ():
+    for finding in index.findings[:1] if index.evidence.matrix else ():
         tracked = {term.axis for one in finding.explanations for terms in one.when for term in terms}
         axis = next((each for each in ("host", "gpu") if each in finding.confounded_with), None)
         if axis is None or tracked & _PLACING:
             continue
-        runs = (seen for result in subject.cells for seen in result.observations if seen.runs)
+        runs = (seen for result in index.cells for seen in result.observations if seen.runs)
         values = distinct(seen.host if axis == "host" else seen.resolved.get(axis) for seen in runs)
         yield [f"to tell the part that the {axis} plays, add ", code(commands.setting(axis, values)), "."]

@@ -57,7 +57,7 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     header: Sequence[Line]
     rows: Sequence[Sequence[Line]]
 
@@ -68,7 +68,7 @@ class Listing:
     language: Literal["text", "sh"] = "text"
 
 
-Block = Paragraph | Bullets | Table | Listing
+Block = Paragraph | Bullets | TableBlock | Listing
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def table(header: Sequence[Line], rows: Sequence[Sequence[Line]], total: int) ->
     kept = [index for index in range(len(header)) if any(any(row[index]) for row in rows)]
     blocks: list[Block] = []
     if kept:
-        blocks.append(Table([header[i] for i in kept], [[row[i] for i in kept] for row in rows]))
+        blocks.append(TableBlock([header[i] for i in kept], [[row[i] for i in kept] for row in rows]))
     if total > len(rows):
         blocks.append(say(f"{len(rows):,} of {total:,} rows are shown; results.json has them all."))
     return blocks

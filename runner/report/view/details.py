@@ -22,61 +22,61 @@ from runner.report.view.blocks import (
     sentence,
     table,
 )
+from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, shown
-from runner.report.view.marks import mark
 from runner.wording import counted, series
 
 
-def sections(subject: ReportIndex, room: Limits) -> list[Section]:
-    is_brief = subject.has_evidence and not room.can_fold
-    hosts = [] if is_brief else [*_hosts(subject, room), *_versions(subject, room)]
+def sections(index: ReportIndex, limits: Limits) -> list[Section]:
+    is_brief = index.has_evidence and not limits.can_fold
+    hosts = [] if is_brief else [*_hosts(index, limits), *_versions(index, limits)]
     found = [
-        Section("Environments", _environments(subject, room) if subject.mode.is_plan else [], folded=False),
-        Section("Error output", list(_errors(subject, room)), folded=subject.has_evidence),
+        Section("Environments", _environments(index, limits) if index.mode.is_plan else [], folded=False),
+        Section("Error output", list(_errors(index, limits)), folded=index.has_evidence),
         Section(
             "What differs between pass and fail",
-            list(_differences(subject, room)),
-            folded=subject.boundary is None,
+            list(_differences(index, limits)),
+            folded=index.boundary is None,
         ),
-        Section("Reproduce one cell", _reproduce(subject, room)),
-        Section("Hosts and versions", hosts, folded=not subject.mode.is_plan),
+        Section("Reproduce one cell", _reproduce(index, limits)),
+        Section("Hosts and versions", hosts, folded=not index.mode.is_plan),
     ]
     return [section for section in found if section.blocks]
 
 
-def _errors(subject: ReportIndex, room: Limits) -> Iterator[Block]:
+def _errors(index: ReportIndex, limits: Limits) -> Iterator[Block]:
     """One excerpt for each signature, then for each way in which cells gave no evidence."""
     samples: dict[tuple[Outcome, str | None], tuple[str, str]] = {}
-    for finding in subject.findings:
+    for finding in index.findings:
         if finding.excerpt:
-            where = subject.name(finding.failing[0]) if finding.failing else ""
+            where = index.name(finding.failing[0]) if finding.failing else ""
             samples[Outcome.FAIL, finding.signature] = where, finding.excerpt
-    for result in sorted(subject.cells, key=lambda result: not result.outcome.is_evidence):
+    for result in sorted(index.cells, key=lambda result: not result.outcome.is_evidence):
         for seen in result.observations:
             outcome = Outcome.FAIL if seen.failures else seen.outcome
             key = outcome, seen.signature or seen.reason
             if seen.excerpt and outcome is not Outcome.PASS and key not in samples:
-                samples[key] = subject.name(result.cell), seen.excerpt
-    if subject.mode.is_hand_made:
+                samples[key] = index.name(result.cell), seen.excerpt
+    if index.mode.is_hand_made:
         # A hand-gathered error is mostly its own signature, which the legend has given.
         samples = {key: sample for key, sample in samples.items() if sample[1].strip() != key[1]}
-    if subject.has_evidence and not room.can_fold:
+    if index.has_evidence and not limits.can_fold:
         samples = {key: sample for key, sample in samples.items() if key[0] is not Outcome.UNBUILDABLE}
-    for (outcome, _), (where, text) in list(samples.items())[: room.findings]:
-        yield say(mark(subject, outcome), f" with {where}:" if where else ":")
-        yield Listing(excerpt(text, room.log_lines, room.width))
-    if len(samples) > room.findings:
-        yield say(f"results.json has {counted(len(samples) - room.findings, 'more excerpt')}.")
+    for (outcome, _), (where, text) in list(samples.items())[: limits.findings]:
+        yield say(mark(index, outcome), f" with {where}:" if where else ":")
+        yield Listing(excerpt(text, limits.log_lines, limits.width))
+    if len(samples) > limits.findings:
+        yield say(f"results.json has {counted(len(samples) - limits.findings, 'more excerpt')}.")
 
 
-def _differences(subject: ReportIndex, room: Limits) -> Iterator[Block]:
-    for letter, finding in list(zip(subject.letters, subject.findings, strict=True))[: room.findings]:
+def _differences(index: ReportIndex, limits: Limits) -> Iterator[Block]:
+    for letter, finding in list(zip(index.letters, index.findings, strict=True))[: limits.findings]:
         if finding.difference and finding.difference.changes:
-            yield from _difference(subject, letter, finding.difference, room)
+            yield from _difference(index, letter, finding.difference, limits)
 
 
-def _difference(subject: ReportIndex, letter: str, difference: Difference, room: Limits) -> list[Block]:
-    ends = f"From {subject.name(difference.passing)} (passes) to {subject.name(difference.failing)} (fails)"
+def _difference(index: ReportIndex, letter: str, difference: Difference, limits: Limits) -> list[Block]:
+    ends = f"From {index.name(difference.passing)} (passes) to {index.name(difference.failing)} (fails)"
     header = [["what"], ["passing"], ["failing"], ["pulled in by"]]
     rows: list[list[Line]] = [
         [
@@ -85,40 +85,38 @@ def _difference(subject: ReportIndex, letter: str, difference: Difference, room:
             [one_line(change.failing or "absent", 100)],
             [series(change.pulled_in_by, most=4)],
         ]
-        for change in difference.changes[: room.rows]
+        for change in difference.changes[: limits.rows]
     ]
     return [
         say(
             f"{letter}: " if letter else "",
             ends,
             ", ",
-            one_line(difference.summary, room.width).rstrip("."),
+            one_line(difference.summary, limits.width).rstrip("."),
             ".",
         ),
-        *(table(header, rows, len(difference.changes)) if room.can_fold or len(rows) > 1 else []),
+        *(table(header, rows, len(difference.changes)) if limits.can_fold or len(rows) > 1 else []),
     ]
 
 
-def _reproduce(subject: ReportIndex, room: Limits) -> list[Block]:
-    if subject.evidence.matrix is None or subject.mode.is_plan:
+def _reproduce(index: ReportIndex, limits: Limits) -> list[Block]:
+    if index.evidence.matrix is None or index.mode.is_plan:
         return []
-    cells = [finding.failing[0] for finding in subject.findings[: room.findings] if finding.failing]
+    cells = [finding.failing[0] for finding in index.findings[: limits.findings] if finding.failing]
     if not cells:
         tried = (Outcome.FAIL, Outcome.FLAKY, Outcome.OTHER, Outcome.ERROR, Outcome.UNBUILDABLE, Outcome.PASS)
-        cells = [result.cell for outcome in tried for result in subject.cells if result.outcome is outcome][
-            :1
-        ]
-    lines = distinct(commands.rerun(subject.evidence, cell) for cell in cells)
+        cells = [result.cell for outcome in tried for result in index.cells if result.outcome is outcome][:1]
+    lines = distinct(commands.rerun(index.evidence, cell) for cell in cells)
     return [Listing("\n".join(lines), "sh")] if lines else []
 
 
-def _environments(subject: ReportIndex, room: Limits) -> list[Block]:
+def _environments(index: ReportIndex, limits: Limits) -> list[Block]:
     groups: dict[str, list[CellResult]] = defaultdict(list)
-    for result in subject.cells:
+    for result in index.cells:
         if key := next((seen.environment.key for seen in result.observations if seen.environment), None):
             groups[key].append(result)
     rows: list[list[Line]] = []
-    for key, results in list(groups.items())[: room.rows]:
+    for key, results in list(groups.items())[: limits.rows]:
         first = results[0]
         chosen = {
             axis: value
@@ -126,47 +124,45 @@ def _environments(subject: ReportIndex, room: Limits) -> list[Block]:
             if all(result.resolved.get(axis) == value != result.cell.get(axis) for result in results)
         }
         hosts = series(distinct(result.host for result in results), most=3)
-        built_for = subject.describe(subject.common(results)) or "every cell"
-        rows.append(
-            [[code(key[:8])], [built_for], [subject.describe(chosen)], [hosts], [f"{len(results):,}"]]
-        )
+        built_for = index.describe(index.common(results)) or "every cell"
+        rows.append([[code(key[:8])], [built_for], [index.describe(chosen)], [hosts], [f"{len(results):,}"]])
     return table([["environment"], ["for"], ["with"], ["host"], ["cells"]], rows, len(groups))
 
 
-def _hosts(subject: ReportIndex, room: Limits) -> list[Block]:
-    hosts = subject.evidence.hosts
+def _hosts(index: ReportIndex, limits: Limits) -> list[Block]:
+    hosts = index.evidence.hosts
     rows: list[list[Line]] = [
         [
             [shown(host.name)],
             [shown(host.engine or host.kind), "" if host.usable else ", unreachable"],
             [" ".join(distinct([host.os or host.platform, host.arch])) if host.usable else ""],
-            [_cards(host) if host.usable else ""],
+            [_gpus(host) if host.usable else ""],
             [host.driver or ""],
         ]
-        for host in hosts[: room.rows]
+        for host in hosts[: limits.rows]
     ]
     problems = [
-        sentence(f"{host.name}: {problem.what.rstrip('.')}. Fix: {problem.fix}", 2 * room.width)
+        sentence(f"{host.name}: {problem.what.rstrip('.')}. Fix: {problem.fix}", 2 * limits.width)
         for host in hosts
         for problem in host.problems
     ]
     header = [["host"], ["back end"], ["system"], ["GPUs"], ["driver"]]
-    return [*table(header, rows, len(hosts)), *bullets(problems, room.items)]
+    return [*table(header, rows, len(hosts)), *bullets(problems, limits.items)]
 
 
-def _cards(host: HostInfo) -> str:
-    names = [_card(gpu) for gpu in host.gpus]
+def _gpus(host: HostInfo) -> str:
+    names = [_gpu(gpu) for gpu in host.gpus]
     return series([f"{names.count(n)} × {n}" if names.count(n) > 1 else n for n in distinct(names)]) or "none"
 
 
-def _card(gpu: Gpu) -> str:
+def _gpu(gpu: Gpu) -> str:
     return f"{gpu.name} ({gpu.capability})" if gpu.capability else gpu.name
 
 
-def _versions(subject: ReportIndex, room: Limits) -> list[Block]:
+def _versions(index: ReportIndex, limits: Limits) -> list[Block]:
     """What the cells really had, where their values do not already say it."""
     found: dict[str, dict[str, None]] = defaultdict(dict)
-    for result in subject.cells:
+    for result in index.cells:
         has_run = result.runs or result.outcome in (Outcome.SKIP, Outcome.OTHER)
         for axis, value in result.resolved.items() if has_run else ():
             asked = result.cell.get(axis)
@@ -176,4 +172,4 @@ def _versions(subject: ReportIndex, room: Limits) -> list[Block]:
         [f"{label(axis)}: {series([shown(value) for value in values], most=8)}"]
         for axis, values in found.items()
     ]
-    return [say("The cells ran with:"), *bullets(items, 2 * room.items)] if items else []
+    return [say("The cells ran with:"), *bullets(items, 2 * limits.items)] if items else []

@@ -30,84 +30,84 @@ class Layout:
     bands: dict[str, list[Band]]
 
 
-def lay_out(subject: ReportIndex, room: Limits) -> Layout:
-    axes = _shown_axes(subject)
-    layout = _arrange(subject, axes, room, band_above=_LONG_AXIS)
+def lay_out(index: ReportIndex, limits: Limits) -> Layout:
+    axes = _shown_axes(index)
+    layout = _arrange(index, axes, limits, band_above=_LONG_AXIS)
     if prod(len(layout.bands[axis]) for axis in layout.rows) > _GLANCE_ROWS:
-        return _arrange(subject, axes, room, band_above=2)
+        return _arrange(index, axes, limits, band_above=2)
     return layout
 
 
-def _arrange(subject: ReportIndex, axes: Sequence[str], room: Limits, band_above: int) -> Layout:
-    bands = {axis: _bands(subject, axis, axes, band_above) for axis in axes}
-    narrow = [axis for axis in axes if len(bands[axis]) <= room.columns] if len(axes) > 1 else []
-    column = max(reversed(narrow), key=lambda axis: _suits_columns(subject, axis, bands), default=None)
+def _arrange(index: ReportIndex, axes: Sequence[str], limits: Limits, band_above: int) -> Layout:
+    bands = {axis: _bands(index, axis, axes, band_above) for axis in axes}
+    narrow = [axis for axis in axes if len(bands[axis]) <= limits.columns] if len(axes) > 1 else []
+    column = max(reversed(narrow), key=lambda axis: _suits_columns(index, axis, bands), default=None)
     return Layout(
         rows=tuple(axis for axis in axes if axis != column),
         column=column,
-        folded=tuple(axis for axis in subject.varied if axis not in axes),
+        folded=tuple(axis for axis in index.varied if axis not in axes),
         bands=bands,
     )
 
 
-def _suits_columns(subject: ReportIndex, axis: str, bands: dict[str, list[Band]]) -> tuple[int, ...]:
+def _suits_columns(index: ReportIndex, axis: str, bands: dict[str, list[Band]]) -> tuple[int, ...]:
     """Of two axes the tracked or longer one goes down the page; of more, the longest saves most rows."""
     if len(bands) == 2:
-        return axis not in subject.tracked, -len(bands[axis])
-    return len(bands[axis]), axis not in subject.tracked
+        return axis not in index.tracked, -len(bands[axis])
+    return len(bands[axis]), axis not in index.tracked
 
 
-def _shown_axes(subject: ReportIndex) -> list[str]:
+def _shown_axes(index: ReportIndex) -> list[str]:
     """The tracked axes, and the others as far as folding them would mix cells that differ."""
-    if not subject.varied:
-        return list(subject.columns)[:1]
-    axes = [axis for axis in subject.tracked if axis in subject.varied]
-    others = [axis for axis in subject.varied if axis not in axes]
-    if not subject.findings and _size(subject, subject.varied) <= _GLANCE_CELLS:
+    if not index.varied:
+        return list(index.columns)[:1]
+    axes = [axis for axis in index.tracked if axis in index.varied]
+    others = [axis for axis in index.varied if axis not in axes]
+    if not index.findings and _size(index, index.varied) <= _GLANCE_CELLS:
         return others
-    kinds = _kinds(subject)
-    while axis := _worth_unfolding(subject, axes, others, kinds):
+    kinds = _kinds(index)
+    while axis := _worth_unfolding(index, axes, others, kinds):
         axes.append(axis)
         others.remove(axis)
     # A second axis costs no rows, and shows at once that it made no difference or where the holes are.
-    outcomes = [result.outcome for result in subject.cells]
-    while len(axes) < 2 and (short := [a for a in others if not axes or len(subject.values[a]) <= 6]):
-        axes.append(min(short, key=lambda axis: _mixing(subject, [*axes, axis], outcomes)))
+    outcomes = [result.outcome for result in index.cells]
+    while len(axes) < 2 and (short := [a for a in others if not axes or len(index.values[a]) <= 6]):
+        axes.append(min(short, key=lambda axis: _mixing(index, [*axes, axis], outcomes)))
         others.remove(axes[-1])
     return axes
 
 
-def _kinds(subject: ReportIndex) -> list[Hashable]:
+def _kinds(index: ReportIndex) -> list[Hashable]:
     """What must not be mixed. Beside evidence, cells without any are counted in the entry instead."""
-    by_metric = len(subject.cells) <= _GLANCE_CELLS
-    has_evidence = subject.has_evidence
+    by_metric = len(index.cells) <= _GLANCE_CELLS
+    has_evidence = index.has_evidence
     return [
         (
             result.outcome,
-            subject.letters_of.get(result.cell),
+            index.letters_of.get(result.cell),
             f"{result.metric:.1e}" if by_metric and result.metric is not None else None,
         )
         if result.outcome.is_evidence or not has_evidence
         else None
-        for result in subject.cells
+        for result in index.cells
     ]
 
 
 def _worth_unfolding(
-    subject: ReportIndex, axes: list[str], others: list[str], kinds: Sequence[Hashable]
+    index: ReportIndex, axes: list[str], others: list[str], kinds: Sequence[Hashable]
 ) -> str | None:
-    mixing = _mixing(subject, axes, kinds)
+    mixing = _mixing(index, axes, kinds)
     if not mixing:
         return None
-    size = _size(subject, subject.varied)
-    may_be_noise = subject.outcomes[Outcome.FLAKY] or size > _GLANCE_ROWS
-    if subject.findings and may_be_noise and all(result.metric is None for result in subject.cells):
+    size = _size(index, index.varied)
+    may_be_noise = index.outcomes[Outcome.FLAKY] or size > _GLANCE_ROWS
+    if index.findings and may_be_noise and all(result.metric is None for result in index.cells):
         # A flaky failure mixes passes and failures along every axis. Unfolding those shows only noise.
-        others = [a for a in others if not all(a in finding.irrelevant for finding in subject.findings)]
+        others = [a for a in others if not all(a in finding.irrelevant for finding in index.findings)]
     left = {
-        axis: _mixing(subject, [*axes, axis], kinds)
+        axis: _mixing(index, [*axes, axis], kinds)
         for axis in others
-        if _size(subject, [*axes, axis]) <= _UNFOLDED_CELLS
+        if _size(index, [*axes, axis]) <= _UNFOLDED_CELLS
     }
     best = min(left, key=left.__getitem__, default=None)
     if best is None or left[best] <= mixing * 2 / 3 or size <= _GLANCE_CELLS:
@@ -115,13 +115,13 @@ def _worth_unfolding(
     return None
 
 
-def _size(subject: ReportIndex, axes: Sequence[str]) -> int:
-    return prod(len(subject.values[axis]) for axis in axes)
+def _size(index: ReportIndex, axes: Sequence[str]) -> int:
+    return prod(len(index.values[axis]) for axis in axes)
 
 
-def _mixing(subject: ReportIndex, axes: Sequence[str], kinds: Sequence[Hashable]) -> int:
+def _mixing(index: ReportIndex, axes: Sequence[str], kinds: Sequence[Hashable]) -> int:
     """How many cells differ from the most common kind in their place of a grid on these axes."""
-    counts = Counter(zip(kinds, *(subject.columns[axis] for axis in axes), strict=True))
+    counts = Counter(zip(kinds, *(index.columns[axis] for axis in axes), strict=True))
     places = defaultdict(list)
     for (kind, *place), size in counts.items():
         if kind is not None:
@@ -129,19 +129,19 @@ def _mixing(subject: ReportIndex, axes: Sequence[str], kinds: Sequence[Hashable]
     return sum(sum(sizes) - max(sizes) for sizes in places.values())
 
 
-def _bands(subject: ReportIndex, axis: str, axes: Sequence[str], band_above: int) -> list[Band]:
+def _bands(index: ReportIndex, axis: str, axes: Sequence[str], band_above: int) -> list[Band]:
     """On a long axis, values with the same outcomes in the same places are shown as one."""
-    values = subject.values[axis]
+    values = index.values[axis]
     if len(values) <= band_above:
         return [(value,) for value in values]
     profiles: dict[str | None, set[Hashable]] = {value: set() for value in values}
-    others = [subject.columns[other] for other in axes if other != axis]
-    for result, value, *place in zip(subject.cells, subject.columns[axis], *others, strict=True):
-        profiles[value].add((result.outcome, subject.letters_of.get(result.cell), *place))
+    others = [index.columns[other] for other in axes if other != axis]
+    for result, value, *place in zip(index.cells, index.columns[axis], *others, strict=True):
+        profiles[value].add((result.outcome, index.letters_of.get(result.cell), *place))
     if is_ordered(axis):
         # "1.0 … none" would mean nothing, so a value that is no version stays apart.
         apart = {value for value in values if value is None or order_key(axis, value) is None}
-        if (boundary := subject.boundary) and boundary.axis == axis:
+        if (boundary := index.boundary) and boundary.axis == axis:
             apart |= {boundary.good, boundary.bad}
         runs = groupby(values, key=lambda value: [value] if value in apart else profiles[value])
         groups = [list(group) for _, group in runs]

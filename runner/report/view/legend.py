@@ -8,42 +8,42 @@ from collections.abc import Iterator
 from runner.model import CellResult, Outcome
 from runner.report.text import distinct, one_line
 from runner.report.view.blocks import Block, Limits, Line, Span, bullets, code, sentence
+from runner.report.view.grid import DISPUTED, mark
 from runner.report.view.index import ReportIndex
-from runner.report.view.marks import DISPUTED, mark
 from runner.wording import counted
 
 _RAN_WITHOUT_EVIDENCE = (Outcome.SKIP, Outcome.OTHER, Outcome.ERROR)
 
 
-def legend(subject: ReportIndex, room: Limits) -> list[Block]:
-    lines = [*_errors(subject, room), *_disputes(subject, room)]
+def legend(index: ReportIndex, limits: Limits) -> list[Block]:
+    lines = [*_errors(index, limits), *_disputes(index, limits)]
     for outcome in Outcome:
-        if not outcome.is_evidence and subject.outcomes[outcome]:
-            lines += _reasons(subject, outcome, room)
-    lines += _uncounted_runs(subject, room)
-    lines += _notes(subject, room)
+        if not outcome.is_evidence and index.outcomes[outcome]:
+            lines += _reasons(index, outcome, limits)
+    lines += _uncounted_runs(index, limits)
+    lines += _notes(index, limits)
     return bullets(lines, len(lines))
 
 
-def _errors(subject: ReportIndex, room: Limits) -> Iterator[Line]:
-    for letter, finding in list(zip(subject.letters, subject.findings, strict=True))[: room.findings]:
+def _errors(index: ReportIndex, limits: Limits) -> Iterator[Line]:
+    for letter, finding in list(zip(index.letters, index.findings, strict=True))[: limits.findings]:
         signatures = distinct([finding.signature, *finding.other_signatures])
         if not signatures:
             continue
-        line: list[Span | str] = [mark(subject, Outcome.FAIL), f" {letter}: " if letter else ": "]
+        line: list[Span | str] = [mark(index, Outcome.FAIL), f" {letter}: " if letter else ": "]
         # A bisection counts every failure alike, without having shown that they are one.
-        joint = ", or " if subject.mode.pools_failures else ", also worded "
-        for index, signature in enumerate(signatures[:3]):
-            line += [joint if index else "", code(one_line(signature, room.width))]
+        joint = ", or " if index.mode.pools_failures else ", also worded "
+        for position, signature in enumerate(signatures[:3]):
+            line += [joint if position else "", code(one_line(signature, limits.width))]
         yield [*line, f", and in {counted(len(signatures) - 3, 'more way')}" if signatures[3:] else ""]
 
 
-def _disputes(subject: ReportIndex, room: Limits) -> Iterator[Line]:
-    disputed = [result for result in subject.cells if result.disputed]
-    for result in disputed[: room.items]:
-        yield [DISPUTED, f": {subject.name(result.cell)}: {one_line(_sides(result), room.width)}"]
-    if len(disputed) > room.items:
-        yield [DISPUTED, f": {counted(len(disputed) - room.items, 'more cell')}"]
+def _disputes(index: ReportIndex, limits: Limits) -> Iterator[Line]:
+    disputed = [result for result in index.cells if result.disputed]
+    for result in disputed[: limits.items]:
+        yield [DISPUTED, f": {index.name(result.cell)}: {one_line(_sides(result), limits.width)}"]
+    if len(disputed) > limits.items:
+        yield [DISPUTED, f": {counted(len(disputed) - limits.items, 'more cell')}"]
 
 
 def _sides(result: CellResult) -> str:
@@ -58,52 +58,52 @@ def _sides(result: CellResult) -> str:
     )
 
 
-def _reasons(subject: ReportIndex, outcome: Outcome, room: Limits) -> Iterator[Line]:
+def _reasons(index: ReportIndex, outcome: Outcome, limits: Limits) -> Iterator[Line]:
     groups = defaultdict(list)
-    for result in subject.cells:
+    for result in index.cells:
         if result.outcome is outcome and (result.reason or result.signature):
             groups[result.reason, result.signature].append(result)
     largest = sorted(groups, key=lambda key: -len(groups[key]))
-    for reason, signature in largest[: room.items]:
-        where = _where(subject, groups[reason, signature], reason or "")
-        line: list[Span | str] = [mark(subject, outcome), f" ({where}): " if where else ": "]
-        line += sentence(reason or "", room.width)
+    for reason, signature in largest[: limits.items]:
+        where = _where(index, groups[reason, signature], reason or "")
+        line: list[Span | str] = [mark(index, outcome), f" ({where}): " if where else ": "]
+        line += sentence(reason or "", limits.width)
         if signature and signature not in (reason or ""):
-            line += [": " if reason else "", code(one_line(signature, room.width))]
+            line += [": " if reason else "", code(one_line(signature, limits.width))]
         yield line
-    if rest := largest[room.items :]:
+    if rest := largest[limits.items :]:
         cells = sum(len(groups[key]) for key in rest)
-        yield [mark(subject, outcome), f": {counted(cells, 'more cell')}, with their reasons in results.json"]
+        yield [mark(index, outcome), f": {counted(cells, 'more cell')}, with their reasons in results.json"]
 
 
-def _where(subject: ReportIndex, results: list[CellResult], reason: str) -> str:
-    common = subject.common(results)
+def _where(index: ReportIndex, results: list[CellResult], reason: str) -> str:
+    common = index.common(results)
     cells = counted(len(results), "cell")
     if all(value in reason for value in common.values()):
         return cells if len(results) > 1 else ""
-    return subject.describe(common) if len(results) == 1 else f"{cells} with {subject.describe(common)}"
+    return index.describe(common) if len(results) == 1 else f"{cells} with {index.describe(common)}"
 
 
-def _uncounted_runs(subject: ReportIndex, room: Limits) -> Iterator[Line]:
+def _uncounted_runs(index: ReportIndex, limits: Limits) -> Iterator[Line]:
     """Runs that gave no evidence in cells where others did, which the grid cannot show."""
     groups = defaultdict(list)
-    for result in subject.cells:
+    for result in index.cells:
         for seen in result.observations if result.runs else ():
             if seen.outcome in _RAN_WITHOUT_EVIDENCE:
                 groups[seen.outcome, seen.reason or seen.signature].append(result)
-    for (outcome, reason), results in list(groups.items())[: room.items]:
-        common = subject.describe(subject.common(results))
+    for (outcome, reason), results in list(groups.items())[: limits.items]:
+        common = index.describe(index.common(results))
         runs = counted(len(results), "run") + (f" with {common}" if common else "")
-        why = [": ", *sentence(reason, room.width)] if reason else []
-        yield [mark(subject, outcome), f" ({runs}, not counted)", *why]
+        why = [": ", *sentence(reason, limits.width)] if reason else []
+        yield [mark(index, outcome), f" ({runs}, not counted)", *why]
 
 
-def _notes(subject: ReportIndex, room: Limits) -> Iterator[Line]:
-    notes = list(subject.evidence.notes)
-    if not subject.mode.is_hand_made:
-        notes += [seen.note for result in subject.cells for seen in result.observations if seen.note]
+def _notes(index: ReportIndex, limits: Limits) -> Iterator[Line]:
+    notes = list(index.evidence.notes)
+    if not index.mode.is_hand_made:
+        notes += [seen.note for result in index.cells for seen in result.observations if seen.note]
     notes = distinct(notes)
-    for note in notes[: room.items]:
-        yield sentence(note, 2 * room.width)
-    if len(notes) > room.items:
-        yield [f"{counted(len(notes) - room.items, 'more note')}, in results.json"]
+    for note in notes[: limits.items]:
+        yield sentence(note, 2 * limits.width)
+    if len(notes) > limits.items:
+        yield [f"{counted(len(notes) - limits.items, 'more note')}, in results.json"]

@@ -1,0 +1,85 @@
+"""Fits the model to one failure, and works out what a finding says about it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from math import prod
+
+from runner.analysis.conditions import explanation
+from runner.analysis.confounding import Confounder, confounders, hidden_causes, irrelevant
+from runner.analysis.inference.explanations import Conclusion, conclude
+from runner.analysis.inference.likelihood import CONTROLLED, STEADY, USUAL, Priors
+from runner.analysis.inference.posterior import fit
+from runner.analysis.inference.rows import EvidenceRow, Group
+from runner.analysis.inference.table import Bools, EvidenceTable, dimensions_of, encode
+from runner.analysis.inference.terms import Dimension, in_listed_order
+from runner.model import Evidence, Explanation
+
+_NEARLY_ALL = 0.75  # real grids have holes
+
+
+class FailureAnalysis:
+    """What is known about one failure. Each part is computed once, when it is first needed."""
+
+    def __init__(self, evidence: Evidence, group: Group) -> None:
+        self.evidence = evidence
+        self.group = group
+        self.table = EvidenceTable(_dimensions(evidence, group), group.rows)
+
+    @cached_property
+    def conclusion(self) -> Conclusion:
+        found = conclude(fit(self.table, _priors(self.evidence, self.table)))
+        is_partial = found.candidates and not found.candidates[0].is_exact
+        # Where the machine decides, an axis that fits only some runs does so by the luck of their placement.
+        if is_partial and any(one.fact in ("host", "gpu") for one in self._hidden_causes):
+            return Conclusion(found.posterior, "unexplained")
+        return found
+
+    @cached_property
+    def explanations(self) -> tuple[Explanation, ...]:
+        masked = encode(self.table.dimensions, self.group.masked)
+        return tuple(
+            explanation(self.table, one, self.evidence, masked) for one in self.conclusion.candidates
+        )
+
+    @cached_property
+    def irrelevant(self) -> dict[str, list[str]]:
+        return irrelevant(self.conclusion)
+
+    @cached_property
+    def confounders(self) -> list[Confounder]:
+        candidates = self.conclusion.candidates
+        return confounders(self.table, candidates[0]) if candidates else self._hidden_causes
+
+    @cached_property
+    def unit(self) -> str:
+        """What the sentences call one row of the table."""
+        if self.evidence.mode.is_hand_made:
+            return "row"
+        splits_cells = len({row.cell for row in self.group.rows}) < len(self.group.rows)
+        return "cell-and-GPU pair" if splits_cells else "cell"
+
+    @cached_property
+    def _hidden_causes(self) -> list[Confounder]:
+        return hidden_causes(self.table)
+
+    def rows(self, which: Bools) -> list[EvidenceRow]:
+        return self.table.rows_where(which)
+
+
+def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
+    boundary = evidence.boundary
+    listed = boundary.axis if boundary and boundary.axis.startswith("arg.") else None
+    return [
+        in_listed_order(one, evidence.axes[one.axis]) if one.axis == listed else one
+        for one in dimensions_of(evidence.axes, group.rows)
+    ]
+
+
+def _priors(evidence: Evidence, table: EvidenceTable) -> Priors:
+    if evidence.steady:
+        return STEADY
+    hosts = {seen.host for row in table.rows for seen in row.observations}
+    is_whole = len(table.rows) >= _NEARLY_ALL * prod(len(one.values) for one in table.dimensions)
+    is_controlled = is_whole and len(hosts) == 1 and None not in hosts
+    return CONTROLLED if is_controlled and table.is_steady else USUAL

@@ -1,0 +1,315 @@
+"""The sentences of a finding: what was seen, how much it is worth, and what it leaves open."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from runner.analysis.conditions import axis_name, contrasts, positions_in, ranked_labels
+from runner.analysis.confounding import moved_together
+from runner.analysis.failure import FailureAnalysis
+from runner.analysis.inference import rates
+from runner.analysis.inference.explanations import exact_test
+from runner.analysis.inference.rows import EvidenceRow
+from runner.analysis.inference.table import encode
+from runner.analysis.suggestions import capabilities_between
+from runner.axes.kinds import label
+from runner.axes.spellings import derived, order_key
+from runner.model import Gap
+from runner.wording import counted, series
+
+IN_HEADLINE = 3  # tied explanations that a headline states
+
+_ONLY_FAILING = "It was seen to fail only with {items}, which may matter too."
+_NO_PASS = "It was seen only with {items}, which no passing {unit} rules out."
+_NO_FAILURE = "No failing {unit} gives {items}, which may matter too."
+_ONE_ROW = "Given in one {unit} only, and so not judged: {items}."
+_ONE_VALUE = "Unresolved: {items}."
+
+
+def headline(failure: FailureAnalysis) -> str:
+    conclusion, texts = failure.conclusion, [one.text for one in failure.explanations]
+    if conclusion.status == "everywhere":
+        if failure.group.masked:
+            count = len(failure.group.rows)
+            total = counted(count + len(failure.group.masked), failure.unit)
+            return f"Nothing passed: {count:,} of {total} failed this way."
+        return f"Fails in every {failure.unit} that gave evidence: nothing passed."
+    if conclusion.status == "unexplained" and failure.confounders:
+        return f"No axis explains this failure, but it goes with the {label(failure.confounders[0].fact)}."
+    if conclusion.status == "unexplained":
+        return "No axis explains this failure better than chance."
+    if conclusion.status == "ambiguous":
+        stated, rest = texts[:IN_HEADLINE], texts[IN_HEADLINE:]
+        others = f"; {len(rest)} more fit too" if rest else ""
+        return f"The evidence cannot tell these apart: fails when {', or when '.join(stated)}{others}."
+    best = conclusion.candidates[0]
+    if conclusion.status == "tentative":
+        return f"May fail {'' if best.is_exact else 'more often '}when {texts[0]}, but that could be chance."
+    if not best.is_complete:
+        return f"Fails mostly when {texts[0]}."
+    return f"Fails {'sometimes ' if _is_intermittent(failure) else ''}when {texts[0]}."
+
+
+def notes(failure: FailureAnalysis) -> tuple[str, ...]:
+    status = failure.conclusion.status
+    if status == "everywhere":
+        found = [*_variety(failure)]
+    elif status == "unexplained":
+        found = [*_chance(failure)]
+    else:
+        found = [*_support(failure), *_doubt(failure), *_no_difference(failure)]
+    return (*found, *_caveats(failure))
+
+
+def _is_intermittent(failure: FailureAnalysis) -> bool:
+    """Whether passes inside the condition are common, rather than one flaky cell among steady ones."""
+    inside = failure.rows(failure.conclusion.candidates[0].surely)
+    return any(not row.failed for row in inside) or 2 * sum(row.passed for row in inside) > len(inside)
+
+
+def _runs(rows: Sequence[EvidenceRow]) -> str:
+    counts = sorted({row.runs for row in rows})
+    if counts == [0]:
+        return "reported without run counts"
+    if any(row.reports for row in rows):
+        return "some reported without run counts"
+    if len(counts) == 1 < len(rows):
+        return f"{counted(counts[0], 'run')} each"
+    return f"{counted(sum(row.runs for row in rows), 'run')} in all"
+
+
+def _tally(rows: Sequence[EvidenceRow]) -> tuple[int, int]:
+    return sum(row.failures for row in rows), sum(row.runs for row in rows)
+
+
+def _variety(failure: FailureAnalysis) -> Iterator[str]:
+    rows, table = failure.group.rows, failure.table
+    yield f"{counted(len(rows), failure.unit)}, {_runs(rows)}."
+    varied = [
+        f"{axis_name(axis)} ({series(sorted(values, key=_listed_order(failure.evidence.axes[axis])))})"
+        for axis, values in failure.irrelevant.items()
+    ]
+    if varied:
+        yield f"Varied: {series(varied, most=10)}."
+    elif not failure.group.masked:
+        yield "Nothing was varied, so no axis is ruled in or out."
+    fixed = {
+        axis: values.pop()
+        for axis in failure.evidence.axes
+        if len(values := {row.values[axis] for row in table.rows if axis in row.values}) == 1
+    }
+    if fixed:
+        yield f"Only ever seen with {series(f'{axis_name(axis)} {value}' for axis, value in fixed.items())}."
+    if failure.group.masked:
+        yield f"The other {failure.unit}s failed in another way, which may hide this failure."
+    elif varied:
+        yield "The failure may track something that was not varied."
+
+
+def _chance(failure: FailureAnalysis) -> Iterator[str]:
+    rows = failure.group.rows
+    failing = [row for row in rows if row.failed]
+    yield f"It showed in {len(failing):,} of {counted(len(rows), failure.unit)}, {_runs(rows)}."
+    if len(rows) == 1:
+        yield "Nothing was varied, so no axis is ruled in or out."
+    failures, runs = _tally(rows)
+    if not failures or failure.confounders:
+        return
+    if all(not row.passed and row.runs > 1 for row in failing):
+        cells = series((row.cell.describe() for row in failing), most=3)
+        yield f"Every run failed with {cells}: it may track a longer condition, or an unlisted axis."
+        return
+    yield f"Overall it failed in {rates.describe(failures, runs)}."
+    yield from _worth_of_a_pass(failures / runs, [row for row in rows if not row.failed])
+
+
+def _support(failure: FailureAnalysis) -> Iterator[str]:
+    best, unit = failure.conclusion.candidates[0], failure.unit
+    rows, inside, outside = failure.group.rows, failure.rows(best.surely), failure.rows(~best.possibly)
+    is_tie = len(failure.explanations) > 1
+    unplaced = int((best.possibly & ~best.surely).sum())
+    if best.is_exact and unplaced:
+        pronoun = "them" if is_tie else "it"
+        yield f"None of the {counted(len(rows), unit)} contradicts {pronoun} ({_runs(rows)})."
+    elif best.is_exact:
+        verb = "Each fits" if is_tie else "Fits"
+        others = " and did not fail in another way" if failure.group.masked else ""
+        yield f"{verb} all {counted(len(rows), unit)} that gave evidence{others}, {_runs(rows)}."
+    else:
+        where = f"When {failure.explanations[0].text}" if is_tie else "Where that holds"
+        failures, runs = _tally(inside)
+        seen = f"{sum(row.failed for row in inside):,} of {counted(len(inside), unit)}"
+        yield f"{where}, it showed in {seen}" + (
+            f" and in {rates.describe(failures, runs)}." if runs else "."
+        )
+        strays = [row for row in outside if row.failed]
+        if strays:
+            examples = series((row.cell.describe() for row in strays), most=3)
+            yield f"Failures in {counted(len(strays), unit)} outside it remain unexplained: {examples}."
+        elif clean := _tally(outside)[1]:
+            yield f"Elsewhere it never showed, in {counted(clean, 'run')}."
+        if 0 < failures < runs:
+            yield from _worth_of_a_pass(failures / runs, [row for row in outside if not row.failed])
+    if unplaced:
+        pronoun = f"“{failure.explanations[0].text}”" if is_tie else "it"
+        yield f"A missing value leaves {counted(unplaced, unit)} neither for nor against {pronoun}."
+
+
+def _worth_of_a_pass(rate: float, passing: Sequence[EvidenceRow]) -> Iterator[str]:
+    needed = f"a cell needs about {counted(rates.runs_to_show(rate), 'clean run')} before its pass means much"
+    fewest = min((row.runs for row in passing if row.runs), default=0)
+    if fewest and (luck := (1 - rate) ** fewest) > 0.05:
+        runs = counted(fewest, "run")
+        yield f"At that rate {runs} would miss it {rates.percent(luck)} of the time: {needed}."
+    else:
+        yield f"At that rate {needed}."
+
+
+def _doubt(failure: FailureAnalysis) -> Iterator[str]:
+    conclusion = failure.conclusion
+    best, is_tentative = conclusion.candidates[0], conclusion.status == "tentative"
+    failing = [row for row in failure.rows(best.surely) if row.failed]
+    failures, reports = _tally(failing)[0], sum(row.failed_reports for row in failing)
+    if failures + reports == 1:
+        yield f"It rests on one failing {'report' if reports else 'run'}, which may be a flake."
+    elif failures and _tally(failure.rows(~best.possibly))[1] and (is_tentative or not best.is_exact):
+        luck = exact_test(conclusion.table, best, per_report=0)  # on counted runs alone
+        picked = ", but this one was picked from many" if is_tentative and luck < 0.05 else ""
+        yield (
+            f"By chance, a condition named beforehand would do this well {rates.percent(luck)} of the time "
+            f"(one-sided exact test){picked}."
+        )
+    if conclusion.status == "ambiguous":
+        columns = sorted({column for one in conclusion.candidates for column in one.columns})
+        shared = frozenset.intersection(*(one.columns for one in conclusion.candidates))
+        together = moved_together(conclusion.table, columns)
+        for axes in together:
+            yield f"These changed together: {_axis_names(axes)}."
+        if not together:
+            axes = [conclusion.table.dimensions[column].axis for column in columns if column not in shared]
+            yield f"No {failure.unit} so far separates the part played by {_axis_names(axes)}."
+
+
+def _no_difference(failure: FailureAnalysis) -> Iterator[str]:
+    axes = failure.evidence.axes
+    whole = [axis for axis, seen in failure.irrelevant.items() if len(seen) >= len(axes[axis])]
+    if whole:
+        yield f"Made no difference: {_axis_names(whole)}."
+    partial = [
+        f"{axis_name(axis)} {series(sorted(seen, key=_listed_order(axes[axis])), most=4)}"
+        for axis, seen in failure.irrelevant.items()
+        if axis not in whole
+    ]
+    if partial:
+        yield f"Fails alike with {'; '.join(partial)}."
+
+
+def _listed_order(values: Sequence[str]) -> Callable[[str], int]:
+    places = {value: place for place, value in enumerate(values)}
+    return lambda value: places.get(value, len(places))
+
+
+def _axis_names(axes: Iterable[str], word: str = "and") -> str:
+    return series(map(axis_name, axes), word, most=10)
+
+
+def _caveats(failure: FailureAnalysis) -> Iterator[str]:
+    if failure.conclusion.candidates:
+        yield from _limits(failure)
+    yield from _confounding(failure)
+    yield from _pooling(failure)
+    yield from _unjudged(failure)
+
+
+def _limits(failure: FailureAnalysis) -> Iterator[str]:
+    conclusion, table = failure.conclusion, failure.table
+    best = conclusion.candidates[0]
+    if conclusion.status != "ambiguous":
+        found = failure.evidence.boundary  # it tells of its own gap
+        gaps = [gap for gap in failure.explanations[0].gaps if not found or gap.good != found.good]
+        untested = [*filter(None, map(_between, gaps)), *_open_ends(failure)]
+        if untested:
+            yield f"Untested: {'; '.join(dict.fromkeys(untested))}."
+    if failure.group.masked:
+        hidden = best.covers(table.holds(encode(table.dimensions, failure.group.masked)))
+        if hidden.any():
+            yield f"Another failure may hide this one in {counted(int(hidden.sum()), failure.unit)}."
+
+
+def _between(gap: Gap) -> str | None:
+    low, high = sorted((gap.good, gap.bad), key=lambda value: order_key(gap.axis, value) or ())
+    if gap.axis == "gpu.sm":
+        inner = sorted(capabilities_between(gap), key=float)
+        return f"{axis_name(gap.axis)} {series(inner)}" if inner else None
+    return f"{axis_name(gap.axis)} between {low} and {high}"
+
+
+def _open_ends(failure: FailureAnalysis) -> Iterator[str]:
+    """A threshold on the GPU generation invites a claim about GPUs that nobody tried."""
+    table, best = failure.table, failure.conclusion.candidates[0]
+    for cause in best.causes:
+        for contrast in contrasts(table, best, cause):
+            value_set = contrast.value_set
+            if value_set.form.axis != "gpu.sm" or value_set.has_min == value_set.has_max:
+                continue
+            if seen := ranked_labels(value_set, positions_in(table.codes[contrast.inside, contrast.column])):
+                beyond = f"above {seen[-1][1]}" if value_set.has_min else f"below {seen[0][1]}"
+                yield f"{axis_name('gpu.sm')} {beyond}"
+
+
+def _confounding(failure: FailureAnalysis) -> Iterator[str]:
+    for one in failure.confounders:
+        name = label(one.fact)
+        sides = f"{name} {series(one.failing)} failed, {series(one.passing)} passed"
+        what = f"The {name}" if name == one.fact else f"The installed {name}"
+        if one.axis is None:
+            where = " where that holds" if failure.explanations else ""
+            yield f"{what} is no axis here, but separates the runs{where}: {sides}."
+        else:
+            yield f"{what} changed along with {axis_name(one.axis)}, so it fits as well: {sides}."
+
+
+def _pooling(failure: FailureAnalysis) -> Iterator[str]:
+    errors = len(set(failure.group.signatures) - {None})
+    if failure.evidence.mode.pools_failures and failure.evidence.expect is None and errors > 1:
+        yield f"That counts {errors} different errors alike; set `expect` to follow one of them."
+
+
+def _unjudged(failure: FailureAnalysis) -> Iterator[str]:
+    conclusion = failure.conclusion
+    if conclusion.status == "everywhere":
+        return
+    named = {
+        conclusion.table.dimensions[column].axis for one in conclusion.candidates for column in one.columns
+    }
+    by_sentence = defaultdict(list)
+    for axis in failure.evidence.axes:
+        if doubt := _doubt_about(axis, failure, is_unnamed=bool(named) and axis not in named):
+            by_sentence[doubt[0]].append(doubt[1])
+    for sentence in filter(by_sentence.get, (_ONLY_FAILING, _NO_PASS, _NO_FAILURE, _ONE_ROW, _ONE_VALUE)):
+        items = series(by_sentence[sentence], "or" if sentence == _NO_FAILURE else "and")
+        yield sentence.format(items=items, unit=failure.unit)
+
+
+def _doubt_about(axis: str, failure: FailureAnalysis, is_unnamed: bool) -> tuple[str, str] | None:
+    """The sentence, and the axis's part in it, where a reader may wrongly think that it was tried."""
+    name, values = axis_name(axis), failure.evidence.axes[axis]
+    rows = [row for row in failure.group.rows if axis in row.values]
+    given = {row.values[axis] for row in rows}
+    failed = {row.values[axis] for row in rows if row.failed}
+    if not failed:
+        return _NO_FAILURE, name
+    if len(values) > 1 and len(given) == 1:
+        builds = {derived(axis, value).get("cuda") for value in values} - {None}
+        return (
+            _ONE_VALUE,
+            f"{name}{' and its CUDA' if len(builds) > 1 else ''} (only {given.pop()} gave evidence)",
+        )
+    if len(rows) == 1 < len(failure.group.rows):
+        return _ONE_ROW, name
+    if not is_unnamed or len(failed) > 1:
+        return None
+    if not any(row.passed for row in rows):
+        return _NO_PASS, f"{name} {failed.pop()}"
+    return (_ONLY_FAILING, f"{name} {failed.pop()}") if len(given) > 1 else None
