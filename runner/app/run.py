@@ -24,7 +24,7 @@ from runner.search.strategy import Strategy
 from runner.spec.matrix import is_bundled
 from runner.store.folder import Store, latest_folder, new_folder
 from runner.store.records import End
-from runner.store.resume import finished, reproducer_digest, what_changed
+from runner.store.resume import extra_digests, finished, reproducer_digest, what_changed
 
 
 def run_grid(context: RunContext, options: Options) -> Report:
@@ -46,10 +46,10 @@ def execute(
     passed, reproducer = passed_variables(options.env), reproducer_digest(matrix)
     with (
         working_hosts(context, options) as hosts,
-        contextlib.closing(_open_store(matrix, reproducer, options)) as store,
+        contextlib.closing(_open_store(matrix, options)) as store,
     ):
         evidence = replace(context.evidence(hosts, options), command=command, cells=cells, steady=steady)
-        store.start(evidence, reproducer)
+        store.start(evidence, reproducer, extra_digests(matrix))
         planner = context.planner()
         router = Router(planner, hosts, store.run.evidence().observations)
         worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
@@ -103,12 +103,12 @@ def passed_variables(names: Sequence[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names}
 
 
-def _open_store(matrix: Matrix, reproducer: str, options: Options) -> Store:
+def _open_store(matrix: Matrix, options: Options) -> Store:
     folder = options.out or (latest_folder(matrix.name) if options.resume else None)
     store = Store(folder or new_folder(matrix.name), resume=options.resume)
     if options.resume and store.earlier is None:
         options.progress.notice("there is no run to resume, so this is a new one")
-    if store.earlier and (change := what_changed(store.earlier, reproducer, matrix.timeout, options.env)):
+    if store.earlier and (change := what_changed(store.earlier, matrix, options.env)):
         store.close()
         raise InputError(
             f"the run in {store.folder} had {change}, so its results do not hold for this one; "

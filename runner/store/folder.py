@@ -9,7 +9,7 @@ import re
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from itertools import count
@@ -61,12 +61,15 @@ class Store:
             self._file = (folder / RECORDS).open("ab", buffering=0)
         self.run_id = self.earlier.start.run_id if self.earlier else secrets.token_hex(4)
 
-    def start(self, evidence: Evidence, reproducer: str) -> None:
+    def start(self, evidence: Evidence, reproducer: str, extras: Mapping[str, str] | None = None) -> None:
+        """Begins an invocation. `reproducer` and `extras` are the digests that `resume` compares."""
+        # A label that is left out this time keeps its results, and may come back.
+        extras = {**(self.earlier.start.extras if self.earlier else {}), **(extras or {})}
         if self.earlier:
             before, axes = self.earlier.start.evidence, _with_earlier_values(evidence.axes, self.earlier)
             whole = [axis for axis in before.gapless if axes.get(axis) == before.axes[axis]]
             evidence = replace(evidence, axes=axes, gapless=tuple(dict.fromkeys([*evidence.gapless, *whole])))
-        start = Start(FORMAT, self.run_id, reproducer, evidence)
+        start = Start(FORMAT, self.run_id, reproducer, evidence, extras)
         self.run = StoredRun(start, attempts=list(self.earlier.attempts) if self.earlier else [])
         for attempt in self.run.attempts:
             if attempt.number is not None:

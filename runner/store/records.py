@@ -7,7 +7,7 @@ holds one observation with the raw facts that it was judged from.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ class Start:
     run_id: str
     reproducer: str  # a digest of everything in the matrix but its cells
     evidence: Evidence  # with no observations
+    extras: Mapping[str, str] = field(default_factory=dict)  # `extra` label → a digest of its definition
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ def environments_in_place(document):
 
 @EITHER_FILE
 @pytest.mark.parametrize("name", RUNS)
-def test_every_stored_key_and_value_survives(name, file):
+def test_every_stored_key_and_value_survives(name, file, monkeypatch):
+    monkeypatch.setenv("HOME", "/tmp/lab/home")  # as it was then: results.json writes it as ~
     then = environments_in_place(json.loads((HERE / name / "results.json").read_text()))
     del then["findings"], then["warnings"]  # never read, but made anew
     assert known_then(environments_in_place(opened(name, file)), then) == then
@@ -106,7 +107,7 @@ def test_gpu_cells(file):
     assert document["cells"][1]["resolved"]["gpu.sm"] == "8.6"
 
 
-def test_a_stored_run_can_be_resumed(tmp_path):
+def test_a_stored_run_can_be_resumed_until_its_extra_changes(tmp_path):
     with contextlib.closing(Project(tmp_path)) as project, serving_index() as index:
         index.publish("tiny", "1.0")
         project.hosts({"lab": {"native": "local"}}, index_url=index.url)
@@ -114,3 +115,7 @@ def test_a_stored_run_can_be_resumed(tmp_path):
         done = project.call("run", "out/resumed.yaml", "--out=out", "--resume", "--repeat=3", "--format=json")
         assert counts(json.loads(done.stdout)) == {"dep a": (0, 3), "dep b": (3, 3)}
         assert len(project.attempts()) == 6
+        matrix = project.out / "resumed.yaml"
+        matrix.write_text(matrix.read_text().replace("tiny==1.0", "tiny>=1.0"))
+        refused = project.call("run", matrix, "--out=out", "--resume", status=2)
+        assert 'another definition of the extra "dep"' in refused.stderr
