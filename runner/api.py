@@ -62,7 +62,7 @@ def run(
         raise InputError(f"jobs is {jobs}; it must be at least 1")
     options = Options(_path(hosts), backend, jobs, _path(out), resume, rebuild, _listed(env))
     report = run_grid(
-        RunContext(matrix if isinstance(matrix, Matrix) else load(matrix), options.hosts), options
+        RunContext.of(matrix if isinstance(matrix, Matrix) else load(matrix), options.hosts), options
     )
     if report.evidence.interrupted:
         raise KeyboardInterrupt
@@ -82,13 +82,14 @@ def explain(
     stored = [path for path in given if is_stored_run(path)]
     rows = [path for path in given if path not in stored]
     gathered = [load_observations(rows, _listed(ignore), expect)] if rows else []
-    return _analysed([*map(open_run, stored), *gathered])
+    return _merge_and_analyse([*map(open_run, stored), *gathered])
 
 
 def open_runs(paths: Sequence[PathLike]) -> Report:
+    """Analyse stored runs, merged into one report."""
     from runner.store.open import open_run
 
-    return _analysed([open_run(Path(path)) for path in paths])
+    return _merge_and_analyse([open_run(Path(path)) for path in paths])
 
 
 def render(report: Report, format: str = "md") -> str:
@@ -98,7 +99,7 @@ def render(report: Report, format: str = "md") -> str:
     return formats.render(report, format)
 
 
-def _analysed(parts: Sequence[Evidence]) -> Report:
+def _merge_and_analyse(parts: Sequence[Evidence]) -> Report:
     from runner.analysis.analyse import analyse
     from runner.analysis.merge import merge
 

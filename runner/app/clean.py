@@ -1,4 +1,4 @@
-"""What `clean` may remove, and when."""
+"""Finds the cached files that `clean` removes, and keeps it from removing what a run is using."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every command starts from: the matrix at its site, and the user's options."""
+"""What every command starts from: the matrix, the hosts file and the user's options."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ MOST_CELLS = 100_000
 
 @dataclass(frozen=True)
 class Options:
+    """The flags that say where and how to run."""
+
     hosts: Path | None = None
     backend: str | None = None
     jobs: int | None = None
@@ -37,20 +39,26 @@ class Options:
     confirm: Callable[[str], bool] | None = None  # asks the user a question, where there is one to ask
 
 
+@dataclass(frozen=True)
 class RunContext:
-    """A matrix at one site: its ranges expanded, and its look-ups shared."""
+    """A matrix with its ranges expanded, the hosts file, and the index look-ups that they share."""
 
-    def __init__(self, matrix: Matrix, hosts: Path | None) -> None:
-        self.fleet: Fleet = load_fleet(hosts)
-        self._indexes: dict[tuple[object, ...], Indexes] = {}
-        self.matrix = expand_ranges(matrix, self.indexes(self.fleet.site))
-        self._gapless = () if self.matrix.unchecked else tuple(_whole_ranges(matrix))
+    matrix: Matrix
+    fleet: Fleet
+    indexes: Callable[[Site], Indexes]
+    gapless: tuple[str, ...]  # the axes that list every release between their ends
 
-    def indexes(self, site: Site) -> Indexes:
-        key = (site.index_url, site.torch_index_url, site.ca_bundle)
-        if key not in self._indexes:
-            self._indexes[key] = Indexes(site_sources(site))
-        return self._indexes[key]
+    @classmethod
+    def of(cls, matrix: Matrix, hosts: Path | None) -> RunContext:
+        fleet = load_fleet(hosts)
+        known: dict[tuple[object, ...], Indexes] = {}
+
+        def indexes(site: Site) -> Indexes:
+            key = (site.index_url, site.torch_index_url, site.ca_bundle)
+            return known.get(key) or known.setdefault(key, Indexes(site_sources(site)))
+
+        expanded = expand_ranges(matrix, indexes(fleet.site))
+        return cls(expanded, fleet, indexes, () if expanded.unchecked else tuple(_whole_ranges(matrix)))
 
     def planner(self) -> Planner:
         return Planner(self.matrix, self.indexes, self.fleet.site, secrets.token_hex(4))
@@ -74,7 +82,7 @@ class RunContext:
         return tuple(space.cells())
 
     def evidence(self, hosts: Sequence[ConnectedHost], options: Options) -> Evidence:
-        """All that is known before any cell has run."""
+        """The run's evidence before any cell has run."""
         matrix = self.matrix
         flags = [*matrix.flags, *(word for name in options.env for word in ("--env", name))]
         flags += ["--hosts", str(options.hosts)] if options.hosts else []
@@ -83,7 +91,7 @@ class RunContext:
             name=matrix.name,
             axes=Space(matrix).axes,
             exclude=matrix.exclude,
-            gapless=self._gapless,
+            gapless=self.gapless,
             matrix=matrix.argument,
             flags=tuple(flags),
             expect=matrix.expect,
@@ -97,7 +105,6 @@ class RunContext:
 
 
 def _whole_ranges(matrix: Matrix) -> Iterator[str]:
-    """The axes that list every release between their ends."""
     narrowed = {axis for entry in (matrix.only, *matrix.include) for axis in entry}
     for axis, values in matrix.axes.items():
         if len(values) == 1 and split_range(axis, values[0]) and axis not in narrowed:

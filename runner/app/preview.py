@@ -9,10 +9,11 @@ from pathlib import Path
 
 from runner.analysis.analyse import analyse
 from runner.app.context import Options, RunContext
-from runner.execute.hosts import ConnectedHost, Route, Router, open_hosts, wants_gpu
+from runner.execute.hosts import ConnectedHost, Route, Router, open_hosts
 from runner.execute.worker import variables_of
 from runner.index.sources import site_sources
 from runner.model import Blocked, Cell, Environment, Matrix, Observation, Outcome, Placement, Recipe, Report
+from runner.plan.request import needs_gpu
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Rendered:
 def plan(context: RunContext, options: Options) -> Report:
     cells, planner = context.cells(), context.planner()
     with open_hosts(context.fleet, options.backend, allow_native=lambda: None) as hosts:
-        router = Router(planner, hosts)
+        router = Router(context.matrix, planner, hosts)
         turns: dict[Route, cycle[tuple[ConnectedHost, Placement]]] = {}
         observations = []
         for cell in cells:
@@ -70,7 +71,7 @@ def write_contexts(context: RunContext, folder: Path) -> Rendered:
 
 def _docker_run(matrix: Matrix, cell: Cell, recipe: Recipe) -> str:
     """The image holds no command and no run-time variable, since many cells and matrices share it."""
-    words = ["docker", "run", "--rm", "--init", *(["--gpus=all"] if wants_gpu(cell) else [])]
+    words = ["docker", "run", "--rm", "--init", *(["--gpus=all"] if needs_gpu(matrix, cell) else [])]
     words += [
         f"--env={name}={value}" for name, value in variables_of(matrix, cell).items() if value is not None
     ]

@@ -1,4 +1,4 @@
-"""One invocation of `run`, `search` or `bisect`, from reaching the hosts to the stored report."""
+"""Runs a strategy, from connecting to the hosts to the stored report."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from importlib import import_module
-from typing import Literal
+from functools import cache
 
+from runner.analysis.analyse import analyse
 from runner.app.clean import in_use
 from runner.app.context import Options, RunContext
 from runner.axes.space import Space
@@ -18,7 +17,9 @@ from runner.errors import HostFault, InputError
 from runner.execute.hosts import ConnectedHost, Router, open_hosts
 from runner.execute.scheduler import Scheduler
 from runner.execute.worker import Worker
-from runner.model import Cell, Matrix, Report
+from runner.model import Cell, Command, Matrix, Placement, Report
+from runner.plan.planner import Planner
+from runner.report.formats import render
 from runner.search.full import FullGrid
 from runner.search.strategy import Strategy
 from runner.spec.matrix import is_bundled
@@ -36,12 +37,12 @@ def execute(
     context: RunContext,
     options: Options,
     strategy: Strategy,
-    command: Literal["run", "search", "bisect"],
+    command: Command,
     *,
     cells: tuple[Cell, ...] = (),
     steady: bool = False,
 ) -> Report:
-    """On Ctrl-C, stops everything and returns a report that is marked as interrupted."""
+    """Runs the strategy and stores the report. On Ctrl-C, stops and returns one marked as interrupted."""
     matrix, progress, cancel = context.matrix, options.progress, threading.Event()
     passed, reproducer = passed_variables(options.env), reproducer_digest(matrix)
     with (
@@ -51,7 +52,7 @@ def execute(
         evidence = replace(context.evidence(hosts, options), command=command, cells=cells, steady=steady)
         store.start(evidence, reproducer, extra_digests(matrix))
         planner = context.planner()
-        router = Router(planner, hosts, store.run.evidence().observations)
+        router = Router(matrix, planner, hosts, store.run.evidence().observations)
         worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
         scheduler = Scheduler(hosts, router, worker, store, progress, cancel, options.jobs)
         interrupted = False
@@ -60,21 +61,23 @@ def execute(
             for observation in finished(store.run, Space(matrix), evidence, rebuild=options.rebuild):
                 strategy.observe(observation)
             progress.planned(len(strategy.remaining()) if isinstance(strategy, FullGrid) else None)
-            # What makes the report takes a fifth of a second to load, which passes while the last cells run.
-            scheduler.run(strategy, spare_work=partial(import_module, "runner.app.results"))
+            scheduler.run(strategy)
         except KeyboardInterrupt:
             interrupted = True
         store.end(End(interrupted, strategy.summary(), planner.notes()))
         runnable = None if cells else cache(lambda cell: scheduler.cost(cell) is not None)
-        from runner.app.results import write_results
-
-        report = write_results(store, planner, router, runnable)
+        report = analyse(replace(store.run.evidence(), folder=str(store.folder)), runnable)
+        store.replace("results.json", render(report, "json"))
+        store.replace("report.md", render(report, "md"))
+        _write_dockerfiles(store, planner, router)
         progress.notice(f"the report, results and logs are in {store.folder}")
         return report
 
 
 @contextlib.contextmanager
 def working_hosts(context: RunContext, options: Options) -> Iterator[list[ConnectedHost]]:
+    """Connects to the hosts to run on, reports their problems, and keeps `clean` away from the cache."""
+
     def allow_native() -> None:
         path = context.matrix.path
         if path and is_bundled(path):
@@ -94,6 +97,7 @@ def working_hosts(context: RunContext, options: Options) -> Iterator[list[Connec
 
 
 def passed_variables(names: Sequence[str]) -> dict[str, str]:
+    """The values of the user's variables that --env names."""
     for name in names:
         if "=" in name:
             name = name.partition("=")[0]
@@ -120,5 +124,23 @@ def _open_store(matrix: Matrix, options: Options) -> Store:
 def _recover(hosts: Sequence[ConnectedHost], run_id: str) -> None:
     for host in hosts:
         if host.info.usable:
-            with contextlib.suppress(HostFault):  # its first job will tell of it
+            with contextlib.suppress(HostFault):  # its first job will report it
                 host.backend.recover(run_id)
+
+
+def _write_dockerfiles(store: Store, planner: Planner, router: Router) -> None:
+    """Stores a Dockerfile for each environment that was used. A native one gets its nearest equivalent."""
+    from runner.build.dockerfile import render_dockerfile  # loading Jinja would delay the first cell
+
+    seen = set()
+    for observation in (attempt.observation for attempt in store.run.attempts):
+        route = router.route(observation.cell)
+        host = next((each for each in route.placements if each.name == observation.host), None)
+        if host is None or (route, host) in seen:
+            continue
+        seen.add((route, host))
+        placed = route.placements[host]
+        portable = placed if placed.recipe.base_image else planner.portable(observation.cell)
+        if isinstance(portable, Placement):
+            dockerfile = render_dockerfile(portable.recipe, host.sources)
+            store.write(f"dockerfiles/{placed.recipe.key}/Dockerfile", dockerfile.encode())

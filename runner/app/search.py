@@ -1,18 +1,21 @@
-"""`search` and `bisect`: a run whose strategy picks few cells."""
+"""`search` and `bisect`. Each prepares its matrix in steps from `Matrix` to `Matrix`, then runs."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from runner.app.context import Options, RunContext
 from runner.app.run import execute
 from runner.axes.space import Space
 from runner.errors import InputError
-from runner.execute.hosts import open_hosts, wants_gpu
-from runner.model import Cell, Matrix, Report
+from runner.execute.hosts import open_hosts
+from runner.index.client import Indexes
+from runner.model import Cell, Fleet, HostInfo, Matrix, Report
 from runner.plan.ranges import versions_between
+from runner.plan.request import needs_gpu
 from runner.search.adaptive import AdaptiveSearch
 from runner.search.bisect import Bisection
 from runner.spec.selection import parse_assignments, require_axis
@@ -20,6 +23,8 @@ from runner.spec.selection import parse_assignments, require_axis
 
 @dataclass(frozen=True)
 class Goal:
+    """The flags that say where a search starts and when it stops."""
+
     start: Sequence[str] = ()  # --from AXIS=VALUE
     budget: int | None = None
     confidence: float | None = None
@@ -27,84 +32,69 @@ class Goal:
 
 
 def search(context: RunContext, options: Options, goal: Goal) -> Report:
-    space = context.space()
-    strategy = AdaptiveSearch(
-        space,
-        start=_start(goal, context.matrix),
-        budget=goal.budget,
-        confidence=goal.confidence,
-        steady=goal.steady,
-        repeat=context.matrix.repeat,
-    )
+    strategy = AdaptiveSearch(context.space(), **_arguments(goal, context.matrix))
     return execute(context, options, strategy, "search", steady=goal.steady)
 
 
 def bisect(context: RunContext, options: Options, goal: Goal, axis: str) -> Report:
-    axis = _widen(context, axis)
-    _hold_the_machine(context, options)
-    space = context.space()
-    strategy = Bisection(
-        space,
-        axis,
-        start=_start(goal, context.matrix),
-        budget=goal.budget,
-        confidence=goal.confidence,
-        steady=goal.steady,
-        repeat=context.matrix.repeat,
-    )
+    def discover() -> list[HostInfo]:
+        with open_hosts(context.fleet, options.backend, allow_native=lambda: None) as hosts:
+            return [host.info for host in hosts]
+
+    axis = require_axis(axis, Space(context.matrix).axes)
+    matrix = with_candidates(context.matrix, axis, context.indexes(context.fleet.site))
+    context = replace(context, matrix=with_machine_axis(matrix, axis, context.fleet, discover))
+    strategy = Bisection(context.space(), axis, **_arguments(goal, context.matrix))
     return execute(context, options, strategy, "bisect", steady=goal.steady)
 
 
-def _widen(context: RunContext, typed: str) -> str:
-    """Gives the axis every candidate between its lowest and highest value, and returns its full name."""
-    matrix = context.matrix
-    listed = Space(matrix).axes
-    axis = require_axis(typed, listed)
+def with_candidates(matrix: Matrix, axis: str, indexes: Indexes) -> Matrix:
+    """Gives the axis every version between its lowest and highest value."""
     if axis.startswith("arg."):
-        return axis
-    narrowed = replace(
-        matrix,
-        axes={**matrix.axes, axis: listed[axis]},
-        only={name: values for name, values in matrix.only.items() if name != axis},
-    )
-    candidates = versions_between(narrowed, axis, context.indexes(context.fleet.site))
+        return matrix
+    candidates = versions_between(_with_axis(matrix, axis, Space(matrix).axes[axis]), axis, indexes)
     if len(candidates) < 2:
-        return axis  # the bisection will say what it needs
-    # The commands in the report name values that the file does not list.
+        return matrix  # the bisection will say what it needs
     has_ranges = axis in ("torch", "date") or axis.startswith("pip.")
     values = (
         f"{candidates[0]}..{candidates[-1]}" if has_ranges and len(candidates) > 8 else ", ".join(candidates)
     )
-    context.matrix = replace(
-        narrowed, axes={**matrix.axes, axis: candidates}, flags=(*matrix.flags, "--set", f"{axis}=[{values}]")
-    )
-    return axis
+    return _with_axis(matrix, axis, candidates, written=f"[{values}]")
 
 
-def _hold_the_machine(context: RunContext, options: Options) -> None:
-    """Unlike cards or hosts become an axis, which is then held: a change of machine is no boundary."""
-    matrix = context.matrix
+def with_machine_axis(
+    matrix: Matrix, bisected: str, fleet: Fleet, discover: Callable[[], Sequence[HostInfo]]
+) -> Matrix:
+    """Makes unlike GPUs or hosts an axis. A bisection holds it, so a change of machine is no boundary."""
     axes = Space(matrix).axes
-    takes_any = "any" in map(str.lower, axes.get("gpu", ["any"]))
-    needs_card = bool(matrix.gpus) or wants_gpu(Cell((axis, values[0]) for axis, values in axes.items()))
-    if "host" in axes or not ((needs_card and takes_any) or len(context.fleet.hosts) > 1):
-        return
-    with open_hosts(context.fleet, options.backend, allow_native=lambda: None) as hosts:
-        infos = [each.info for each in hosts if each.info.usable and (each.info.gpus or not needs_card)]
-    cards = tuple(dict.fromkeys(gpu.name for info in infos for gpu in info.gpus))
-    systems = {(info.arch, None if info.containers else (info.os, info.python)) for info in infos}
-    if needs_card and takes_any and len(cards) > 1:
-        name, values = "gpu", cards
-    elif len(systems) > 1:
-        name, values = "host", tuple(info.name for info in infos)
-    else:
-        return
-    context.matrix = replace(
+    first = {axis: values[0] for axis, values in axes.items()}
+    on_gpu = any(needs_gpu(matrix, {**first, bisected: value}) for value in axes[bisected])
+    on_any_gpu = on_gpu and "any" in map(str.lower, axes.get("gpu", ["any"]))
+    if "host" in axes or not (on_any_gpu or len(fleet.hosts) > 1):
+        return matrix
+    infos = [info for info in discover() if info.usable and (info.gpus or not on_gpu)]
+    gpus = tuple(dict.fromkeys(gpu.name for info in infos for gpu in info.gpus))
+    if on_any_gpu and len(gpus) > 1:
+        return _with_axis(matrix, "gpu", gpus, written=json.dumps(gpus))
+    if len({(info.arch, None if info.containers else (info.os, info.python)) for info in infos}) > 1:
+        names = tuple(info.name for info in infos)
+        return _with_axis(matrix, "host", names, written=json.dumps(names))
+    return matrix
+
+
+def _with_axis(matrix: Matrix, axis: str, values: tuple[str, ...], written: str | None = None) -> Matrix:
+    """Replaces an axis's values. The report's commands repeat that with `--set AXIS=written`."""
+    return replace(
         matrix,
-        axes={**matrix.axes, name: values},
-        only={axis: chosen for axis, chosen in matrix.only.items() if axis != name},
-        flags=(*matrix.flags, "--set", f"{name}={json.dumps(values)}"),
+        axes={**matrix.axes, axis: values},
+        only={name: chosen for name, chosen in matrix.only.items() if name != axis},
+        flags=(*matrix.flags, "--set", f"{axis}={written}") if written else matrix.flags,
     )
+
+
+def _arguments(goal: Goal, matrix: Matrix) -> dict[str, Any]:
+    """The keyword arguments that every searching strategy takes."""
+    return {**asdict(goal), "start": _start(goal, matrix), "repeat": matrix.repeat}
 
 
 def _start(goal: Goal, matrix: Matrix) -> Cell:

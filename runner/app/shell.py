@@ -21,24 +21,24 @@ from runner.model import Cell, Environment, Gpu, Placement
 
 
 def open_shell(context: RunContext, options: Options) -> int:
-    cell, passed, tell = _the_cell(context), passed_variables(options.env), options.progress.notice
+    cell, passed, notice = _the_cell(context), passed_variables(options.env), options.progress.notice
     with working_hosts(context, options) as hosts:
-        route = Router(context.planner(), hosts).route(cell)
+        route = Router(context.matrix, context.planner(), hosts).route(cell)
         if route.blocked:
             raise HostFault(f"this cell cannot run ({route.blocked.outcome.value}): {route.blocked.reason}")
         host, placement = max(route.placements.items(), key=lambda each: each[0].backend.has(each[1].recipe))
-        tell(f"preparing {cell.describe()} on {host.name}")
+        notice(f"preparing {cell.describe()} on {host.name}")
         environment = _build(host, placement, rebuild=options.rebuild)
         if problem := false_label(placement.labels, environment):
-            tell(f"warning: {problem}")
+            notice(f"warning: {problem}")
 
         def enter(gpus: tuple[Gpu, ...]) -> int:
             work = Assignment(cell, host, placement, environment, gpus)
             job = job_for(context.matrix, work, secrets.token_hex(4), passed)
-            tell(f"the matrix runs: {job.script.strip()}")
+            notice(f"the matrix runs: {job.script.strip()}")
             return host.backend.shell(job)
 
-        return _with_gpus(host, placement, enter, tell)
+        return _with_gpus(host, placement, enter, notice)
 
 
 def _the_cell(context: RunContext) -> Cell:
@@ -63,14 +63,14 @@ def _with_gpus(
     host: ConnectedHost,
     placement: Placement,
     enter: Callable[[tuple[Gpu, ...]], int],
-    tell: Callable[[str], None],
+    notice: Callable[[str], None],
 ) -> int:
-    state, told = HostState.of(host, None), False
+    state, notified = HostState.of(host, None), False
     while True:
         if (gpus := state.free_gpus(placement)) is None:
-            if not told:
-                tell(f"waiting for a GPU on {host.name} that something else is using")
-            told = True
+            if not notified:
+                notice(f"waiting for a GPU on {host.name} that something else is using")
+            notified = True
             time.sleep(1)
             continue
         try:

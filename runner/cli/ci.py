@@ -98,7 +98,7 @@ def shard_step(shard: str, folder: Path, **typed: Any) -> None:
     context = options.context_from(given)
     start = _start_on(shards[shard].gpus, given.get("start", ()), context.matrix.axes.get("gpu", ()))
     if gpus := shards[shard].gpus:
-        context.matrix = replace(context.matrix, only={**context.matrix.only, "gpu": gpus})
+        context = replace(context, matrix=replace(context.matrix, only={**context.matrix.only, "gpu": gpus}))
     with _commands_stopped(err=True), progress.shown() as shown:
         how = options.options_from(given, shown)
         if typed["command"] == "run":

@@ -119,7 +119,7 @@ def context_from(given: dict[str, Any]) -> RunContext:
         repeat=given["repeat"],
         files_root=given["files_root"],
     )
-    return RunContext(matrix, given["hosts"])
+    return RunContext.of(matrix, given["hosts"])
 
 
 def options_from(given: dict[str, Any], progress: Progress) -> Options:

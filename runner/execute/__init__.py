@@ -1,1 +1,1 @@
-"""Running cells: placement on cards, retries, cancellation and the run store."""
+"""Running cells: choosing hosts and GPUs, building, checking labels, retrying and cancelling."""

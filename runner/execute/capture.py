@@ -12,7 +12,7 @@ from runner.model import Output
 _KEPT = 256 * 1024  # at each end
 _BLOCK = 1024 * 1024
 _OVERLAP = 16 * 1024  # the longest match that is sure to be seen across two blocks
-_SHORTEST_SECRET = 4  # striking out every "1" would ruin a log and hide nothing
+_SHORTEST_SECRET = 4  # masking every "1" would ruin a log and hide nothing
 _FACT = re.compile(r"\n?repromatrix-fact (\w+) (.*)\n")
 _NUMBER = re.compile(
     r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d*)?|\d+,\d+(?![\d.])|\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
@@ -39,9 +39,9 @@ class Capture:
 
     def write(self, data: bytes) -> None:
         self._size += len(data)
-        room = _KEPT - len(self._head)
-        self._head += data[:room]
-        self._tail += data[room:]
+        free = _KEPT - len(self._head)
+        self._head += data[:free]
+        self._tail += data[free:]
         del self._tail[:-_KEPT]
         if self._expect or self._metric:
             self._unscanned += data

@@ -1,8 +1,6 @@
-"""Seeing for ourselves that a GPU cell had its GPU, and which CUDA libraries it loaded.
+"""Checks that a cell's label is true: of its environment, of what its script left there, and of its GPUs.
 
-A script that installs packages may make its cell's label false, so its environment is probed again.
-
-A label is true: what a cell promises, held against what its environment really has.
+Checks that run on the host print `repromatrix-fact KIND TEXT` lines, which `Capture` takes out of the log.
 """
 
 from __future__ import annotations
@@ -26,40 +24,37 @@ from runner.catalog.systems import satisfies
 from runner.errors import BuildFailed
 from runner.model import Cell, Environment, Gpu, Labels, Platform
 
-_PROBED = """script=$REPROMATRIX_SCRIPT probe=$REPROMATRIX_PROBE status=0
-unset REPROMATRIX_SCRIPT REPROMATRIX_PROBE
-{ bash -eo pipefail -c "$script" 2>&1; } 2>/dev/null || status=$?
-set +e
-echo
-echo "repromatrix-fact environment $(cd / && python -c "$probe" 2>/dev/null)"
-exit $status
-"""
-CHECK_SECONDS = 300  # the first import of torch from a cold disk is slow
-
-_PROBE = "python -c \"import os; exec(os.environ['REPROMATRIX_GPU_PROBE'])\""
-_CHECK = f"""if command -v python >/dev/null; then {_PROBE} || true; else
-  nvidia-smi --query-gpu=uuid,name --format=csv,noheader | sed 's/^/repromatrix-fact card /' || true
+_GPU_CHECK_SECONDS = 300  # the first import of torch from a cold disk is slow
+_GPU_PROBE = "python -c \"import os; exec(os.environ['REPROMATRIX_GPU_PROBE'])\""
+_GPU_CHECK = f"""if command -v python >/dev/null; then {_GPU_PROBE} || true; else
+  nvidia-smi --query-gpu=uuid,name --format=csv,noheader | sed 's/^/repromatrix-fact nvidia_smi /' || true
 fi
 unset REPROMATRIX_GPU_PROBE
 """
-# The loader's own log names every library, dlopen's too, and survives a crash.
-_TRACED = """trace=$(mktemp -d) script=$REPROMATRIX_RUN status=0
-unset REPROMATRIX_RUN
-{ LD_DEBUG=files LD_DEBUG_OUTPUT=$trace/ld bash -eo pipefail -c "$script" 2>&1; } 2>/dev/null || status=$?
+_WRAPPER = """script=$REPROMATRIX_SCRIPT probe=$REPROMATRIX_PROBE status=0
+unset REPROMATRIX_SCRIPT REPROMATRIX_PROBE
+{before}{{ {prefix}bash -eo pipefail -c "$script" 2>&1; }} 2>/dev/null || status=$?
 set +e
 echo
+{afterwards}exit $status
+"""
+_PRINT_ENVIRONMENT = 'echo "repromatrix-fact environment $(cd / && python -c "$probe" 2>/dev/null)"\n'
+# The loader's own log names every library, dlopen's too, and survives a crash.
+_TRACE_LIBRARIES = "LD_DEBUG=files LD_DEBUG_OUTPUT=$trace/ld "
+_PRINT_LIBRARIES = """\
 cat "$trace"/* 2>/dev/null | sed -n 's/.*calling init: /repromatrix-fact library /p' | sort -u |
   grep -E '/lib(cu(da|blas|dnn|fft|rand|solver|sparse|pti|file|tensor)|nccl|nv(rtc|Jit|infer|shmem))[^/]*$'
 rm -rf "$trace"
-exit $status
 """
 
 
 def false_label(labels: Labels, environment: Environment) -> str | None:
+    """Says which of the labels the environment does not match, if any."""
     return next(_false_labels(labels, environment), None)
 
 
 def resolved_values(cell: Cell, environment: Environment) -> dict[str, str]:
+    """The versions that the environment really has, by axis."""
     found = {
         "python": environment.python,
         "os": environment.os,
@@ -107,7 +102,7 @@ def _allows(installed: str, specifier: str) -> bool:
 
 
 def _same_python(promised: str, found: str) -> bool:
-    """3.14 takes in 3.14.0rc1, but not 3.14.0t."""
+    """Whether the Python is the promised one: 3.14 takes in 3.14.0rc1, but not 3.14.0t."""
     same_variant = promised.endswith("t") == found.endswith("t")
     return same_variant and _same_release(promised.removesuffix("t"), found.removesuffix("t"))
 
@@ -119,16 +114,23 @@ def _same_release(promised: str, found: str | None) -> bool:
     )
 
 
-def probed_afterwards(job: Job, platform: Platform) -> Job:
-    if platform == "windows" or not calls_an_installer(job.script):
+def with_probes(job: Job, platform: Platform, *, list_libraries: bool) -> Job:
+    """Wraps the script to print its environment if it installs packages, and the CUDA libraries it loaded."""
+    installs = platform != "windows" and calls_an_installer(job.script)
+    if not installs and not list_libraries:
         return job
-    source = probe_source("probe.py")
-    variables = {**job.variables, "REPROMATRIX_SCRIPT": job.script, "REPROMATRIX_PROBE": source}
-    return replace(job, script=_PROBED, variables=variables)
+    wrapper = _WRAPPER.format(
+        before="trace=$(mktemp -d)\n" * list_libraries,
+        prefix=_TRACE_LIBRARIES * list_libraries,
+        afterwards=_PRINT_ENVIRONMENT * installs + _PRINT_LIBRARIES * list_libraries,
+    )
+    probe = probe_source("probe.py") if installs else ""
+    variables = {**job.variables, "REPROMATRIX_SCRIPT": job.script, "REPROMATRIX_PROBE": probe}
+    return replace(job, script=wrapper, variables=variables)
 
 
 def environment_after(built: Environment, facts: Sequence[str]) -> Environment:
-    """As the run left it, under a key of its own if that is not as it was built."""
+    """The environment as the run left it, under a new key if its packages changed."""
     with contextlib.suppress(BuildFailed):
         found = parse_environment(built.key, built.handle, "\n".join(facts))
         if found.packages != built.packages:
@@ -140,64 +142,67 @@ def environment_after(built: Environment, facts: Sequence[str]) -> Environment:
 
 @dataclass(frozen=True)
 class GpuCheck:
+    """What a job's environment could see of its GPUs."""
+
     problem: str | None = None
     host_fault: bool = False  # another host might do better
     resolved: Mapping[str, str] = field(default_factory=dict)
     saw_cuda_driver: bool = False
 
 
-def check_job(job: Job, platform: Platform) -> Job:
-    """The check alone, with the same cards and variables as `job`."""
-    script = _PROBE if platform == "windows" else _CHECK
+def gpu_check_job(job: Job, platform: Platform) -> Job:
+    """A job that only checks the GPUs, with the same GPUs and variables as `job`."""
+    script = _GPU_PROBE if platform == "windows" else _GPU_CHECK
     variables = {**job.variables, "REPROMATRIX_GPU_PROBE": probe_source("gpu_probe.py")}
-    return replace(job, script=script, variables=variables, timeout=CHECK_SECONDS)
+    return replace(job, script=script, variables=variables, timeout=_GPU_CHECK_SECONDS)
 
 
-def checked_first(job: Job, platform: Platform) -> Job:
-    """For a cluster, where only the job itself knows which card it got."""
-    check = check_job(job, platform)
+def with_gpu_check(job: Job, platform: Platform) -> Job:
+    """Puts the GPU check before the script: on a cluster, only the job knows which GPU it got."""
+    check = gpu_check_job(job, platform)
     return replace(check, script=f"{check.script}\n{job.script}", timeout=job.timeout + 30)
-
-
-def traced(job: Job) -> Job:
-    return replace(job, script=_TRACED, variables={**job.variables, "REPROMATRIX_RUN": job.script})
 
 
 def read_check(
     facts: Mapping[str, Sequence[str]], job: Job, asked: str | None, labels: Labels, *, by_uuid: bool
 ) -> GpuCheck:
-    told: dict[str, Any] = {}
+    """Compares what the GPU check printed with the GPUs that the job was given and the cell's labels."""
+    reported: dict[str, Any] = {}
     for line in reversed(facts.get("gpu", ())):
         with contextlib.suppress(ValueError):
-            told |= json.loads(line)
-    listed = [dict(zip(("id", "name"), row.split(", "), strict=False)) for row in facts.get("card", ())]
-    cards = [_card(card, job.gpus) for card in told.get("cards", listed) if "name" in card]
-    if problem := _card_problem(cards, job.gpus, asked, by_uuid):
-        return GpuCheck(f"{problem}: {told['problem']}" if "problem" in told else problem, host_fault=True)
-    torch_cuda = told.get("torch_cuda")
+            reported |= json.loads(line)
+    listed = [dict(zip(("id", "name"), row.split(", "), strict=False)) for row in facts.get("nvidia_smi", ())]
+    gpus = [_reported_gpu(gpu, job.gpus) for gpu in reported.get("cards", listed) if "name" in gpu]
+    if problem := _gpu_problem(gpus, job.gpus, asked, by_uuid):
+        return GpuCheck(
+            f"{problem}: {reported['problem']}" if "problem" in reported else problem, host_fault=True
+        )
+    torch_cuda = reported.get("torch_cuda")
     if torch_cuda and labels.torch_cuda and not f"{torch_cuda}.".startswith(f"{labels.torch_cuda}."):
         return GpuCheck(f"the label says CUDA {labels.torch_cuda}, but torch has {torch_cuda}")
-    if "problem" in told:
-        return GpuCheck(" ".join(told["problem"].split())[:300], host_fault=torch_cuda != "cpu")
-    found = {"gpu": cards[0].name, "gpu.sm": cards[0].capability, "driver": cards[0].driver}
+    if "problem" in reported:
+        return GpuCheck(" ".join(reported["problem"].split())[:300], host_fault=torch_cuda != "cpu")
+    found = {"gpu": gpus[0].name, "gpu.sm": gpus[0].capability, "driver": gpus[0].driver}
     resolved = {name: value for name, value in found.items() if value}
-    return GpuCheck(resolved=resolved, saw_cuda_driver=bool(told.get("cuda_driver")))
+    return GpuCheck(resolved=resolved, saw_cuda_driver=bool(reported.get("cuda_driver")))
 
 
-def _card(told: Mapping[str, str], given: Sequence[Gpu]) -> Gpu:
-    known = next((gpu for gpu in given if gpu.id == told["id"]), None)
-    return known or Gpu(told["id"], told["name"], capability(told["name"]), told.get("driver"))
+def _reported_gpu(reported: Mapping[str, str], given: Sequence[Gpu]) -> Gpu:
+    known = next((gpu for gpu in given if gpu.id == reported["id"]), None)
+    return known or Gpu(
+        reported["id"], reported["name"], capability(reported["name"]), reported.get("driver")
+    )
 
 
-def _card_problem(cards: Sequence[Gpu], given: Sequence[Gpu], asked: str | None, by_uuid: bool) -> str | None:
-    if not cards:
+def _gpu_problem(gpus: Sequence[Gpu], given: Sequence[Gpu], asked: str | None, by_uuid: bool) -> str | None:
+    if not gpus:
         return "the GPU is not visible in the environment"
-    if len(cards) < len(given):
-        return f"the environment sees {len(cards)} of its {len(given)} GPUs"
-    for card in cards:
-        if by_uuid and card not in given:
-            return f"the environment sees a card that it was not given ({card.name})"
-        # A card known by its UUID was matched when it was chosen; a cluster's word is only a label.
-        if not by_uuid and asked and asked.lower() != "any" and not matches(asked, card):
-            return f"the label says {asked}, but the card is {card.name}"
+    if len(gpus) < len(given):
+        return f"the environment sees {len(gpus)} of its {len(given)} GPUs"
+    for gpu in gpus:
+        if by_uuid and gpu not in given:
+            return f"the environment sees a GPU that it was not given ({gpu.name})"
+        # A GPU known by its UUID was matched when it was chosen; a cluster's word is only a label.
+        if not by_uuid and asked and asked.lower() != "any" and not matches(asked, gpu):
+            return f"the label says {asked}, but the GPU is {gpu.name}"
     return None

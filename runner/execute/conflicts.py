@@ -20,32 +20,32 @@ _LIFETIME = 24 * 3600
 
 
 @dataclass(frozen=True)
-class ConflictNote:
-    """It only saves time, so trouble with its file is no error."""
+class CachedConflict:
+    """A recipe's conflict on one host, kept in a file. It only saves time, so file errors are ignored."""
 
     path: Path
 
     @classmethod
-    def on(cls, recipe: Recipe, host: ConnectedHost) -> ConflictNote:
+    def of(cls, recipe: Recipe, host: ConnectedHost) -> CachedConflict:
         info, sources = host.info, host.sources
         machine = (host.config.kind, host.config.address, info.os, info.arch, info.python)
         indexes = (sources.index_url, sources.extra_index_urls, sources.find_links)
         name = hashlib.sha256(ascii((recipe.key, machine, indexes)).encode()).hexdigest()[:16]
         return cls(cache_folder() / "conflicts" / name)
 
-    def recall(self) -> BuildFailed | None:
+    def read(self) -> BuildFailed | None:
         with contextlib.suppress(OSError, ValueError):
             if time.time() - self.path.stat().st_mtime < _LIFETIME:
                 return BuildFailed(*json.loads(self.path.read_bytes()))
         return None
 
-    def keep(self, step: str, output: str) -> None:
-        """Any other failure may be gone by the next try, and is not kept."""
+    def write(self, step: str, output: str) -> None:
+        """Keeps a failure if it is a conflict of pins. Any other may be gone by the next try."""
         if step != "setup" and is_conflict_of_pins(output):
             with contextlib.suppress(OSError):
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 self.path.write_text(json.dumps([step, output]), encoding="ascii")
 
-    def forget(self) -> None:
+    def remove(self) -> None:
         with contextlib.suppress(OSError):
             self.path.unlink()

@@ -1,4 +1,4 @@
-"""Giving a cell its own cards, also against other invocations on this machine."""
+"""Locks that give a run its GPUs alone, across all invocations on this machine."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from runner.model import Gpu
 
 
 class GpusBusy(Exception):
-    """Somebody else is using these cards now."""
+    """Somebody else is using these GPUs now."""
 
     def __init__(self, ids: frozenset[str]) -> None:
         self.ids = ids
@@ -23,7 +23,7 @@ class GpusBusy(Exception):
 
 @contextlib.contextmanager
 def lease(gpus: Sequence[Gpu], busy: Callable[[], frozenset[str]]) -> Iterator[None]:
-    """Holds the cards, or raises `CardsBusy` at once. The system frees a killed process's locks."""
+    """Holds the GPUs, or raises `GpusBusy` at once. The system frees a killed process's locks."""
     with contextlib.ExitStack() as locks:
         for gpu in gpus:
             path = _lock_folder() / (re.sub(r"[^\w-]", "_", gpu.id) + ".lock")
@@ -37,7 +37,7 @@ def lease(gpus: Sequence[Gpu], busy: Callable[[], frozenset[str]]) -> Iterator[N
 
 
 def _lock_folder() -> Path:
-    """One for every user of the machine, so it follows neither the cache nor TMPDIR."""
+    """The folder that all users of the machine share. It follows neither the cache nor TMPDIR."""
     folder = Path("/tmp" if os.name == "posix" else tempfile.gettempdir(), "repromatrix-gpu-locks")
     with contextlib.suppress(FileExistsError):
         folder.mkdir()

@@ -1,4 +1,4 @@
-"""The hosts of one invocation: choosing them, reaching them, and fitting cells to them."""
+"""The hosts of one invocation: connecting to them, and finding those that can run a cell."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from runner.axes.kinds import is_run_time
 from runner.backends import open_backend
 from runner.backends.base import Backend
-from runner.catalog.gpus import means_no_gpu
 from runner.errors import HostFault
 from runner.index.sources import site_sources
 from runner.model import (
@@ -20,6 +19,7 @@ from runner.model import (
     Fleet,
     Host,
     HostInfo,
+    Matrix,
     Observation,
     Outcome,
     Placement,
@@ -27,6 +27,7 @@ from runner.model import (
     Sources,
 )
 from runner.plan.planner import Planner, ResolvedVersions
+from runner.plan.request import needs_gpu
 
 _FIXES = {
     "docker": "start the engine or mend its address in the hosts file; `--backend native` needs no engine",
@@ -62,7 +63,10 @@ class Route:
 def open_hosts(
     fleet: Fleet, backend: str | None, allow_native: Callable[[], None]
 ) -> Iterator[list[ConnectedHost]]:
-    """`allow_native` is called before falling back to this machine without containers. It may raise."""
+    """Connects to the fleet's hosts of that kind, or else to this machine.
+
+    `allow_native` is called before falling back to this machine without containers. It may raise.
+    """
     chosen = [config for config in fleet.hosts if backend in (None, config.kind)]
     hosts = _open(chosen) if chosen else [_this_machine(fleet, backend, allow_native)]
     try:
@@ -74,7 +78,7 @@ def open_hosts(
 
 @contextlib.contextmanager
 def open_hosts_to_clean(fleet: Fleet, backend: str | None) -> Iterator[list[ConnectedHost]]:
-    """Wherever a run may have left something: `--backend native` uses this machine under any hosts file."""
+    """Connects to the fleet and to this machine, which `--backend native` uses under any hosts file."""
     with open_hosts(fleet, backend, allow_native=lambda: None) as hosts:
         if backend or any((each.config.kind, each.config.address) == ("native", "local") for each in hosts):
             yield hosts
@@ -111,53 +115,63 @@ def _discover(config: Host, backend: Backend, sources: Sources) -> ConnectedHost
 
 
 class Router:
+    """Plans cells on all hosts, and remembers their routes. Safe to call from several threads."""
+
     def __init__(
-        self, planner: Planner, hosts: Sequence[ConnectedHost], earlier: Iterable[Observation] = ()
+        self,
+        matrix: Matrix,
+        planner: Planner,
+        hosts: Sequence[ConnectedHost],
+        earlier: Iterable[Observation] = (),
     ) -> None:
-        self._planner, self._hosts = planner, hosts
+        self._matrix, self._planner, self._hosts = matrix, planner, hosts
         self._versions = ResolvedVersions(earlier)
-        self._routes: dict[tuple[tuple[str, str], ...], Route] = {}
+        self._routes: dict[Cell, Route] = {}
+
+    def is_planned(self, cell: Cell) -> bool:
+        return route_key(cell) in self._routes
 
     def route(self, cell: Cell) -> Route:
-        key = tuple(item for item in cell.items() if not is_run_time(item[0]))
-        if key not in self._routes:
-            self._routes[key] = self._find(self._versions.pinned(cell))
-        return self._routes[key]
+        """Finds the hosts for a cell. The first call for a `route_key` may wait for a package index."""
+        key = route_key(cell)
+        return self._routes.get(key) or self._routes.setdefault(key, self._find(self._versions.pinned(cell)))
 
     def _find(self, cell: Cell) -> Route:
         if blocked := self._planner.check(cell):
             return Route(blocked=blocked)
-        placements, refusals = {}, []
+        placements, reasons = {}, []
         for host in self._hosts:
             if not host.info.usable:
-                refusals += _host_errors(host, cell)
+                reasons += _host_errors(host, cell)
                 continue
             placed = self._planner.place(cell, host.info, host.config.site)
             if isinstance(placed, Placement):
                 placements[host] = placed
                 continue
-            # With a broken driver the host shows no cards, which is not the same as having none.
-            if wants_gpu(cell) and not host.info.gpus:
-                refusals += _host_errors(host, cell)
-            refusals.append(placed)
+            # With a broken driver the host shows no GPUs, which is not the same as having none.
+            if not host.info.gpus and needs_gpu(self._matrix, cell):
+                reasons += _host_errors(host, cell)
+            reasons.append(placed)
         # A script that was written for bash is not sent to PowerShell unless it must be.
         posix = {each: placed for each, placed in placements.items() if each.info.platform != "windows"}
-        return Route(posix or placements) if placements else Route(blocked=most_telling(refusals, cell))
+        if placements:
+            return Route(posix or placements)
+        unknown = Blocked(Outcome.NO_HOST, f"no host is named {cell.get('host')}")
+        return Route(blocked=min(reasons, key=lambda each: rank(each.outcome), default=unknown))
 
 
-def most_telling(refusals: Sequence[Blocked], cell: Cell) -> Blocked:
-    """A host that fits but cannot do it says more than one that does not fit."""
-    nobody = Blocked(Outcome.NO_HOST, f"no host is named {cell.get('host')}")
-    order = (Outcome.UNSUPPORTED, Outcome.UNBUILDABLE, Outcome.ERROR, Outcome.NO_HOST)
-    return min(refusals, key=lambda blocked: order.index(blocked.outcome), default=nobody)
+def rank(outcome: Outcome) -> int:
+    """Orders the hosts' reasons for not running a cell. The lowest is reported."""
+    # What is wrong with the cell comes before a broken host, and that before one that does not fit.
+    return (Outcome.UNBUILDABLE, Outcome.UNSUPPORTED, Outcome.ERROR, Outcome.NO_HOST).index(outcome)
+
+
+def route_key(cell: Cell) -> Cell:
+    """The values that decide where a cell runs, and in which environment."""
+    return Cell(item for item in cell.items() if not is_run_time(item[0]))
 
 
 def _host_errors(host: ConnectedHost, cell: Cell) -> list[Blocked]:
     if cell.get("host", host.name) != host.name:
         return []
     return [Blocked(Outcome.ERROR, f"host {host.name}: {each.what}") for each in host.info.problems[:1]]
-
-
-def wants_gpu(cell: Cell) -> bool:
-    default = "any" if cell.keys() & {"driver", "gpus"} or cell.get("cuda", "cpu") != "cpu" else "none"
-    return not means_no_gpu(cell.get("gpu", default))

@@ -1,4 +1,4 @@
-"""What the scheduler tells whoever is watching."""
+"""The interface through which a run reports its progress."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from runner.model import Observation
 
 
 class Progress:
-    """Ignores everything. The command line has versions that print."""
+    """Receives progress events and ignores them. The command line has subclasses that print."""
 
     def planned(self, runs: int | None) -> None:
         """How many runs there will be, where that is known."""

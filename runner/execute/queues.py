@@ -1,9 +1,4 @@
-"""Which waiting run or build starts next, and on which host.
-
-Runs that are waiting, grouped by where they can go.
-
-What each host is doing now, how healthy it has been, and what it has room for.
-"""
+"""Which waiting run or build starts next, and on which host."""
 
 from __future__ import annotations
 
@@ -15,25 +10,26 @@ from itertools import islice
 
 from runner.errors import HostFault
 from runner.execute.checks import false_label
-from runner.execute.hosts import ConnectedHost, Route
-from runner.execute.worker import Refusal
+from runner.execute.hosts import ConnectedHost, Route, rank
 from runner.model import Cell, Environment, Gpu, Outcome, Placement, Recipe, Verdict
 
 _FAULTS_TO_QUARANTINE = 3
 _BUSY_GPU_SECONDS = 1.0
-_MOST_DEFAULT_JOBS = 8  # reproducers use many threads each, and a crowded host invents time-outs
+_MOST_DEFAULT_JOBS = 8  # reproducers use many threads each, and a crowded host causes false time-outs
 _LOOK_AHEAD = 16
 
 
 @dataclass(eq=False)
 class HostState:
+    """What a host is doing now, how healthy it has been, and how much more it can take."""
+
     host: ConnectedHost
     slots: int
-    environments: dict[str, Environment | Refusal] = field(default_factory=dict)  # by recipe key
+    environments: dict[str, Environment | Verdict] = field(default_factory=dict)  # by recipe key
     building: set[str] = field(default_factory=set)
     cpu_runs: int = 0
     gpu_runs: int = 0
-    faults: int = 0  # faults since its last good run
+    faults: int = 0  # since its last good run
     reconnecting: bool = False
     lost: str | None = None  # why
     _held: set[str] = field(default_factory=set)
@@ -52,7 +48,7 @@ class HostState:
 
     @property
     def cpu_work(self) -> int:
-        """A GPU run is left out, so that the next environment is built while the card works."""
+        """Builds and CPU runs. GPU runs are left out, so that the next build overlaps them."""
         return self.cpu_runs + len(self.building)
 
     @property
@@ -67,12 +63,12 @@ class HostState:
         """Whether the environment is here, or on its way."""
         key = recipe.key
         if key in self.building or key in self.environments:
-            return not isinstance(self.environments.get(key), Refusal)
+            return not isinstance(self.environments.get(key), Verdict)
         if key not in self._cached:
             try:
                 self._cached[key] = self.is_up and self.host.backend.has(recipe)
             except HostFault:
-                self._cached[key] = False  # the first real work sent there will tell of it
+                self._cached[key] = False  # the first real work sent there will report it
         return self._cached[key]
 
     def capacity(self, placement: Placement) -> int:
@@ -126,6 +122,8 @@ class PendingRun:
 
 @dataclass(eq=False)
 class RunQueue:
+    """Waiting runs that share a route, and the same hosts to avoid."""
+
     route: Route
     avoid: frozenset[ConnectedHost]
     states: Mapping[ConnectedHost, HostState]
@@ -141,7 +139,7 @@ class RunQueue:
         return built if isinstance(built, Environment) else None
 
     def take(self, state: HostState, gpus: tuple[Gpu, ...]) -> PendingRun:
-        """The waiting run least like those that this host and card have had.
+        """Removes and returns the waiting run least like those that this host and GPU have had.
 
         Taken in order, runs would alternate between two hosts in step with an axis, which then gets the
         blame for what one host does.
@@ -157,36 +155,36 @@ class RunQueue:
         return run
 
     def hosts(self) -> list[HostState]:
-        """The best class of hosts left: one that has faulted is used only when there is no other."""
+        """The hosts that may take these runs. One that has faulted counts only if there is no other."""
         states = [self.states[host] for host in self.route.placements]
-        refusals = [self._refusal(state) for state in states]
+        reasons = [self._why_not(state) for state in states]
         # Packages that cannot be installed are the cell's own doing: no other host is tried.
-        if any(each and each.verdict.outcome is Outcome.UNBUILDABLE for each in refusals):
+        if any(each and each.outcome is Outcome.UNBUILDABLE for each in reasons):
             states = [state for state in states if self.environment(state)]
-        willing = [state for state in states if not self._refusal(state)]
-        ranks = [(state.is_quarantined, state.host in self.avoid) for state in willing]
-        return [state for state, rank in zip(willing, ranks, strict=True) if rank == min(ranks)]
+        able = [state for state in states if not self._why_not(state)]
+        faults = {state: (state.is_quarantined, state.host in self.avoid) for state in able}
+        return [state for state in able if faults[state] == min(faults.values())]
 
-    def dead_end(self) -> tuple[Refusal, HostState]:
-        """Why no host is left, in the words of the one that came closest."""
-        order = (Outcome.UNBUILDABLE, Outcome.ERROR, Outcome.UNSUPPORTED, Outcome.NO_HOST)
+    def why_no_host(self) -> tuple[Verdict, HostState]:
+        """The reason to report once `hosts` is empty, and the host that gave it."""
         states = (self.states[host] for host in self.route.placements)
-        refusals = [(refusal, state) for state in states if (refusal := self._refusal(state))]
-        return min(refusals, key=lambda pair: order.index(pair[0].verdict.outcome))
+        reasons = [(verdict, state) for state in states if (verdict := self._why_not(state))]
+        return min(reasons, key=lambda pair: rank(pair[0].outcome))
 
-    def _refusal(self, state: HostState) -> Refusal | None:
+    def _why_not(self, state: HostState) -> Verdict | None:
+        """Why the host cannot take these runs: a failed build, a false label or a lost connection."""
         placement = self.placement(state)
         built = state.environments.get(placement.recipe.key)
-        if isinstance(built, Refusal):
+        if isinstance(built, Verdict):
             return built
         if built and state.host not in self._label_problems:
             self._label_problems[state.host] = false_label(placement.labels, built)
         reason = self._label_problems.get(state.host) or state.lost
-        return Refusal(Verdict(Outcome.ERROR, reason=reason)) if reason else None
+        return Verdict(Outcome.ERROR, reason=reason) if reason else None
 
 
 class Dispatcher:
-    """Its generators look at the loads afresh at each step: the caller starts one thing at a time."""
+    """Chooses what to start. Its generators read the hosts' states at each step: start each item at once."""
 
     def __init__(self, hosts: Sequence[ConnectedHost], jobs: int | None) -> None:
         self.states = {host: HostState.of(host, jobs) for host in hosts if host.info.usable}
@@ -199,8 +197,9 @@ class Dispatcher:
             while queue.waiting and (free := self._free_slot(queue)):
                 yield queue, *free
 
-    def builds(self, queues: Collection[RunQueue]) -> Iterator[tuple[RunQueue, HostState]]:
-        for choose in (self._first_builder, self._idle_builder):
+    def builds(self, queues: Collection[RunQueue], *, copies: bool) -> Iterator[tuple[RunQueue, HostState]]:
+        """The builds to start. With `copies`, idle hosts also build what another host has."""
+        for choose in (self._first_builder, self._idle_builder) if copies else (self._first_builder,):
             for queue in queues:
                 if not any(map(self._may_build, self.states.values())):
                     return
@@ -232,7 +231,7 @@ class Dispatcher:
         return min(able, key=lambda state: (state.runs + len(state.building)) / state.slots, default=None)
 
     def _idle_builder(self, queue: RunQueue) -> HostState | None:
-        """A host with nothing to do makes its own copy, if the hosts that have one cannot keep up."""
+        """An idle host that should build its own copy, since the hosts that have one cannot keep up."""
         idle = (
             state for state in queue.hosts() if not state.runs and not state.building and _lacks(state, queue)
         )

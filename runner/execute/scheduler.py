@@ -1,29 +1,28 @@
 """Keeps every host busy with the runs that a strategy asks for.
 
-All decisions are made on the calling thread. Builds and runs happen on others, and come back as events.
+All decisions are made on the calling thread. Planning, builds and runs happen on others, and report back
+as events.
 """
 
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from runner.axes.kinds import is_run_time
 from runner.errors import Displaced, HostFault
 from runner.execute.checks import resolved_values
 from runner.execute.gpu_locks import GpusBusy
-from runner.execute.hosts import ConnectedHost, Route, Router
+from runner.execute.hosts import ConnectedHost, Route, Router, route_key
 from runner.execute.progress import Progress
 from runner.execute.queues import Dispatcher, HostState, PendingRun, RunQueue
-from runner.execute.worker import Assignment, Refusal, Result, Worker, observation_of
+from runner.execute.worker import Assignment, Result, Worker, observation_of
 from runner.model import Cell, Environment, Gpu, Observation, Outcome, Recipe, Verdict
 from runner.search.strategy import Strategy
 from runner.store.folder import Store
@@ -31,7 +30,7 @@ from runner.store.records import Attempt
 
 T = TypeVar("T")
 
-_CORES = os.cpu_count() or 1
+_POLL_SECONDS = 0.5  # no event tells when somebody else has finished with a GPU
 _TRIES_PER_HOST = 2
 _MOST_DISPLACEMENTS = 5
 _RECONNECT_PAUSES = (0.5, 1, 2, 4, 4, 4, 4)  # long enough for an engine to restart
@@ -39,6 +38,8 @@ _BUILD_COST = {"torch": 30.0, "other": 5.0}  # in runs
 
 
 class Scheduler:
+    """Runs one strategy on the hosts, and serves it as its `CostModel`."""
+
     def __init__(
         self,
         hosts: Sequence[ConnectedHost],
@@ -54,6 +55,7 @@ class Scheduler:
         self._dispatcher = Dispatcher(hosts, jobs)
         self._states, self._jobs = self._dispatcher.states, self._dispatcher.jobs
         self._queues: dict[tuple[Route, frozenset[ConnectedHost]], RunQueue] = {}
+        self._planning: dict[Cell, list[Cell]] = {}  # by route key
         self._pending: Counter[Cell] = Counter()
         self._unfinished = 0
         self._recorded_without_run: set[Cell] = set()
@@ -61,31 +63,26 @@ class Scheduler:
         self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._notified: set[str] = set()
 
-    def run(self, strategy: Strategy, spare_work: Callable[[], object] | None = None) -> None:
-        """However it ends, every build and run has stopped and cleaned up by then.
-
-        `spare_work` starts once there are too few runs left to fill this machine's cores, if ever.
-        """
+    def run(self, strategy: Strategy) -> None:
+        """Runs what the strategy proposes until it is done. However this ends, all work has stopped."""
         self._strategy = strategy
+        # One thread plans, so that cells are queued in the order in which they were proposed.
+        self._planning_pool = ThreadPoolExecutor(1)
         with ThreadPoolExecutor(2 * self._jobs + len(self._states)) as self._pool:
             try:
                 while self._take_proposals():
                     self._dispatch()
-                    if spare_work and self._unfinished < _CORES:
-                        self._pool.submit(spare_work)
-                        spare_work = None
-                    # The time limit is for cards that others are using: nothing tells when they are free.
-                    with contextlib.suppress(Empty):
-                        self._events.get(timeout=0.5)()
+                    self._handle_events()
             finally:
                 self._cancel.set()
+                self._planning_pool.shutdown(cancel_futures=True)
 
     def cost(self, cell: Cell) -> float | None:
         queue = RunQueue(self._router.route(cell), frozenset(), self._states)
         recipes = {state: queue.placement(state).recipe for state in queue.hosts()}
         if not recipes:
             return None
-        # Not `holds`: asking each engine about every candidate would cost more than it saves.
+        # Not `has_environment`: asking each engine about every candidate would cost more than it saves.
         if any(
             each.key in state.environments or each.key in state.building for state, each in recipes.items()
         ):
@@ -101,8 +98,14 @@ class Scheduler:
         )
         return rivals < sum(state.capacity(queue.placement(state)) for state in queue.hosts()) or not rivals
 
+    def _handle_events(self) -> None:
+        with contextlib.suppress(Empty):
+            self._events.get(timeout=_POLL_SECONDS)()
+        for _ in range(self._events.qsize()):
+            self._events.get()()
+
     def _take_proposals(self) -> bool:
-        """Takes proposals while there is room for them. False when the strategy is done."""
+        """Takes proposals while there are slots for them. False when the strategy is done."""
         while self._unfinished < self._jobs:
             cells = self._strategy.propose(self, list(self._pending.elements()))
             if not cells:
@@ -110,16 +113,34 @@ class Scheduler:
             self._pending.update(cells)
             self._unfinished += len(cells)
             for cell in cells:
-                self._enqueue(PendingRun(cell))
-            self._drop_unrunnable()
+                self._plan(cell)
+            self._drop_unrunnable(self._queues.values())
             self._dispatch()
         return self._unfinished > 0
+
+    def _plan(self, cell: Cell) -> None:
+        """Queues the cell once it has a route. That may take index look-ups, which must hold up no host."""
+        key = route_key(cell)
+        if key in self._planning:
+            self._planning[key].append(cell)
+        elif self._router.is_planned(cell):
+            self._enqueue(PendingRun(cell))
+        else:
+            self._planning[key] = [cell]
+            self._when_done(self._planning_pool.submit(self._router.route, cell), partial(self._planned, key))
+
+    def _planned(self, key: Cell, future: Future[Route]) -> None:
+        route = future.result()
+        for cell in self._planning.pop(key):
+            self._enqueue(PendingRun(cell))
+        if queue := self._queues.get((route, frozenset())):
+            self._drop_unrunnable([queue])
 
     def _enqueue(self, run: PendingRun, *, first: bool = False) -> None:
         route = self._router.route(run.cell)
         if route.blocked:
             self._finish_without_run(
-                observation_of(run.cell, Verdict(route.blocked.outcome, reason=route.blocked.reason))
+                Observation(run.cell, route.blocked.outcome, reason=route.blocked.reason)
             )
             return
         key = (route, frozenset(run.faulted_on))
@@ -128,27 +149,26 @@ class Scheduler:
         waiting = self._queues[key].waiting
         (waiting.appendleft if first else waiting.append)(run)
 
-    def _drop_unrunnable(self) -> None:
-        for key, queue in list(self._queues.items()):
-            if not queue.hosts():
-                del self._queues[key]
-                refusal, state = queue.dead_end()
-                environment = queue.environment(state)
-                for cell in (run.cell for run in queue.waiting):
-                    resolved = resolved_values(cell, environment) if environment else {}
-                    observation = observation_of(cell, refusal.verdict, state.host.name)
-                    self._finish_without_run(
-                        replace(observation, log=refusal.log, environment=environment, resolved=resolved)
-                    )
+    def _drop_unrunnable(self, queues: Iterable[RunQueue]) -> None:
+        """Finishes the runs of each queue that has no host left, with the reason."""
+        for queue in [queue for queue in queues if not queue.hosts()]:
+            del self._queues[queue.route, queue.avoid]
+            verdict, state = queue.why_no_host()
+            environment = queue.environment(state)
+            for run in queue.waiting:
+                resolved = resolved_values(run.cell, environment) if environment else {}
+                observation = observation_of(run.cell, verdict, state.host.name)
+                self._finish_without_run(replace(observation, environment=environment, resolved=resolved))
 
     def _finish_without_run(self, observation: Observation) -> None:
-        """An outcome without a run. One record tells it, however many repeats were asked for."""
+        """Stores why a cell cannot run, once however many repeats were asked for."""
         if observation.cell not in self._recorded_without_run:
             self._recorded_without_run.add(observation.cell)
             self._store.record(Attempt(observation))
         self._finish(observation)
 
     def _finish(self, observation: Observation) -> None:
+        """Gives the strategy the final result of one of its proposals."""
         self._unfinished -= 1
         self._pending[observation.cell] -= 1
         if not self._pending[observation.cell]:
@@ -164,44 +184,45 @@ class Scheduler:
         for queue in used:
             if not queue.waiting:
                 del self._queues[queue.route, queue.avoid]
-        for queue, state in self._dispatcher.builds(self._queues.values()):
+        # A cell that is still being planned is a better use of an idle host than a second copy.
+        for queue, state in self._dispatcher.builds(self._queues.values(), copies=not self._planning):
             self._start_build(queue, state)
 
     def _start_build(self, queue: RunQueue, state: HostState) -> None:
         recipe = queue.placement(state).recipe
         state.building.add(recipe.key)
-        values = Cell(item for item in queue.waiting[0].cell.items() if not is_run_time(item[0]))
-        future = self._submit(
-            partial(self._worker.build, state.host, recipe), partial(self._built, state, recipe)
-        )
-        self._progress.began(
-            future, f"{values.describe() or 'the environment'} on {state.host.name}", building=True
-        )
+        future = self._pool.submit(self._worker.build, state.host, recipe)
+        self._when_done(future, partial(self._built, state, recipe))
+        name = route_key(queue.waiting[0].cell).describe() or "the environment"
+        self._progress.began(future, f"{name} on {state.host.name}", building=True)
 
-    def _built(self, state: HostState, recipe: Recipe, future: Future[Environment | Refusal]) -> None:
+    def _built(self, state: HostState, recipe: Recipe, future: Future[Environment | Verdict]) -> None:
+        self._progress.ended(future)
         state.building.remove(recipe.key)
         try:
             built = future.result()
         except HostFault as fault:
-            built = Refusal(_fault_verdict(state, fault))
+            built = _fault_verdict(state, fault)
             self._reconnect(state, fault)
-        if isinstance(built, Refusal) and built.verdict.host_fault:
+        if isinstance(built, Verdict) and built.host_fault:
             self._count_fault(state)
             self._build_faults[state.host, recipe.key] += 1
             if self._build_faults[state.host, recipe.key] < _TRIES_PER_HOST:
                 return
         state.environments[recipe.key] = built
-        self._drop_unrunnable()
+        self._drop_unrunnable(self._queues.values())
 
     def _start_run(self, queue: RunQueue, state: HostState, gpus: tuple[Gpu, ...]) -> None:
         run, environment = queue.take(state, gpus), queue.environment(state)
         assert environment is not None
         work = Assignment(run.cell, state.host, queue.placement(state), environment, gpus)
         state.take(gpus)
-        future = self._submit(partial(self._worker.run, work), partial(self._ran, run, work))
+        future = self._pool.submit(self._worker.run, work)
+        self._when_done(future, partial(self._ran, run, work))
         self._progress.began(future, f"{run.cell.describe()} on {state.host.name}", building=False)
 
     def _ran(self, run: PendingRun, work: Assignment, future: Future[Result]) -> None:
+        self._progress.ended(future)
         state = self._states[work.host]
         state.release(work.gpus)
         try:
@@ -231,7 +252,7 @@ class Scheduler:
 
     def _retry(self, run: PendingRun) -> None:
         self._enqueue(run, first=True)
-        self._drop_unrunnable()
+        self._drop_unrunnable(self._queues.values())
 
     def _count_fault(self, state: HostState) -> None:
         state.faults += 1
@@ -243,9 +264,11 @@ class Scheduler:
     def _reconnect(self, state: HostState, fault: HostFault) -> None:
         if state.is_up:
             state.reconnecting = True
-            self._submit(partial(self._wait_for_host, state.host), partial(self._reconnected, state, fault))
+            future = self._pool.submit(self._wait_for_host, state.host)
+            self._when_done(future, partial(self._reconnected, state, fault))
 
     def _wait_for_host(self, host: ConnectedHost) -> bool:
+        """Tries to reach the host again, and says whether it answered."""
         for pause in _RECONNECT_PAUSES:
             if self._cancel.wait(pause):
                 break
@@ -259,16 +282,11 @@ class Scheduler:
         if not future.result():
             state.lost = f"host {state.host.name} was lost: {fault}"
             self._notify_once(state.lost)
-            self._drop_unrunnable()
+            self._drop_unrunnable(self._queues.values())
 
-    def _submit(self, task: Callable[[], T], then: Callable[[Future[T]], None]) -> Future[T]:
-        def handle(future: Future[Any]) -> None:
-            self._progress.ended(future)
-            then(future)
-
-        future = self._pool.submit(task)
-        future.add_done_callback(lambda done: self._events.put(partial(handle, done)))
-        return future
+    def _when_done(self, future: Future[T], then: Callable[[Future[T]], None]) -> None:
+        """Has `then` called on the scheduler's thread once the future is done."""
+        future.add_done_callback(lambda done: self._events.put(partial(then, done)))
 
     def _notify_once(self, text: str) -> None:
         if text not in self._notified:
@@ -277,6 +295,7 @@ class Scheduler:
 
 
 def _resources(route: Route) -> set[tuple[ConnectedHost, str]]:
+    """The GPUs, or the CPU slots, that the route's runs compete for."""
     return {
         (host, gpu)
         for host, placement in route.placements.items()

@@ -1,4 +1,4 @@
-"""The two things that happen on a host, building and running, each turned into a result."""
+"""Builds an environment or runs a cell on one host, and judges and stores the result."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from runner.backends.base import Job
 from runner.errors import BuildFailed, Cancelled, NoHost, Unsupported
 from runner.execute import checks
 from runner.execute.capture import Capture
-from runner.execute.checks import GpuCheck, environment_after, false_label, probed_afterwards, resolved_values
-from runner.execute.conflicts import ConflictNote
+from runner.execute.checks import GpuCheck, environment_after, false_label, resolved_values
+from runner.execute.conflicts import CachedConflict
 from runner.execute.gpu_locks import lease
 from runner.execute.hosts import ConnectedHost
 from runner.judge.run import judge, judge_build, judge_silent_pytest
@@ -29,15 +29,9 @@ _SEEN_BY_CUDA = ("CUDA_", "NVIDIA_", "LD_", "PATH", "PYTHONPATH")
 
 
 @dataclass(frozen=True)
-class Refusal:
-    """Why a host has no environment for a recipe."""
-
-    verdict: Verdict
-    log: str | None = None
-
-
-@dataclass(frozen=True)
 class Assignment:
+    """One run of a cell, with the host, environment and GPUs that it was given."""
+
     cell: Cell
     host: ConnectedHost
     placement: Placement
@@ -47,6 +41,8 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Result:
+    """What a run showed, and whether it is worth another try."""
+
     observation: Observation
     host_fault: bool = False
 
@@ -78,7 +74,7 @@ def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str,
 
 
 class Worker:
-    """Called from many threads. `HostFault`, `CardsBusy` and `Cancelled` are left to the scheduler."""
+    """Builds and runs, from many threads. Lets `HostFault`, `GpusBusy` and `Cancelled` through."""
 
     def __init__(
         self, matrix: Matrix, store: Store, secrets: Mapping[str, str], cancel: Event, *, rebuild: bool
@@ -87,7 +83,8 @@ class Worker:
         self._rebuild = rebuild
         self._checked: dict[object, GpuCheck] = {}
 
-    def build(self, host: ConnectedHost, recipe: Recipe) -> Environment | Refusal:
+    def build(self, host: ConnectedHost, recipe: Recipe) -> Environment | Verdict:
+        """Builds the environment, or says why this host cannot have it."""
         capture = Capture(host.sources.secrets)
         try:
             try:
@@ -97,23 +94,23 @@ class Worker:
                 name = f"logs/build-{recipe.key}-{_slug(host.name)}.log"
                 log = self._store.write(name, text.encode()) if text else None
         except (BuildFailed, Unsupported, NoHost) as error:
-            return Refusal(_refused(error, capture), log)
+            return replace(_error_verdict(error, capture), log=log)
 
     def _build(self, host: ConnectedHost, recipe: Recipe, capture: Capture) -> Environment:
-        note = ConflictNote.on(recipe, host)
+        cached = CachedConflict.of(recipe, host)
         if self._rebuild:
-            note.forget()
-        elif conflict := note.recall():
+            cached.remove()
+        elif conflict := cached.read():
             capture.write(f"From an earlier run; --rebuild tries again.\n{conflict.output}".encode())
             raise conflict
         try:
             return host.backend.build(recipe, capture.write, self._cancel, rebuild=self._rebuild)
         except BuildFailed as failure:
-            note.keep(failure.step, capture.redact(failure.output))
+            cached.write(failure.step, capture.redact(failure.output))
             raise
 
     def run(self, work: Assignment) -> Result:
-        """Runs the cell once and records it, before anyone else hears of it."""
+        """Runs the cell once, and stores the result before returning it."""
         host = work.host
         with lease(() if host.info.queues else work.gpus, host.backend.busy_gpus):
             number = self._store.next_number(work.cell)
@@ -124,7 +121,7 @@ class Worker:
             try:
                 attempt, verdict = self._attempt(work, job, capture, log)
             except (BuildFailed, Unsupported, NoHost) as error:
-                verdict = _refused(error, capture)
+                verdict = _error_verdict(error, capture)
                 attempt = Attempt(observation_of(work.cell, verdict, host.name))
             except Cancelled:
                 self._store.write(log, capture.finish().text.encode())  # what a hang had printed
@@ -139,9 +136,8 @@ class Worker:
             verdict = Verdict(Outcome.ERROR, reason=check.problem, host_fault=check.host_fault)
             return Attempt(observation_of(work.cell, verdict, work.host.name)), verdict
         tracing = bool(work.gpus) and info.platform == "linux"
-        script, job = job.script, probed_afterwards(job, info.platform)
-        job = checks.traced(job) if tracing else job
-        job = checks.checked_first(job, info.platform) if work.gpus and info.queues else job
+        script, job = job.script, checks.with_probes(job, info.platform, list_libraries=tracing)
+        job = checks.with_gpu_check(job, info.platform) if work.gpus and info.queues else job
 
         completion = work.host.backend.run(job, capture.write, self._cancel)
         output = capture.finish()
@@ -154,8 +150,8 @@ class Worker:
         )
         environment = environment_after(work.environment, capture.facts["environment"])
         verdict = (
-            _overruled(judged, check, libraries if tracing else None)
-            or _relabelled(work, environment)
+            _gpu_verdict(judged, check, libraries if tracing else None)
+            or _label_verdict(work, environment)
             or (judged.outcome is not Outcome.SKIP and judge_silent_pytest(script, completion))
             or judged
         )
@@ -178,13 +174,13 @@ class Worker:
         return Attempt(observation, completion=raw, expected=output.expected, on_gpu=bool(work.gpus)), verdict
 
     def _check_gpu(self, work: Assignment, job: Job) -> GpuCheck:
-        """Importing torch takes seconds, so a check that passed stands for later runs just like it."""
+        """Checks the job's GPUs. Importing torch takes seconds, so a pass holds for later runs like it."""
         variables = sorted(item for item in job.variables.items() if item[0].startswith(_SEEN_BY_CUDA))
         key = (work.host, work.environment.key, work.placement.labels.torch_cuda, work.gpus, *variables)
         if key in self._checked:
             return self._checked[key]
         capture = self._capture(work.host)
-        probe = checks.check_job(job, work.host.info.platform)
+        probe = checks.gpu_check_job(job, work.host.info.platform)
         work.host.backend.run(replace(probe, name=f"{job.name}-gpu"), capture.write, self._cancel)
         capture.finish()
         check = _read_check(capture, job, work)
@@ -208,6 +204,7 @@ def observation_of(cell: Cell, verdict: Verdict, host: str | None = None) -> Obs
         reason=verdict.reason,
         excerpt=verdict.excerpt,
         host=host,
+        log=verdict.log,
     )
 
 
@@ -216,7 +213,8 @@ def _read_check(capture: Capture, job: Job, work: Assignment) -> GpuCheck:
     return checks.read_check(capture.facts, job, work.cell.get("gpu"), work.placement.labels, by_uuid=by_uuid)
 
 
-def _overruled(verdict: Verdict, check: GpuCheck, libraries: Sequence[str] | None) -> Verdict | None:
+def _gpu_verdict(verdict: Verdict, check: GpuCheck, libraries: Sequence[str] | None) -> Verdict | None:
+    """An error, if the run did not use the GPU on its label."""
     if check.problem:
         return Verdict(Outcome.ERROR, reason=check.problem, host_fault=check.host_fault)
     watched = check.saw_cuda_driver and libraries is not None
@@ -229,12 +227,13 @@ def _overruled(verdict: Verdict, check: GpuCheck, libraries: Sequence[str] | Non
     return None
 
 
-def _relabelled(work: Assignment, environment: Environment) -> Verdict | None:
+def _label_verdict(work: Assignment, environment: Environment) -> Verdict | None:
+    """An error, if the script installed packages that make its label false."""
     problem = environment is not work.environment and false_label(work.placement.labels, environment)
     return Verdict(Outcome.ERROR, reason=f"`run` changed the packages: {problem}") if problem else None
 
 
-def _refused(error: Exception, capture: Capture) -> Verdict:
+def _error_verdict(error: Exception, capture: Capture) -> Verdict:
     if isinstance(error, BuildFailed):
         return judge_build(error.step, capture.redact(error.output))
     outcome = Outcome.UNSUPPORTED if isinstance(error, Unsupported) else Outcome.NO_HOST

@@ -64,6 +64,7 @@ class Verdict:
     reason: str | None = None  # one line, for everything but `pass` and `fail`
     excerpt: str | None = None  # the few lines that show what went wrong
     host_fault: bool = False  # worth another try, on another host if there is one
+    log: str | None = None  # of a failed build, in the run's folder
 
 
 @dataclass(frozen=True)

@@ -48,18 +48,18 @@ def test_false_labels(labels, told):
 
 
 @pytest.mark.parametrize(
-    ("card", "torch", "by_uuid", "problem", "host_fault"),
+    ("gpu", "torch", "by_uuid", "problem", "host_fault"),
     [
         (("GPU-1", "NVIDIA A10G"), {"torch_cuda": "11.8"}, True, None, False),
         (("GPU-2", "NVIDIA A10G"), {}, True, "not given", True),
         (("GPU-2", "NVIDIA A10G"), {}, False, None, False),
-        (("GPU-2", "NVIDIA A100-SXM4-40GB"), {}, False, "the card is NVIDIA A100", True),
+        (("GPU-2", "NVIDIA A100-SXM4-40GB"), {}, False, "the GPU is NVIDIA A100", True),
         (("GPU-1", "NVIDIA A10G"), {"torch_cuda": "12.1"}, True, "torch has 12.1", False),
         (("GPU-1", "NVIDIA A10G"), {"torch_cuda": "11.8", "problem": "too old"}, True, "too old", True),
     ],
 )
-def test_the_gpu_check(card, torch, by_uuid, problem, host_fault):
-    facts = {"gpu": [json.dumps({"cards": [{"id": card[0], "name": card[1]}]}), json.dumps(torch)]}
+def test_the_gpu_check(gpu, torch, by_uuid, problem, host_fault):
+    facts = {"gpu": [json.dumps({"cards": [{"id": gpu[0], "name": gpu[1]}]}), json.dumps(torch)]}
     check = read_check(facts, JOB, "A10G", Labels(torch_cuda="11.8"), by_uuid=by_uuid)
     assert (problem in check.problem) if problem else (check.resolved["gpu.sm"] == "8.6")
     assert check.host_fault == host_fault
