@@ -30,13 +30,12 @@ def as_scheduled(order: dict[str, Any]) -> dict[str, Any]:
     """The order with the cards that Slurm handed out."""
     count = len(order["cards"])
     given = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
-    variables = json.loads(os.environ.get(SECRETS_VARIABLE, "{}"))
-    if count and "CUDA_DEVICE_ORDER" in os.environ:
-        variables["CUDA_DEVICE_ORDER"] = os.environ["CUDA_DEVICE_ORDER"]
+    secrets = json.loads(os.environ.get(SECRETS_VARIABLE, "{}"))
+    numbering = {name: os.environ[name] for name in ("CUDA_DEVICE_ORDER",) if count and name in os.environ}
     return {
         **order,
         "cards": given.split(",") if count else [],
-        "variables": {**variables, **order["variables"]},
+        "variables": {**numbering, **order["variables"], **secrets},
     }
 
 

@@ -25,7 +25,6 @@ from .variables import SCRIPTS, WINDOWS
 
 ARCHIVE = str(Path(__file__).parent.parent)  # where the agent was shipped: its zip
 
-_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _UV = "uv.exe" if WINDOWS else "uv"
 _OLDEST_UV = (0, 10)
 
@@ -53,11 +52,10 @@ class HostAgent:
             raise AgentError(str(error)) from error
 
     def describe(self) -> dict[str, Any]:
-        machine = platform.machine().lower()
         return {
             "platform": {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"),
             "os": probe.operating_system(),
-            "arch": _ARCHITECTURES.get(machine, machine),
+            "arch": platform.machine(),
             "python": self._pythons.own().version,
             "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
             "visible_cards": os.environ.get("CUDA_VISIBLE_DEVICES"),

@@ -47,7 +47,7 @@ def plan(context: RunContext, options: Options) -> Report:
 
 def write_contexts(context: RunContext, folder: Path) -> Rendered:
     """One build context for each distinct environment, whatever hosts there are."""
-    from runner.build.dockerfile import build_context, write_context  # `plan` can do without Jinja
+    from runner.build.context import build_context, write_context  # `plan` can do without Jinja
 
     planner, sources = context.planner(), site_sources(context.fleet.site)
     rendered = Rendered()

@@ -15,6 +15,13 @@ from runner.model import Completion, Environment, Gpu, HostInfo, Recipe
 
 Write = Callable[[bytes], None]
 
+DEFAULT_SHM = 8 << 30  # only a ceiling; a container's usual 64 MiB kills DataLoader workers
+
+
+def canonical_arch(name: str) -> str:
+    """A processor architecture as `HostInfo.arch` spells it."""
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name.lower(), name.lower())
+
 
 @dataclass(frozen=True)
 class Job:
@@ -26,12 +33,17 @@ class Job:
     environment: Environment
     script: str  # for `bash -eo pipefail`, or PowerShell; the environment's `python` is first on PATH
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None: must be unset
-    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables from --env
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # from --env; never stored or shown
     gpus: tuple[Gpu, ...] = ()  # exactly these cards; on a cluster, one entry for each card wanted
     timeout: float = 600.0  # counts from the script's start, never time in a queue or pulling an image
     memory: int | None = None
     shm: int | None = None
     offline: bool = False
+
+    @property
+    def all_variables(self) -> dict[str, str | None]:
+        """What the script gets, on every back end. A secret wins over a variable of the same name."""
+        return {**self.variables, **self.secrets}
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,107 @@
-"""The installers that travel in a build context, so that a base image needs none of its own."""
+"""A build's inputs: the Dockerfile, the user's files, and tools so that a base image needs none."""
 
 from __future__ import annotations
 
+import base64
+import contextlib
+import io
 import os
 import platform
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
+from typing import IO
 
 import uv
 from filelock import FileLock
 
+from runner import agent
+from runner.build.dockerfile import render_dockerfile
 from runner.build.installer import uv_options
+from runner.build.script import exports
+from runner.build.steps import TOOLS
 from runner.errors import HostFault
-from runner.model import InstallStep, Sources
-from runner.paths import cache_folder
+from runner.model import InstallStep, Recipe, Sources
+from runner.paths import bundled, cache_folder
+
+Context = dict[str, bytes | Path]
 
 
-def uv_for(arch: str, sources: Sources) -> Path:
+def build_context(recipe: Recipe, sources: Sources, arch: str = "x86_64") -> Context:
+    """The Dockerfile and everything that it copies, by name."""
+    context: Context = {"Dockerfile": render_dockerfile(recipe, sources).encode()}
+    for script in sorted(filter(Path.is_file, (bundled("dockerfiles") / "scripts").iterdir())):
+        # A checkout made on Windows may have changed the line ends.
+        context[f"tools/{script.name}"] = script.read_bytes().replace(b"\r\n", b"\n")
+    context["tools/probe.py"] = Path(agent.__file__).with_name("probe.py")
+    context["tools/uv"] = _uv_for(arch, sources)
+    if recipe.python and (micromamba := _micromamba_for(arch)):
+        context["tools/micromamba"] = micromamba
+    if sources.ca_bundle:
+        context["tools/ca-bundle.crt"] = sources.ca_bundle
+    context |= {f"files/{file.name}": file.source for file in recipe.files}
+    if recipe.setup is not None:
+        start = exports(recipe.setup_variables) + f". {TOOLS}/setup/setup.sh\n"
+        context |= {"setup/start.sh": start.encode(), "setup/setup.sh": recipe.setup.encode()}
+    return context
+
+
+def file_mode(name: str, content: bytes | Path) -> int:
+    """A file's mode, equal on every machine because it is part of Docker's cache key."""
+    executable = name.startswith("tools/") or (isinstance(content, Path) and content.stat().st_mode & 0o100)
+    return 0o755 if executable else 0o644
+
+
+def write_context(context: Context, folder: Path) -> None:
+    for name, content in context.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        elif name in ("tools/uv", "tools/micromamba") and _link(content, path):
+            continue  # tens of megabytes, and the same in every context
+        else:
+            shutil.copyfile(content, path)
+        path.chmod(file_mode(name, content))
+
+
+@contextlib.contextmanager
+def context_archive(context: Context) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        with tarfile.open(fileobj=file, mode="w") as archive:
+            for name, content in context.items():
+                entry = tarfile.TarInfo(name)
+                entry.mode = file_mode(name, content)
+                entry.size = len(content) if isinstance(content, bytes) else content.stat().st_size
+                entry.mtime = 1_000_000_000  # zip, and so wheel building, refuses dates before 1980
+                with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as data:
+                    archive.addfile(entry, data)
+        file.seek(0)
+        yield file
+
+
+def private_build_arguments(sources: Sources) -> dict[str, str]:
+    """Build arguments that Docker keeps out of the image. `with-site` unpacks `ftp_proxy`."""
+    private = {**sources.tuning, **({"SITE_NETRC": sources.netrc} if sources.netrc else {})}
+    packed = "repromatrix:" + base64.b64encode(exports(private).encode()).decode()
+    return {**sources.proxies, **({"ftp_proxy": packed} if private else {})}
+
+
+def _link(source: Path, target: Path) -> bool:
+    try:
+        os.link(source.resolve(), target)
+    except OSError:
+        return False
+    return True
+
+
+def _uv_for(arch: str, sources: Sources) -> Path:
     """A Linux uv for that processor: this machine's own where it fits, else the same release's wheel."""
     if _is_this_machine(arch):
         return Path(uv.find_uv_bin())
@@ -32,7 +113,7 @@ def uv_for(arch: str, sources: Sources) -> Path:
     return binary
 
 
-def micromamba_for(arch: str) -> Path | None:
+def _micromamba_for(arch: str) -> Path | None:
     """The user's micromamba, which gets Pythons that uv has no build of or cannot reach."""
     found = shutil.which("micromamba") if _is_this_machine(arch) else None
     return Path(found) if found else None

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from runner.model.hosts import Gpu
 
@@ -40,13 +42,14 @@ class InstallStep:
     undated: tuple[str, ...] = ()  # pinned packages, which `exclude_newer` does not apply to
     no_deps: bool = False
     no_build_isolation: bool = False
-    common: tuple[str, ...] = ()  # pins that many cells have; installing them first changes nothing
+    # Pins that many cells have. Installing them first changes nothing.
+    common: tuple[str, ...] = field(default=(), metadata={"keyed": False})
 
 
 @dataclass(frozen=True)
 class File:
     name: str  # POSIX path inside the working folder
-    source: Path
+    source: Path = field(metadata={"keyed": False})
     digest: str
     executable: bool = False
 
@@ -70,13 +73,19 @@ class Recipe:
     @cached_property
     def key(self) -> str:
         """Equal for recipes that make the same environment, wherever their files lie."""
-        files = [(file.name, file.digest, file.executable) for file in self.files]
-        steps = [list({**vars(step), "common": None}.values()) for step in self.steps]
-        variables = sorted(self.setup_variables.items())
-        content = ascii(
-            [*{**vars(self), "files": files, "steps": steps, "setup_variables": variables}.values()]
-        )
+        content = json.dumps(self, default=_keyed_fields, sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def _keyed_fields(record: Any) -> dict[str, object]:
+    """The fields that differ from their defaults, so that a new field changes no existing key."""
+    return {
+        each.name: getattr(record, each.name)
+        for each in fields(record)
+        if each.metadata.get("keyed", True)
+        and getattr(record, each.name)
+        != (each.default if each.default_factory is MISSING else each.default_factory())
+    }
 
 
 @dataclass(frozen=True)
@@ -98,7 +107,7 @@ class Placement:
 
     recipe: Recipe
     labels: Labels = Labels()
-    gpus: tuple[Gpu, ...] = ()  # the host's cards that suit the cell
+    gpus: tuple[Gpu, ...] = ()  # the host's GPUs that suit the cell
     gpu_count: int = 0
     resolved: Mapping[str, str] = field(default_factory=dict)  # axis → what floated or was chosen for it
     unchecked: tuple[str, ...] = ()  # what planning could not verify, a sentence each

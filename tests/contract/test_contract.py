@@ -122,7 +122,7 @@ def test_variables_stay_text_and_the_users_own_stay_out(target, monkeypatch):
     variables = {"AWKWARD": AWKWARD, "NUMBER": "0123", "LANG": None}
     seen = target.report(
         "python subject.py variables AWKWARD NUMBER LANG PASSED USERS_TOKEN",
-        variables=variables,
+        variables={**variables, "PASSED": "from the file"},
         secrets={"PASSED": AWKWARD},
     )
     assert seen == {**variables, "PASSED": AWKWARD, "USERS_TOKEN": None}

@@ -60,3 +60,15 @@ def test_a_container_that_cannot_start_is_a_host_fault_with_its_cause(run, slurm
             run("true")
     finally:
         away.rename(slurm.folder / "data")
+
+
+def test_an_image_is_not_reused_once_the_tag_of_its_base_has_moved(apptainer_host, docker_engine):
+    def point_tag_at(system):
+        docker_engine.client.api.tag(docker_engine.images[system], "repromatrix.test/moving", force=True)
+
+    with open_target(apptainer_host) as target:
+        point_tag_at("debian12")
+        recipe, _ = target.build(base_image="repromatrix.test/moving")
+        assert target.backend.has(recipe)
+        point_tag_at("debian11")
+        assert not target.backend.has(recipe)

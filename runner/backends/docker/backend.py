@@ -11,23 +11,19 @@ from typing import Any
 
 import docker
 
-from runner.backends.base import Job, Leftover, Write
+from runner.backends.base import Job, Leftover, Write, canonical_arch
 from runner.backends.docker.containers import OWNER_LABEL, RUN_LABEL, Containers
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.gpus import GpuFinder
 from runner.backends.docker.images import REPOSITORY, Images, first_error
 from runner.backends.probe import parse_environment
+from runner.build.steps import IMAGE_LABEL, TOOLS
 from runner.catalog.systems import canonical_os
 from runner.errors import BuildFailed, HostFault
 from runner.model import Completion, Environment, Host, HostInfo, Recipe, Sources
 from runner.paths import cache_folder
 
-_ARCHES = {"amd64": "x86_64", "arm64": "aarch64"}
-_PROBE = [
-    "sh",
-    "-c",
-    "if command -v python >/dev/null; then python /opt/repromatrix/probe.py; else echo {}; fi",
-]
+_PROBE = ["sh", "-c", f"if command -v python >/dev/null; then python {TOOLS}/probe.py; else echo {{}}; fi"]
 
 
 class DockerBackend:
@@ -44,7 +40,7 @@ class DockerBackend:
         if info.get("OSType") == "windows":
             raise HostFault("this engine runs Windows containers, which have no CUDA; use a `native` host")
         podman = "podman" in str(version.get("Components")).lower()
-        arch = _ARCHES.get(info["Architecture"], info["Architecture"])
+        arch = canonical_arch(info["Architecture"])
         self._images = Images(self._engine, self._host.site, self._sources, arch)
         self._containers = Containers(self._engine, self._host.site, self._strays, podman=podman)
         for container in list(self._strays):  # it may still be holding a card
@@ -94,7 +90,7 @@ class DockerBackend:
     def leftovers(self) -> list[Leftover]:
         with self._engine.faults():
             containers = self._engine.api.containers(all=True, size=True, filters={"label": RUN_LABEL})
-            images = self._engine.api.images(filters={"label": "org.repromatrix.kind=environment"})
+            images = self._engine.api.images(filters={"label": IMAGE_LABEL})
             shared = {image["Id"]: max(image["SharedSize"], 0) for image in self._engine.api.df()["Images"]}
         found = [
             Leftover(f"container {each['Id'][:12]}", each.get("SizeRw", 0), partial(self._remove, each["Id"]))
@@ -112,20 +108,24 @@ class DockerBackend:
             ]
         return found
 
-    def push(self, environment: Environment, registry: str) -> str:
+    def image_tag(self, recipe: Recipe) -> str | None:
+        """A name that changes with all that the image is made from. None until its base has been pulled."""
+        return self._images.tag_for(recipe)
+
+    def push(self, environment: Environment, registry: str, cancel: Event) -> str:
         """Publish a built environment for a cluster's nodes, and return its reference."""
         repository, tag = f"{registry.rstrip('/')}/{REPOSITORY}", environment.handle[-16:]
-        with self._engine.faults():
-            self._engine.api.tag(environment.handle, repository, tag)
-            failure = first_error(self._engine.api.push(repository, tag, stream=True, decode=True))
+        with self._engine.streaming(cancel) as api:
+            api.tag(environment.handle, repository, tag)
+            failure = first_error(api.push(repository, tag, stream=True, decode=True))
         if failure:
             raise HostFault(f"could not push to {registry}: {failure}")
         return f"{repository}:{tag}"
 
-    def save(self, environment: Environment, path: Path) -> None:
+    def save(self, environment: Environment, path: Path, cancel: Event) -> None:
         """Write a built environment as a docker-archive."""
-        with self._engine.faults(), path.open("wb") as archive:
-            archive.writelines(self._engine.api.get_image(environment.handle))
+        with self._engine.streaming(cancel) as api, path.open("wb") as archive:
+            archive.writelines(api.get_image(environment.handle))
 
     def close(self) -> None:
         # An engine that was away when a run ended may still hold its container.

@@ -18,7 +18,7 @@ from typing import Any
 import docker
 from docker.types import DeviceRequest, LogConfig, Ulimit
 
-from runner.backends.base import Job, Write
+from runner.backends.base import DEFAULT_SHM, Job, Write
 from runner.backends.docker.engine import Engine, explanation
 from runner.errors import Cancelled, HostFault, InputError
 from runner.model import Completion, Gpu, Site
@@ -26,7 +26,6 @@ from runner.model import Completion, Gpu, Site
 RUN_LABEL = "org.repromatrix.run"
 OWNER_LABEL = "org.repromatrix.owner"
 
-_DEFAULT_SHM = 8 << 30  # only a ceiling; Docker's 64 MiB kills DataLoader workers
 _GRACE_SECONDS = 2
 _MOST_LAG_SECONDS = 15  # between a container's end and that of its output
 _GPU_REQUEST_REFUSED = re.compile(r"could not select device driver|CDI|GPU vendor")
@@ -102,7 +101,7 @@ class Containers:
     def _limits(self, job: Job, style: str, shell: bool) -> dict[str, Any]:
         return {
             "init": True,
-            "shm_size": job.shm or _DEFAULT_SHM,
+            "shm_size": job.shm or DEFAULT_SHM,
             "mem_limit": job.memory,
             "memswap_limit": job.memory,
             "network_mode": "none" if job.offline else self._site.network,
@@ -182,7 +181,7 @@ def _epoch(timestamp: str) -> Any:
 
 
 def _variables(job: Job, style: str) -> list[str]:
-    variables = {**job.variables, **job.secrets}
+    variables = job.all_variables
     # CUDA images bake in `all`, which exposes every card where nvidia is the default runtime.
     by_hook = job.gpus and style == "gpus"
     variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in job.gpus) if by_hook else "void"

@@ -17,15 +17,8 @@ import docker
 
 from runner.backends.base import Write
 from runner.backends.docker.engine import Engine, explanation
-from runner.build.dockerfile import (
-    Context,
-    Instruction,
-    build_context,
-    context_archive,
-    file_mode,
-    instructions,
-    private_build_arguments,
-)
+from runner.build.context import Context, build_context, context_archive, file_mode, private_build_arguments
+from runner.build.steps import Copy, Step, build_steps
 from runner.errors import BuildFailed, Cancelled, HostFault, Unsupported
 from runner.model import Recipe, Site, Sources
 
@@ -48,10 +41,15 @@ class Images:
         # One value for the whole invocation, so that rebuilt environments still share their layers.
         self._rebuild_token = secrets.token_hex(4)
 
-    def find(self, recipe: Recipe) -> str | None:
-        """The id of the recipe's image, if it is there and stands on today's base image."""
+    def tag_for(self, recipe: Recipe) -> str | None:
+        """The tag of the recipe's image on the current base image. None until that has been pulled."""
         base = self._id_of(recipe.base_image or "")
-        return base and self._id_of(_tag(build_context(recipe, self._sources, self._arch), base))
+        return base and _tag(build_context(recipe, self._sources, self._arch), base)
+
+    def find(self, recipe: Recipe) -> str | None:
+        """The id of the recipe's image, if it has been built on the current base image."""
+        tag = self.tag_for(recipe)
+        return tag and self._id_of(tag)
 
     def build(self, recipe: Recipe, log: Write, cancel: threading.Event, *, rebuild: bool) -> str:
         context = build_context(recipe, self._sources, self._arch)
@@ -59,7 +57,7 @@ class Images:
         arguments = private_build_arguments(self._sources)
         if rebuild:
             arguments["REBUILD"] = self._rebuild_token
-        self._build(context, tag, arguments, log, cancel)
+        self._build(build_steps(recipe, self._sources), context, tag, arguments, log, cancel)
         if image := self._id_of(tag):
             return image
         raise HostFault("the engine stopped in the middle of a build")
@@ -90,11 +88,14 @@ class Images:
         raise BuildFailed("base", f"could not pull {reference}: {failure}")
 
     def _build(
-        self, context: Context, tag: str, arguments: dict[str, str], log: Write, cancel: threading.Event
+        self,
+        steps: list[Step],
+        context: Context,
+        tag: str,
+        arguments: dict[str, str],
+        log: Write,
+        cancel: threading.Event,
     ) -> None:
-        dockerfile = context["Dockerfile"]
-        assert isinstance(dockerfile, bytes)
-        steps = instructions(dockerfile.decode())
         progress = _Progress(log)
         layers = _layer_keys(steps, context)
         try:
@@ -115,7 +116,8 @@ class Images:
                 self._engine.api.remove_container(progress.container or "none", force=True)
             raise
         if progress.failed:
-            raise BuildFailed(steps[progress.index].step, progress.output)
+            names = [step.name for step in steps for _ in step.actions]
+            raise BuildFailed(names[progress.index], progress.output)
 
 
 def first_error(messages: Iterable[Mapping[str, Any]]) -> str | None:
@@ -180,12 +182,13 @@ class _Claims:
             self._locks[layer].release()
 
 
-def _layer_keys(steps: list[Instruction], context: Context) -> list[str]:
+def _layer_keys(steps: list[Step], context: Context) -> list[str]:
+    """One key for each action, equal in two builds that would make the same layer."""
     keys, digest = [], hashlib.sha256()
-    for step in steps:
-        digest.update(step.text.encode())
-        if step.text.startswith("COPY "):
-            digest.update(_fingerprint(context, folder=step.text.split()[1]))
+    for action in (action for step in steps for action in step.actions):
+        digest.update(ascii(action).encode())
+        if isinstance(action, Copy):
+            digest.update(_fingerprint(context, action.folder))
         keys.append(digest.hexdigest())
     return keys
 

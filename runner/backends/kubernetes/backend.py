@@ -14,7 +14,7 @@ from functools import cached_property, partial
 from threading import Event
 from typing import TYPE_CHECKING
 
-from runner.backends.base import Job, Leftover, Write
+from runner.backends.base import Job, Leftover, Write, canonical_arch
 from runner.backends.cluster import open_builder
 from runner.backends.kubernetes import nodes
 from runner.backends.kubernetes.api import IN_CLUSTER, Api
@@ -24,6 +24,7 @@ from runner.backends.kubernetes.jobs import Jobs
 from runner.backends.kubernetes.manifests import CONTAINER, OWNER_LABEL, RUN_LABEL, Workload, label_value
 from runner.backends.kubernetes.status import Ending
 from runner.backends.probe import parse_environment
+from runner.build.script import STEP_HEADING
 from runner.errors import BuildFailed, Displaced, HostFault, InputError, NoHost
 from runner.model import Completion, Environment, Host, HostInfo, Problem, Recipe, Sources
 from runner.paths import cache_folder
@@ -31,7 +32,6 @@ from runner.paths import cache_folder
 if TYPE_CHECKING:
     from runner.backends.docker import DockerBackend
 
-_ARCHES = {"amd64": "x86_64", "arm64": "aarch64"}
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 4, 32
 _NEEDED = (
     "create jobs",
@@ -78,7 +78,7 @@ class KubernetesBackend:
             if self._builder and self._host.site.registry:
                 local = self._builder.build(recipe, log, cancel, rebuild=rebuild)
                 log(f"pushing to {self._host.site.registry}\n".encode())
-                built = replace(local, handle=self._builder.push(local, self._host.site.registry))
+                built = replace(local, handle=self._builder.push(local, self._host.site.registry, cancel))
             else:
                 built = self._try_install(recipe, log, cancel)
             self._built[recipe.key] = built
@@ -139,7 +139,7 @@ class KubernetesBackend:
 
     @property
     def _machine(self) -> str:
-        return _ARCHES.get(self._arch, self._arch)
+        return canonical_arch(self._arch)
 
     def _describe(self, version: str) -> HostInfo:
         listed = self._api.nodes()
@@ -204,7 +204,7 @@ def _split_install(ending: Ending, log: bytes) -> tuple[str | None, bytes]:
     """The install's output, unless the kubelet has dropped it, and the run's. Raises `BuildFailed`."""
     parts = split_log(log)
     if parts is None and "exit_code" not in ending.report:
-        text = log.decode(errors="replace").rpartition("# step: ")[2][-_BUILD_OUTPUT_KEPT:]
+        text = log.decode(errors="replace").rpartition(STEP_HEADING)[2][-_BUILD_OUTPUT_KEPT:]
         killed = "\nKilled: out of memory" if ending.out_of_memory else ""
         raise BuildFailed(str(ending.report.get("failed_step", "install")), text + killed)
     return (parts[0].decode(errors="replace"), parts[1]) if parts else (None, log)

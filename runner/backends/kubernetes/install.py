@@ -1,23 +1,15 @@
-"""With no image to pull, a pod applies the rendered Dockerfile to its base image by itself."""
+"""With no image to pull, a pod applies the build steps to its base image by itself."""
 
 from __future__ import annotations
 
 import gzip
-import json
-import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from threading import Event
 
 from runner.backends.kubernetes.api import Api
-from runner.build.dockerfile import (
-    Instruction,
-    build_context,
-    context_archive,
-    instructions,
-    private_build_arguments,
-    render_dockerfile,
-)
+from runner.build.context import build_context, context_archive, private_build_arguments
+from runner.build.script import exports, render_script
+from runner.build.steps import TOOLS, build_steps
 from runner.errors import HostFault
 from runner.model import Recipe, Sources
 
@@ -27,20 +19,18 @@ _CONTEXT = "/var/tmp/repromatrix-context"
 _RECEIVED = f"{_CONTEXT}.received"
 _UPLOAD_SECONDS = 3600  # then a pod whose client has gone gives back its GPU
 _END_OF_INSTALL = "=== repromatrix: the environment is ready ==="
-# ARG only steers Docker's cache. The pod's specification sets the image, the user and the command.
-_NOTHING_TO_DO = ("FROM", "USER", "LABEL", "ENTRYPOINT", "ARG")
 
 _OPENING = f"""\
 exec 2>&1
 private=${PRIVATE_VARIABLE}
 unset {PRIVATE_VARIABLE}
-failed() {{ printf '{{"failed_step": %s}}' "$1" >/dev/termination-log; exit 1; }}
+failed() {{ printf '{{"failed_step": "%s"}}' "$1" >/dev/termination-log; exit 1; }}
 # As in a build, a step sees no GPU, and neither its processes nor its /dev/shm outlive it.
 build_step() {{
     (eval "$private"; CUDA_VISIBLE_DEVICES= exec /bin/sh -c "$1") </dev/null || return
     [ $$ != 1 ] || {{ kill -KILL -1 2>/dev/null; rm -rf /dev/shm/*; }}
 }}
-command -v tar >/dev/null || {{ echo "the base image has no tar"; failed '"base"'; }}
+command -v tar >/dev/null || {{ echo "the base image has no tar"; failed base; }}
 until [ -e {_RECEIVED} ]; do
     [ $SECONDS -lt {_UPLOAD_SECONDS} ] || exit 1
     sleep 0.2
@@ -49,7 +39,7 @@ done
 _CLOSING = f"""\
 rm -rf {_CONTEXT}
 echo
-if command -v python >/dev/null; then python /opt/repromatrix/probe.py; else echo '{{"packages": {{}}}}'; fi
+if command -v python >/dev/null; then python {TOOLS}/probe.py; else echo '{{"packages": {{}}}}'; fi
 echo '{_END_OF_INSTALL}'
 exec bash "$@"
 """
@@ -63,9 +53,7 @@ class Install:
 
     def script(self) -> str:
         """Installs, prints the probe's line, and hands over to the script named by its arguments."""
-        steps = instructions(render_dockerfile(self.recipe, self.sources))
-        lines = [f"{_shell(each)} || failed {shlex.quote(json.dumps(each.step))}\n" for each in steps]
-        return _OPENING + "".join(lines) + _CLOSING
+        return _OPENING + render_script(build_steps(self.recipe, self.sources), _CONTEXT) + _CLOSING
 
     def private_settings(self) -> str:
         """Proxies and credentials, which only the build steps see."""
@@ -90,26 +78,3 @@ def split_log(log: bytes) -> tuple[bytes, bytes] | None:
     """The install's output and the run's, if the log shows the end of the install."""
     install, found, run = log.partition(f"{_END_OF_INSTALL}\n".encode())
     return (install, run) if found else None
-
-
-def exports(variables: Mapping[str, str | None]) -> str:
-    return "".join(
-        f"unset {shlex.quote(name)}\n" if value is None else f"export {shlex.quote(f'{name}={value}')}\n"
-        for name, value in variables.items()
-    )
-
-
-def _shell(instruction: Instruction) -> str:
-    keyword, _, rest = instruction.text.partition(" ")
-    if keyword == "RUN":
-        return f"echo {shlex.quote(f'# step: {instruction.step}')} && build_step {shlex.quote(rest)}"
-    if keyword == "ENV":
-        return f"export {rest}"
-    if keyword == "WORKDIR":
-        return f"mkdir -p {rest} && cd {rest}"
-    if keyword == "COPY":
-        folder, target = rest.split()
-        return f"mkdir -p {target} && cp -a {_CONTEXT}/{folder}. {target}"
-    if keyword in _NOTHING_TO_DO:
-        return "true"
-    raise NotImplementedError(f"a pod cannot apply the instruction {keyword}")

@@ -14,10 +14,11 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.backends.base import Job
+from runner.backends.base import DEFAULT_SHM, Job
 from runner.backends.kubernetes.api import Object
-from runner.backends.kubernetes.install import PRIVATE_VARIABLE, Install, exports
+from runner.backends.kubernetes.install import PRIVATE_VARIABLE, Install
 from runner.backends.kubernetes.nodes import ARCH_LABEL, GPU_RESOURCE, OS_LABEL, parse_selector
+from runner.build.script import exports
 from runner.model import Site
 
 CONTAINER = "cell"
@@ -29,7 +30,6 @@ _CONTENT_NOTE = "repromatrix/content"
 _SCRIPTS = "/run/repromatrix"
 _PRIVATE_KEY = "private"
 _CPU_REQUEST = "500m"
-_DEFAULT_SHM = 8 << 30  # only a ceiling; the usual 64 MiB kills DataLoader workers
 _KEEP_FINISHED_SECONDS = 24 * 3600  # for --resume; a client that is alive deletes the Job at once
 _POD_NOTES = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -117,8 +117,7 @@ def _scripts(workload: Workload) -> dict[str, str]:
     arguments = [] if workload.interactive else ["-eo", "pipefail", "-c", job.script]
     scripts = {
         "supervise.sh": Path(__file__).with_name("supervise.sh").read_text(encoding="utf-8"),
-        "run.sh": exports({**job.variables, **job.secrets})
-        + f'exec -a bash "$BASH" {shlex.join(arguments)}\n',
+        "run.sh": exports(job.all_variables) + f'exec -a bash "$BASH" {shlex.join(arguments)}\n',
     }
     if workload.install:
         scripts["install.sh"] = workload.install.script()
@@ -132,7 +131,7 @@ def _pod(workload: Workload) -> Object:
     scripts = [{"key": name, "path": name} for name in _scripts(workload)]
     volumes: list[Object] = [
         {"name": "scripts", "secret": {"secretName": secret, "items": scripts}},
-        {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": str(job.shm or _DEFAULT_SHM)}},
+        {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": str(job.shm or DEFAULT_SHM)}},
     ]
     mounts: list[Object] = [
         {"name": "scripts", "mountPath": _SCRIPTS},

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from runner.agent import errors as agent
 from runner.backends import nvidia
-from runner.backends.base import Job, Leftover, Write
+from runner.backends.base import Job, Leftover, Write, canonical_arch
 from runner.backends.native.orders import build_order, lookup_order, run_order
 from runner.backends.probe import environment_from
 from runner.errors import BuildFailed, Cancelled, Displaced, HostFault, NoHost, Unsupported
@@ -66,8 +66,12 @@ class AgentBackend(ABC):
         except agent.AgentError as error:
             raise translate(error) from error
 
-    def discover(self) -> HostInfo:
+    def _describe(self) -> dict[str, Any]:
         facts = self._call("describe")
+        return {**facts, "arch": canonical_arch(facts["arch"])}
+
+    def discover(self) -> HostInfo:
+        facts = self._describe()
         visible = facts.pop("visible_cards")
         gpus, problems = nvidia.find_gpus(self._query)
         self._has_cards = bool(gpus)

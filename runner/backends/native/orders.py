@@ -49,7 +49,7 @@ def run_order(job: Job, folder: str) -> dict[str, Any]:
         run_id=job.run_id,
         folder=folder,
         script=job.script,
-        variables={**job.secrets, **job.variables},
+        variables=job.all_variables,
         cards=[gpu.id for gpu in job.gpus],
         timeout=job.timeout,
         memory=job.memory,

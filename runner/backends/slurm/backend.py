@@ -19,7 +19,7 @@ from runner.agent.environments import digest
 from runner.backends.base import Job, Write
 from runner.backends.cluster import Poller, open_builder
 from runner.backends.native.link import LOADER, Link, NotStarted
-from runner.backends.native.orders import lookup_order, run_order
+from runner.backends.native.orders import run_order
 from runner.backends.native.remote import RemoteBackend
 from runner.backends.slurm.cluster import NODE_QUERY, Cluster
 from runner.backends.slurm.states import JobTracker, Status
@@ -63,7 +63,7 @@ class SlurmBackend(RemoteBackend):
             return Link([sys.executable, "-c", LOADER], opening)  # the system's may be too old
 
     def discover(self) -> HostInfo:
-        facts = self._call("describe")
+        facts = self._describe()
         cluster = Cluster(self._host, self._ask(*NODE_QUERY, *(["--all"] if self._host.partition else [])))
         if not cluster.has_nodes:
             raise HostFault(f"sinfo lists no node in the partition {self._host.partition or 'of this user'}")
@@ -116,7 +116,8 @@ class SlurmBackend(RemoteBackend):
     def _find(self, recipe: Recipe) -> Any:
         if self._builder is None:
             return super()._find(recipe)
-        return self._call("find_image", key=self._image_key(recipe))
+        tag = self._builder.image_tag(recipe)
+        return tag and self._call("find_image", key=digest(tag))
 
     def _make(self, recipe: Recipe, log: Write, cancel: Event, rebuild: bool) -> Any:
         with self._building:
@@ -131,18 +132,15 @@ class SlurmBackend(RemoteBackend):
     ) -> Any:
         environment = builder.build(recipe, log, cancel, rebuild=rebuild)
         if self._host.site.registry:
-            source = "docker://" + builder.push(environment, self._host.site.registry)
+            source = "docker://" + builder.push(environment, self._host.site.registry, cancel)
         else:
             with tempfile.TemporaryDirectory(prefix="repromatrix-") as folder:
-                builder.save(environment, Path(folder, "image.tar"))
+                builder.save(environment, Path(folder, "image.tar"), cancel)
                 source = "docker-archive:" + self._upload(Path(folder, "image.tar"), cancel)
-        key = self._image_key(recipe)
+        key = digest(builder.image_tag(recipe))
         return self._call(
             "add_image", log, cancel, key=key, source=source, facts=asdict(environment), rebuild=rebuild
         )
-
-    def _image_key(self, recipe: Recipe) -> str:
-        return digest("image", lookup_order(recipe, self._sources)["key"])
 
     def run(self, job: Job, output: Write, cancel: Event) -> Completion:
         return self._in_environment(job, lambda folder: self._run(job, folder, output, cancel), cancel)
@@ -166,8 +164,10 @@ class SlurmBackend(RemoteBackend):
         return completion
 
     def _submit(self, job: Job, folder: str, cancel: Event) -> str:
+        # The order is written to the shared disk, so the secrets travel beside it.
+        public = {name: value for name, value in job.all_variables.items() if name not in job.secrets}
         request: dict[str, Any] = {
-            "order": self._order(job, folder),
+            "order": {**self._order(job, folder), "variables": public},
             "secrets": dict(job.secrets),
             "options": self._options(job),
         }
@@ -191,7 +191,7 @@ class SlurmBackend(RemoteBackend):
             f"{mount.source}:{mount.target}:{'ro' if mount.read_only else 'rw'}"
             for mount in self._host.site.mounts
         ]
-        return {**run_order(replace(job, secrets={}), folder), "mounts": mounts}
+        return {**run_order(job, folder), "mounts": mounts}
 
     def _follow(self, name: str, output: Write, cancel: Event) -> Completion:
         fate, collected = JobTracker(self._ids[name]), 0
@@ -219,7 +219,7 @@ class SlurmBackend(RemoteBackend):
 
     def shell(self, job: Job) -> int:
         def attempt(folder: str) -> int:
-            order = {**self._order(job, folder), "variables": {**job.secrets, **job.variables}}
+            order = self._order(job, folder)
             python, archive, request = self._call("prepare_shell", order=order, scheduled=True)
             argv = ["srun", *self._options(job), "--pty", python, "-I", archive, "shell", request]
             if self._host.address != "local":

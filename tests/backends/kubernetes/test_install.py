@@ -21,7 +21,7 @@ EVERYTHING = Recipe(
 )
 
 
-def test_a_pod_can_apply_every_instruction_of_the_template():
+def test_a_pods_install_script_is_valid_bash():
     script = Install(EVERYTHING, Sources(), "x86_64").script()
     assert subprocess.run([program("bash"), "-n"], input=script, text=True).returncode == 0
 

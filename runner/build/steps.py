@@ -1,0 +1,160 @@
+"""The steps that make a recipe's environment in a container, as data for `dockerfile` and `script`."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from runner.axes.requirements import requirement_name
+from runner.build.installer import pip_variables, uv_options, without_local_paths
+from runner.errors import InputError
+from runner.model import InstallStep, Recipe, Sources
+
+TOOLS = "/opt/repromatrix"
+IMAGE_LABEL = "org.repromatrix.kind=environment"
+
+_IMAGE_REFERENCE = re.compile(r"[A-Za-z0-9\[][\w.:/@\[\]+-]*")
+
+
+@dataclass(frozen=True)
+class Run:
+    lines: tuple[str, ...]  # one command for `sh`, already quoted, split where it reads well
+
+
+@dataclass(frozen=True)
+class Copy:
+    folder: str  # of the build context
+    target: str
+
+
+@dataclass(frozen=True)
+class SetVariables:
+    assignments: str
+
+
+@dataclass(frozen=True)
+class SetFolder:
+    path: str
+
+
+@dataclass(frozen=True)
+class ImageSetting:
+    """A Dockerfile instruction that only concerns an image or the builder's cache. A script skips it."""
+
+    instruction: str
+    comment: str | None = None
+
+
+Action = Run | Copy | SetVariables | SetFolder | ImageSetting
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str  # what a failed build reports: "base", "python", "torch", ...
+    actions: tuple[Action, ...]  # each is one instruction of a Dockerfile
+
+
+def build_steps(recipe: Recipe, sources: Sources) -> list[Step]:
+    """Ordered from the most widely shared to the least, so that one torch layer serves many cells."""
+    sources = without_local_paths(sources)
+    installs = list(_install_steps(recipe, sources))
+    steps = [_base(recipe), _python(recipe, has_installs=bool(installs))]
+    steps += [step for step in installs if step.name == "torch"]
+    if recipe.apt:
+        steps.append(Step("system packages", (_run(f"with-site system-install {_quote(*recipe.apt)}"),)))
+    steps += [step for step in installs if step.name != "torch"]
+    if recipe.remove:
+        steps.append(Step("packages", (_run(f"with-site uv pip uninstall -- {_quote(*recipe.remove)}"),)))
+    if recipe.files:
+        steps.append(Step("files", (Copy("files/", "/repro/"),)))
+    if recipe.setup is not None:
+        variables = "".join(f"{name}={_quote(value)} " for name, value in pip_variables(sources).items())
+        start = _run(f"{variables}with-site bash -eo pipefail {TOOLS}/setup/start.sh")
+        steps.append(Step("setup", (Copy("setup/", f"{TOOLS}/setup/"), start)))
+    if recipe.os is None or "cuda" in (recipe.base_image or ""):
+        why = "Last, because the classic builder never finds this instruction, or any after it, in its cache."
+        steps[-1] = replace(steps[-1], actions=(*steps[-1].actions, ImageSetting("ENTRYPOINT []", why)))
+    return steps
+
+
+def _base(recipe: Recipe) -> Step:
+    if not _IMAGE_REFERENCE.fullmatch(recipe.base_image or ""):
+        raise InputError(f"{recipe.base_image!r} is not an image reference; one looks like `debian:12`")
+    actions = (
+        ImageSetting(f"FROM {recipe.base_image}"),
+        ImageSetting("USER root"),
+        ImageSetting(f"LABEL {IMAGE_LABEL}"),
+        SetVariables(f"PATH=/opt/env/bin:$PATH:{TOOLS} LANG=C.UTF-8"),
+        Copy("tools/", f"{TOOLS}/"),
+        SetFolder("/repro"),
+        ImageSetting("ARG REBUILD"),
+    )
+    return Step("base", actions)
+
+
+def _python(recipe: Recipe, *, has_installs: bool) -> Step:
+    provide = _run(f"with-site provide-python {_quote('own' if recipe.inherit else recipe.python or 'any')}")
+    if not (recipe.keep and has_installs):
+        return Step("python", (provide,))
+    kept = _quote(*(f"--expression=/^{name}==/p" for name in recipe.keep))
+    pin_kept = _run(
+        f"with-site uv pip list --format=freeze > {TOOLS}/inherited.txt",
+        f"&& sed -n {kept} {TOOLS}/inherited.txt > {TOOLS}/kept.txt",
+    )
+    return Step("python", (provide, pin_kept))
+
+
+def _install_steps(recipe: Recipe, sources: Sources) -> Iterator[Step]:
+    def install(step: InstallStep, *afterwards: str) -> Run:
+        return _run(*_uv_install(step, sources, keeps=bool(recipe.keep)), *afterwards)
+
+    if recipe.needs_pip and not recipe.inherit:
+        pip = install(InstallStep("python", ("pip",)), "|| python -m ensurepip --default-pip")
+        yield Step("python", (pip,))
+    first_floating = next(filter(_floats, recipe.steps), None)
+    for step in recipe.steps:
+        if step.common:  # images share only whole layers, so pins that many cells have get their own
+            shared = replace(step, requirements=step.common, no_deps=True)
+            yield Step(step.name, (install(shared, *_warm_imports(shared)),))
+        actions: tuple[Action, ...] = (install(step, *_warm_imports(step)),)
+        if step is first_floating and recipe.freshness:
+            actions = (ImageSetting(f"ARG RESOLVED_IN_RUN={_quote(recipe.freshness)}"), *actions)
+        yield Step(step.name, actions)
+
+
+def _uv_install(step: InstallStep, sources: Sources, *, keeps: bool) -> Iterator[str]:
+    if step.constraints:
+        yield rf"printf '%s\n' {_quote(*step.constraints)} > {TOOLS}/constraints.txt"
+        yield f"&& with-site uv pip install --constraints={TOOLS}/constraints.txt"
+    else:
+        yield "with-site uv pip install"
+    if keeps:
+        yield f"--constraints={TOOLS}/kept.txt"
+    yield from map(_quote, uv_options(step, sources))
+    if step.name == "torch":
+        # torch takes many seconds to import without bytecode, which a fresh container never keeps.
+        yield "--compile-bytecode"
+    yield f"-- {_quote(*step.requirements)}"
+
+
+def _warm_imports(step: InstallStep) -> Iterator[str]:
+    if step.name == "packages" and (names := list(filter(None, map(requirement_name, step.requirements)))):
+        yield f"&& {{ python {TOOLS}/warm-imports.py {_quote(*names)} || true; }}"
+
+
+def _floats(step: InstallStep) -> bool:
+    return bool(step.exclude_newer) or any("==" not in requirement for requirement in step.requirements)
+
+
+def _run(*lines: str) -> Run:
+    return Run(lines)
+
+
+def _quote(*words: str) -> str:
+    """Quote values for the shell. Every value that a user wrote passes through here."""
+    for word in words:
+        if not word.isprintable():
+            raise InputError(f"{word!r} cannot go into a Dockerfile; write it on one line, as plain text")
+    return shlex.join(words)
