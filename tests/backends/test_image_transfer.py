@@ -31,6 +31,8 @@ def test_a_push_to_a_stalled_registry_can_be_cancelled(built):
             cancel.set()
             over.wait()
 
+        do_POST = do_HEAD
+
     with ThreadingHTTPServer(("127.0.0.1", 0), Stalled) as registry, ThreadPoolExecutor(2) as pool:
         pool.submit(registry.serve_forever)
         pushing = pool.submit(backend.push, environment, f"127.0.0.1:{registry.server_port}", cancel)
