@@ -11,7 +11,10 @@ from runner.model import Cell, Evidence, Report
 
 
 def analyse(evidence: Evidence, runnable: Callable[[Cell], bool] | None = None) -> Report:
-    """`runnable` says whether an untried cell may be proposed as the next to run."""
+    """Counts each cell's results and explains the failures.
+
+    `runnable` says whether an untried cell may be proposed as the next to run.
+    """
     evidence = respelled(evidence)
     evidence = with_fullest_quotes(evidence) if evidence.mode.is_hand_made else evidence
     results = cell_results(evidence)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from math import isnan
 from statistics import median
 
 from runner.model import Cell, CellResult, Evidence, Observation, Outcome
@@ -18,6 +19,12 @@ def cell_results(evidence: Evidence) -> tuple[CellResult, ...]:
     for observation in evidence.observations:
         by_cell.setdefault(observation.cell, []).append(observation)
     return tuple(_result(cell, observations) for cell, observations in by_cell.items())
+
+
+def sorted_metrics(metrics: Iterable[float | None]) -> list[float]:
+    """The numbers, lowest first. NaN has no place in an order, so it stays only where there is no other."""
+    known = [metric for metric in metrics if metric is not None]
+    return sorted(metric for metric in known if not isnan(metric)) or known
 
 
 def dispute_warnings(results: Sequence[CellResult]) -> list[str]:
@@ -38,10 +45,10 @@ def _result(cell: Cell, observations: Sequence[Observation]) -> CellResult:
     tried = [seen for seen in observations if seen.outcome not in _ABSENT]
     hostless = [seen for seen in observations if seen.outcome is Outcome.NO_HOST]
     example = (failed or evidence or tried or hostless or observations)[-1]
-    metrics = [seen.metric for seen in evidence or observations if seen.metric is not None]
+    metrics = sorted_metrics(seen.metric for seen in evidence or observations)
     return CellResult(
         cell,
-        _outcome(runs, failures) if evidence else example.outcome,
+        Outcome.of(runs, failures) if evidence else example.outcome,
         runs,
         failures,
         signature=_commonest_signature(failed) if evidence else example.signature,
@@ -52,10 +59,6 @@ def _result(cell: Cell, observations: Sequence[Observation]) -> CellResult:
         disputed=0 < failures < runs and all(_sides(evidence)),
         observations=tuple(observations),
     )
-
-
-def _outcome(runs: int, failures: int) -> Outcome:
-    return Outcome.PASS if not failures else Outcome.FAIL if failures == runs else Outcome.FLAKY
 
 
 def _commonest_signature(failed: Sequence[Observation]) -> str | None:

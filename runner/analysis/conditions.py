@@ -45,7 +45,10 @@ def contrasts(table: EvidenceTable, candidate: Candidate, cause: Sequence[int]) 
 
 
 def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, masked: Ints) -> Explanation:
-    """`masked` are the cells that failed in another way: a bound is not left open over them."""
+    """The candidate as terms, text and gaps.
+
+    `masked` are the cells that failed in another way: a bound is not left open over them.
+    """
     when: list[tuple[Term, ...]] = []
     texts = []
     gaps: list[Gap] = []
@@ -80,7 +83,7 @@ def positions_in(codes: Ints) -> list[int]:
 
 
 def ranked_labels(value_set: ValueSet, positions: Sequence[int]) -> list[tuple[int, str]]:
-    """Those of the values that have a place in the term's order, lowest first."""
+    """Rank and label of each value that has a place in the term's order, lowest first."""
     form = value_set.form
     return sorted((rank, str(form.labels[at])) for at in positions if (rank := form.ranks[at]) is not None)
 
@@ -164,7 +167,7 @@ def nearest_pair(table: EvidenceTable, passing: Bools, failing: Bools) -> tuple[
 
 
 def _in_order(table: EvidenceTable, which: Bools) -> Ints:
-    """Steady rows first, then by value, so that the order of the input decides nothing."""
+    """The rows' numbers: steady ones first, then by value, so that the input's order decides nothing."""
     rows = np.flatnonzero(which)
     mixed = (table.failures[rows] > 0) & (table.passes[rows] > 0)
     return rows[np.lexsort([*table.codes[rows].T[::-1], mixed])]
@@ -203,7 +206,7 @@ def example_rows(conclusion: Conclusion, along: str | None = None) -> tuple[int 
 
 
 def _changed_packages(first: EvidenceRow, second: EvidenceRow) -> int:
-    """The fewer there are, the more each one tells."""
+    """How many packages differ between the two rows' environments."""
     before, after = (row.observations[-1].environment for row in (first, second))
     return len(dict(before.packages.items() ^ after.packages.items())) if before and after else 0
 

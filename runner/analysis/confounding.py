@@ -119,9 +119,9 @@ def _separating(
 
 
 def _packages(axis: str | None, failure: Observation, passed: Sequence[Observation]) -> list[str]:
-    """Those whose version may have moved unasked: under one label such as `latest`, or between two runs.
+    """The packages whose version may have changed under one label such as `latest`, or between two runs.
 
-    What an axis such as `date` installs is its own doing, and no rival to it.
+    What an axis such as `date` installs is part of that axis, and no rival to it.
     """
     named = [name for name in failure.cell if name.startswith("pip.")]
     floating = [
@@ -152,7 +152,7 @@ def _in_order(fact: str, values: set[str]) -> tuple[str, ...]:
 
 
 def _fact(seen: Observation, name: str) -> str:
-    """Empty if unknown. A torch wheel's suffix only repeats its CUDA."""
+    """The run's value of a fact, or empty if unknown. torch's suffix is cut, as it repeats `cuda`."""
     value = seen.host if name == "host" else seen.resolved.get(name)
     if value is None and name == "cuda":
         value = next(filter(None, (derived(*pair).get("cuda") for pair in seen.cell.items())), None)

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from runner.axes.kinds import label
 from runner.model import Cell, CellResult, Change, Difference, Environment, Observation, Outcome
+from runner.wording import counted
 
 _NAMED_IN_SUMMARY = 3
 _SYSTEM_FACTS = ("python", "os", "glibc", "cuda", "toolkit", "gpu", "driver")
@@ -83,7 +84,7 @@ def _facts(result: CellResult, run: Observation | None) -> dict[str, str]:
 def _setting_changes(
     passing: Cell, failing: Cell, before: Mapping[str, str], after: Mapping[str, str]
 ) -> Iterator[Change]:
-    """Everything but packages. A fact that only one side knows is unknown, not a change."""
+    """The changes other than packages. A fact that only one side knows is unknown, not a change."""
     axes = [axis for axis in failing if axis not in _INSTALL_AXES and not axis.startswith("pip.")]
     for name in dict.fromkeys([*axes, *_SYSTEM_FACTS, "host"]):
         old, new = (before, after) if name in before and name in after else (passing, failing)
@@ -182,7 +183,7 @@ def _describe(change: Change) -> str:
 
 
 def _installed_majors(environment: Environment) -> dict[int, str]:
-    """Each CUDA major, with one witness. The image's toolkit counts only once a run loads from it."""
+    """Each CUDA major, with a package that has it. A toolkit counts only once a run loads from it."""
     majors = {}
     if (major := (environment.torch_cuda or "").partition(".")[0]).isdigit():
         majors[int(major)] = f"torch {environment.packages.get('torch', '')}".strip()
@@ -209,5 +210,5 @@ def _loaded_majors(paths: Sequence[str]) -> dict[int, str]:
 
 def _mixed_warning(cell: Cell, majors: Mapping[int, str], others: int) -> str:
     mix = " and ".join(f"CUDA {major} ({source})" for major, source in sorted(majors.items()))
-    more = f" and {others} more cell{'s' if others > 1 else ''}" if others else ""
+    more = f" and {counted(others, 'more cell')}" if others else ""
     return f"One environment mixes CUDA major versions: {mix}, in {cell.describe()}{more}."

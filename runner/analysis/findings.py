@@ -18,6 +18,7 @@ _MOST_WORDINGS = 20
 def findings(
     evidence: Evidence, results: Sequence[CellResult], runnable: Callable[[Cell], bool] | None
 ) -> tuple[Finding, ...]:
+    """Analyses each error, and joins those that prove to be one failure in different words."""
     observed = {result.cell: result.observations for result in results}
 
     def analysed(signatures: Signatures) -> FailureAnalysis:
@@ -42,7 +43,7 @@ def findings(
 
 
 def _are_alike(first: FailureAnalysis, second: FailureAnalysis) -> bool:
-    """Two wordings are one failure if they track the same axes, and those axes do not tell them apart."""
+    """Whether two errors are one failure: they track the same axes, which do not tell them apart."""
     statuses = {first.conclusion.status, second.conclusion.status}
     if statuses == {"everywhere"}:
         return _failing_at(first, None) == _failing_at(second, None)
@@ -94,7 +95,7 @@ def _finding(failure: FailureAnalysis, proposals: Proposals, results: Mapping[Ce
 
 
 def _changes(passing: CellResult, failing: CellResult) -> Difference | None:
-    """Rows gathered by hand say nothing beyond their own columns."""
+    """The difference between two cells; None where their environments were not recorded."""
     is_recorded = all(
         any(seen.environment or seen.resolved for seen in result.observations)
         for result in (passing, failing)

@@ -51,7 +51,10 @@ def respelled(evidence: Evidence) -> Evidence:
 
 
 def with_fullest_quotes(evidence: Evidence) -> Evidence:
-    """Each error of a row gathered by hand becomes the one fuller error that it is a part of, if any."""
+    """Replaces each reported error with the one fuller error that it is a part of, if any.
+
+    People quote one error in many ways: with or without its class, its full stop or its second half.
+    """
     failed = [seen for seen in evidence.observations if seen.failures and seen.signature]
     wordings = sorted({str(seen.signature) for seen in failed}, key=lambda text: (-len(text), text))
     if not 1 < len(wordings) <= _MOST_WORDINGS:
@@ -152,7 +155,7 @@ def _without_repeats(parts: Sequence[Evidence]) -> list[Evidence]:
 
 
 def _shared_flags(runs: Sequence[Evidence]) -> tuple[str, ...]:
-    """Every stored flag has one value."""
+    """The flags that all runs had. Every stored flag has one value."""
     first, *others = (list(zip(run.flags[::2], run.flags[1::2], strict=False)) for run in runs)
     return tuple(word for pair in first if all(pair in other for other in others) for word in pair)
 
@@ -179,5 +182,5 @@ def _mismatches(runs: Sequence[Evidence]) -> list[str]:
 
 
 def _spaced_words(text: str) -> str:
-    """With a space on both sides of each, so that only whole words match."""
+    """The text's words with a space on both sides of each, so that only whole words match."""
     return " " + " ".join(re.findall(r"\w+", text.lower())) + " "

@@ -52,6 +52,7 @@ def headline(failure: FailureAnalysis) -> str:
 
 
 def notes(failure: FailureAnalysis) -> tuple[str, ...]:
+    """The sentences that follow the headline."""
     status = failure.conclusion.status
     if status == "everywhere":
         found = [*_variety(failure)]
@@ -246,7 +247,7 @@ def _between(gap: Gap) -> str | None:
 
 
 def _open_ends(failure: FailureAnalysis) -> Iterator[str]:
-    """A threshold on the GPU generation invites a claim about GPUs that nobody tried."""
+    """The untested side of a threshold on the GPU generation, which a reader may take as tested."""
     table, best = failure.table, failure.conclusion.candidates[0]
     for cause in best.causes:
         for contrast in contrasts(table, best, cause):

@@ -67,7 +67,7 @@ class Proposals:
 def suggest(
     conclusion: Conclusion, gaps: Sequence[Gap], proposals: Proposals
 ) -> tuple[tuple[Cell, ...], int | None]:
-    """The cells, the most informative first, and how often to run each if once is not enough."""
+    """The cells to run next, the most informative first, and how often if once is not enough."""
     table, search = conclusion.table, proposals.evidence.search
     if search and search.stopped == "confidence" and conclusion.status == "tracks":
         return (), None
@@ -101,7 +101,7 @@ def suggest(
 
 
 def _dividing(conclusion: Conclusion, cells: Sequence[Cell]) -> list[Cell]:
-    """Those on which the explanations disagree."""
+    """The cells on which the explanations disagree."""
     holds = conclusion.table.holds(encode(conclusion.table.dimensions, cells))
     inside = np.array([one.covers(holds) for one in conclusion.candidates])
     return [cell for cell, sides in zip(cells, inside.T, strict=True) if sides.any() != sides.all()]

@@ -20,8 +20,7 @@ from runner.execute.worker import Worker
 from runner.model import Cell, Command, Matrix, Placement, Report
 from runner.plan.planner import Planner
 from runner.report.formats import render
-from runner.search.full import FullGrid
-from runner.search.strategy import Strategy
+from runner.search.strategy import FullGrid, Strategy
 from runner.spec.matrix import is_bundled
 from runner.store.folder import Store, latest_folder, new_folder
 from runner.store.records import End

@@ -48,7 +48,7 @@ def hold_packages(draft: Draft, versions: dict[str, str], pastes: Sequence[Paste
 
 
 def fit_system(draft: Draft) -> None:
-    """People run torch's wheels on systems that have no image with that CUDA. The cells must still exist."""
+    """Changes the `os` axis where it has no image for a CUDA, so that the cells can still be built."""
     axes = {axis.name: axis for axis in draft.axes}
     if "os" not in axes or "cuda" not in axes or "toolkit" in axes:
         return

@@ -15,7 +15,7 @@ from runner.model import Site
 
 
 def draft_matrix(paths: Sequence[Path], site: Site, vary: Sequence[str] = ()) -> str:
-    """Of two environments, the first works and the second fails. `vary` picks the packages for one."""
+    """The draft as YAML. Of two environments the first works; `vary` picks the packages for one."""
     pastes = [paste for path in paths for paste in read_pastes(path)]
     if len(pastes) > 2:
         raise InputError(

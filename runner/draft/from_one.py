@@ -110,7 +110,7 @@ def _likely(paste: Paste) -> list[str]:
 
 
 def _torch_around(torch: str) -> list[str]:
-    """A nightly lies between the last release and the one that it leads to."""
+    """The version with its neighbours. A nightly lies between the last release and the next."""
     if ".dev" not in torch:
         return _around(torch, releases())
     earlier = [version for version in releases() if numbers(version) < numbers(torch)]
@@ -119,7 +119,7 @@ def _torch_around(torch: str) -> list[str]:
 
 
 def _cuda_around(cuda: str, torch: str | None, gpu: str) -> list[str]:
-    """With one that suits the reporter's GPU, if none of the neighbours does."""
+    """The version with its neighbours, and one that suits the reporter's GPU if none of them does."""
     if not torch or cuda == "cpu":
         return [cuda]
     release = nearest_release(torch)
@@ -137,7 +137,7 @@ def _python_around(python: str, torch: str | None) -> list[str]:
 
 
 def _releases_around(versions: Mapping[str, str], site: Site) -> dict[str, list[str]]:
-    """For each package. Where the index cannot tell, the newest release is the one neighbour known."""
+    """Each package's version with its neighbours, or with `latest` where the index cannot tell."""
     indexes = Indexes(site_sources(site))
     found = {}
     for name, version in versions.items():
@@ -151,7 +151,7 @@ def _releases_around(versions: Mapping[str, str], site: Site) -> dict[str, list[
 
 
 def _around(version: str, candidates: Iterable[str]) -> list[str]:
-    """The ends of the series before and after, as a patch seldom matters. Else those of its own series."""
+    """The version between the last of the series before and after it, or else of its own series."""
     ordered = sorted(candidates, key=lambda each: (numbers(each), each))
     below = [each for each in ordered if _padded(each) < _padded(version)]
     above = [each for each in ordered if _padded(each) > _padded(version)]

@@ -94,13 +94,13 @@ def _add_packages(draft: Draft, works: Paste, fails: Paste) -> None:
 
 
 def _version(name: str, versions: dict[str, str], paste: Paste, other: Paste) -> str | None:
-    """`none` where the paste would have listed the package, and None where it cannot tell."""
+    """The package's version; `none` where the paste would have listed it, None where it cannot tell."""
     would_list = bool(paste.packages.versions) and (paste.packages.complete or not other.packages.complete)
     return versions.get(name, "none" if would_list and name not in paste.packages.local else None)
 
 
 def _suspicion_rank(name: str, pair: Pair, fails: Paste) -> tuple[bool, int]:
-    """Lower for a package in the traceback, and for a bigger step in its version."""
+    """Sorts first the packages in the traceback, then those with a bigger step in their version."""
     old, new = map(numbers, pair)
     shared = next((place for place, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 2)
     return name not in fails.suspects, 0 if any(map(is_url, pair)) else shared

@@ -134,7 +134,7 @@ def _read_paste(source: str, values: dict[str, str], packages: Packages, suspect
 
 
 def _is_value(axis: str, text: str) -> bool:
-    """A line that was cut or edited must not make a draft that cannot be loaded."""
+    """Whether a matrix accepts the text, which may come from a line that was cut or edited."""
     try:
         parse_axis_value(axis, text)
     except InputError:

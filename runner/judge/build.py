@@ -79,7 +79,7 @@ def _prose(lines: Sequence[Line]) -> str:
 
 
 def _since_last_success(lines: Sequence[Line]) -> list[Line]:
-    """Trouble that an installer overcame is not why the build failed."""
+    """The lines after the last step that worked: trouble that was overcome is not the cause."""
     last = max((number for number, line in enumerate(lines) if _SUCCESS.match(line.text)), default=-1)
     return [line for line in lines[last + 1 :] if not _ENGINE_CHATTER.match(line.text)]
 
@@ -93,7 +93,7 @@ def _spoiled(lines: Sequence[Line], prose: str) -> faults.Sighting | None:
 
 
 def _refused(lines: Sequence[Line], prose: str) -> faults.Sighting | None:
-    """PyTorch's index answers 403 for whatever it lacks, so a refusal does not explain a conflict."""
+    """A refusal by an index, unless there is a conflict: PyTorch's index answers 403 for what it lacks."""
     if "No solution found" in prose and not _NOT_LISTED.search(prose):
         return None
     texts = [_UV_MARGIN.sub("", line.text) for line in lines if line.role is not Role.QUOTED]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from runner.judge.signatures.wording import shorten
+from runner.judge.signatures.normalise import shorten
 from runner.redact import scrub
 
 _LONGEST_QUOTE = 200

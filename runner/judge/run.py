@@ -88,14 +88,14 @@ def judge(
 
 
 def judge_silent_pytest(script: str, completion: Completion) -> Verdict | None:
-    """With -qq, or with its output in a file, only pytest's status tells that it found no test."""
+    """Makes a skip of a pytest run that shows only by its exit status that it found no test."""
     if completion.exit_code == _PYTEST_NO_TESTS and re.search(r"\bpy\.?test\b", script):
         return Verdict(Outcome.SKIP, reason="no test passed (pytest: no tests ran)")
     return None
 
 
 def judge_reported(error: str) -> Verdict:
-    """An error as somebody quoted or described it."""
+    """The verdict on an error as somebody quoted or described it."""
     lines = read_lines(error.strip())
     first = next((number for number, line in enumerate(lines) if line.text), None)
     if first is None:
@@ -121,7 +121,7 @@ def _skipped(text: str) -> Verdict:
 
 
 def _ran_on_cpu(lines: Sequence[Line]) -> Verdict | None:
-    """Frameworks give this news as a warning, so here a warning counts."""
+    """An error if the framework fell back to the CPU. It only warns of that, so warnings count."""
     texts = [line.text for line in lines if line.role is not Role.QUOTED]
     sighting = faults.find_fault(texts, [faults.CPU_FALLBACK])
     return Verdict(Outcome.ERROR, reason=sighting.reason) if sighting else None
@@ -170,7 +170,7 @@ def _judge_failure(completion: Completion, output: Output, expect: str | None, o
 
 
 def _fault_behind(failure: Failure, lines: Sequence[Line], on_gpu: bool) -> faults.Sighting | None:
-    """Broken hardware spoils a run wherever it shows. Other trouble may have been handled."""
+    """The host fault that spoiled the run: broken hardware anywhere, others only in the error itself."""
     # TensorFlow logs that it found no GPU and carries on, which is in order where none was asked for.
     words = [text for text in failure.words if on_gpu or not faults.CPU_FALLBACK.pattern.search(text)]
     words = [_LOOKED_FOR.sub("", text) for text in words]
@@ -192,7 +192,7 @@ def _closing_lines(completion: Completion, failure: Failure, sighting: faults.Si
 
 
 def _never_tested(completion: Completion, lines: Sequence[Line], failure: Failure) -> Verdict | None:
-    """Failures that show the reproducer did not get to try the bug."""
+    """The verdict if the failure shows that the reproducer never got to try the bug."""
     last = said(lines)[-1:]
     reason = None
     if failure.signature == TIMEOUT:
@@ -213,7 +213,7 @@ def _never_tested(completion: Completion, lines: Sequence[Line], failure: Failur
 
 
 def _not_found(line: str) -> str:
-    """Without the run's own folder, so that cells with one mistake share one reason."""
+    """The reason for a missing command, without the run's folder so that cells share one reason."""
     if script := _MISSING_SCRIPT.search(line):
         name = re.split(r"[/\\]", script[1] or script[2])[-1]
         return f"command not found: there is no {faults.quote(name)}; is it listed under `files`?"
@@ -223,7 +223,7 @@ def _not_found(line: str) -> str:
 
 
 def _unsupported_gpu(lines: Sequence[Line]) -> str | None:
-    """A missing kernel is a bug only in a build that claims to support the GPU."""
+    """torch's warning that its build does not support the GPU, in which case a missing kernel is no bug."""
     texts = (line.text for line in lines if line.role is not Role.QUOTED)
     return next((text for text in texts if "not compatible with the current PyTorch" in text), None)
 

@@ -24,6 +24,12 @@ class Outcome(str, Enum):
     NO_HOST = "no-host"
     NOT_RUN = "not-run"
 
+    @classmethod
+    def of(cls, runs: int, failures: int) -> Outcome:
+        if not runs:
+            return cls.NOT_RUN
+        return cls.PASS if not failures else cls.FAIL if failures == runs else cls.FLAKY
+
     @property
     def is_evidence(self) -> bool:
         return self in (Outcome.PASS, Outcome.FAIL, Outcome.FLAKY)

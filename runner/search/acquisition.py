@@ -35,6 +35,8 @@ _FEWEST_CONFIRMING = (
 
 
 class CellSampler:
+    """Draws cells from a grid that may be too large to list. A cell is a row of value positions."""
+
     def __init__(self, space: Space) -> None:
         self._space = space
         self.dimensions = [
@@ -146,7 +148,7 @@ class CellSampler:
 
 
 def _bands(one: Dimension) -> Ints:
-    """For covering, a long ordered axis has four values: its two ends, and the halves between them."""
+    """Each value's band for covering. A long ordered axis has four: its ends, and the halves between."""
     form = one.forms[0]
     if form.levels <= _LONG:
         return np.arange(len(one.values))
@@ -160,6 +162,8 @@ def _bands(one: Dimension) -> Ints:
 
 
 class CellPicker:
+    """Picks one cell, given the results so far and the runs that are pending."""
+
     def __init__(
         self, state: SearchState, sampler: CellSampler, costs: CostModel, pending: Sequence[Cell]
     ) -> None:
@@ -189,7 +193,7 @@ class CellPicker:
         return self._best(cells, score / (1 + 20 * runs) * (runs < most_runs))
 
     def most_informative(self, posterior: Posterior, others: Sequence[Posterior] = ()) -> Cell | None:
-        """Keeps clear of the cells where `others` expect another failure, which would hide this one."""
+        """The cell expected to tell most, avoiding those where `others` expect a failure to hide this one."""
         table, sampler = posterior.table, self._sampler
         forecast = Forecast(posterior)
         # One result of a flaky cell settles little, so it is no reason to hold back a like one.
@@ -237,7 +241,7 @@ class CellPicker:
         return self._best(cells, scores * ~_same(cells, self._taken).any(axis=1), floor=0.1)
 
     def _best(self, cells: Ints, scores: Floats, floor: float = 0.0) -> Cell | None:
-        """The most score per cost. Few cells are priced, because pricing one may mean asking an index."""
+        """The cell with most score per cost. Few are priced, because pricing one may mean asking an index."""
         ranked = np.argsort(-scores, kind="stable")
         ranked = ranked[scores[ranked] > floor]
         options = list(islice(self._options(cells[ranked], scores[ranked], floor), _SHORTLIST))
@@ -270,7 +274,7 @@ class CellPicker:
 
 
 def _same(cells: Ints, others: Ints) -> Bools:
-    """Cell × other cell."""
+    """Cell × other cell: whether they are equal."""
     return np.asarray((cells[:, None] == others).all(axis=2))
 
 

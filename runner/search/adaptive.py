@@ -41,7 +41,7 @@ class _Fits:
 
     @cached_property
     def pooled(self) -> Posterior:
-        """Every failure as one, however it is worded."""
+        """The fit of all failures as one, however they are worded."""
         return self._fit(list(self.state.rows.values()))
 
     @cached_property
@@ -58,7 +58,7 @@ class _Fits:
 
 
 class AdaptiveSearch:
-    """Decisions follow from the results so far, so a resumed search carries on where it was."""
+    """The strategy of `search`. It decides from the results alone, so it resumes where it was."""
 
     def __init__(
         self,
@@ -137,7 +137,7 @@ class AdaptiveSearch:
         )
 
     def _narrow_each(self, picker: CellPicker, posteriors: Sequence[Posterior]) -> Cell | Stop | None:
-        """None where this does not settle every failure."""
+        """The next step for the failures one by one; None where that does not settle them all."""
         unsettled = [one for one in posteriors if not self._is_settled(one)]
         for posterior in unsettled:
             others = [other for other in posteriors if other is not posterior]
@@ -155,7 +155,7 @@ class AdaptiveSearch:
         return cell
 
     def _needed(self, posterior: Posterior, picker: CellPicker) -> float:
-        """Refutation runs tell little about a flaky failure, so spare budget goes to a margin instead."""
+        """The confidence to reach: higher for a flaky failure, on which refutation runs tell little."""
         confidence = self._state.confidence
         is_flaky = posterior.inside[:1, PASSES].any()
         return (1 + confidence) / 2 if is_flaky and self._state.has_budget(picker.pending) else confidence
@@ -168,7 +168,7 @@ class AdaptiveSearch:
         return conclusion.status == "tracks" and conclusion.candidates[0].probability >= confidence
 
     def _has_done_a_full_run(self, posterior: Posterior) -> bool:
-        """A clean answer on every cell of a small grid is all that `run` would have given."""
+        """Whether every cell was tried with a clean answer, which is all that `run` would have given."""
         state = self._state
         if len(state.rows) + len(state.refused) < state.space.size:
             return False

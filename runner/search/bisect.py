@@ -139,7 +139,7 @@ class Bisection:
         return None
 
     def _boundary(self, line: CellLine, posterior: Posterior) -> Boundary | None:
-        """Its confidence is that of all the thresholds between its two values."""
+        """The likeliest boundary. Its confidence is that of all the thresholds between its two values."""
         rows, table = self._state.rows, posterior.table
         if not len(posterior.conditions) or posterior.chance > 0.5:
             return None
@@ -221,7 +221,7 @@ class Bisection:
 
 
 def _differ(first: EvidenceRow, second: EvidenceRow) -> bool:
-    """One stray failure among many passes does not make a good end a bad one."""
+    """Whether two cells behave differently. One stray failure among many passes does not count."""
     return (
         first.failed != second.failed
         or abs(first.failures / first.runs - second.failures / second.runs) > 0.75
@@ -235,7 +235,7 @@ def _along(axis: str, values: Sequence[str]) -> Dimension:
 
 
 def _in_order(axis: str, values: Sequence[str]) -> Sequence[str]:
-    """An `arg.` axis, such as a list of commits, has no order but the one that it is listed in."""
+    """The values, oldest first. An `arg.` axis, such as a list of commits, keeps its listed order."""
     if axis.startswith("arg.") and len(values) > 1:
         return values
     keys = {value: key for value in values if (key := order_key(axis, value)) is not None}

@@ -43,7 +43,9 @@ class SearchState:
         self.observations = 0
         self.runs = 0
         self._failed_builds = 0
-        self._unasked: dict[Cell, None] = {}  # refused without being proposed, so the report lacks the reason
+        self._never_proposed: dict[
+            Cell, None
+        ] = {}  # refused without being proposed, so the report lacks the reason
         self._values_seen: set[tuple[str, str]] = set()
         self._reasons_wanted = _MOST_REASONS
 
@@ -74,18 +76,18 @@ class SearchState:
         return self.rows[cell].runs if cell in self.rows else 0
 
     def has_budget(self, pending: Sequence[Cell]) -> bool:
-        """A failed build is no run, but it costs as much."""
+        """Whether one more run fits the budget. A failed build is no run, but it costs as much."""
         return self.runs + self._failed_builds + len(pending) < self.budget
 
     def cost(self, cell: Cell, costs: CostModel) -> float | None:
-        """None for a cell that cannot give evidence."""
+        """What a run of the cell costs; None if it cannot give evidence."""
         if cell in self.refused or cell not in self.space:
             return None
         cost = None if self.blocked_values.is_blocked(cell) else costs.cost(cell)
         if cost is None:
             self.refused.add(cell)
             if not self.blocked_values.is_blocked(cell):
-                self._unasked[cell] = None
+                self._never_proposed[cell] = None
         return cost
 
     def answer(self, step: Cell | Stop | None, pending: Sequence[Cell]) -> Sequence[Cell]:
@@ -97,7 +99,7 @@ class SearchState:
         if step is None or pending:
             return []
         # Proposing a cell that cannot run costs nothing, and records why one of its values was never tried.
-        unseen = (cell for cell in self._unasked if not self._values_seen.issuperset(cell.items()))
+        unseen = (cell for cell in self._never_proposed if not self._values_seen.issuperset(cell.items()))
         if self._reasons_wanted and (cell := next(unseen, None)):
             self._reasons_wanted -= 1
             return [cell]

@@ -13,7 +13,7 @@ def seen(cell, result, **more):
     if isinstance(result, str):
         return Observation(cell, Outcome.FAIL, 1, 1, signature=result, **more)
     failures, runs = result if isinstance(result, tuple) else (int(result), 1)
-    outcome = Outcome.PASS if not failures else Outcome.FAIL if failures == runs else Outcome.FLAKY
+    outcome = Outcome.of(runs, failures)
     return Observation(cell, outcome, runs, failures, signature="boom" if failures else None, **more)
 
 

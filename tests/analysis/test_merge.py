@@ -1,6 +1,8 @@
 """Cells from observations, in one run and across several."""
 
 from dataclasses import replace
+from itertools import permutations
+from math import isnan, nan
 
 from runner.analysis.analyse import analyse
 from runner.analysis.merge import merge
@@ -17,6 +19,12 @@ def only_cell(*observations):
 
 def shard(started, result, values="11.8 12.1"):
     return grid_run({"cuda": values}, result, started=started)
+
+
+def test_a_nan_does_not_make_the_median_depend_on_the_order_of_the_runs():
+    for metrics in permutations([nan, 1.0, 9.0]):
+        assert only_cell(*(seen(CELL, False, metric=metric) for metric in metrics)).metric == 5
+    assert isnan(only_cell(seen(CELL, True, metric=nan)).metric)
 
 
 def test_only_evidence_is_counted_and_the_metric_is_its_median():

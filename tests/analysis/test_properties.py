@@ -1,6 +1,7 @@
 """What must hold for any evidence, on seeded random cases."""
 
 import random
+from collections import Counter
 from dataclasses import replace
 from itertools import islice
 from math import comb
@@ -68,12 +69,15 @@ def test_runs_without_evidence_change_no_explanation(seed):
     assert [one[:3] for one in conclusions(padded)] == [one[:3] for one in conclusions(evidence)]
 
 
-@pytest.mark.parametrize("scenario", benchmark.SCENARIOS, ids=lambda scenario: scenario.name)
-def test_tracks_seldom_names_an_unplanted_axis(scenario):
-    wrong = 0
-    for cause, observations in islice(benchmark.cases(scenario, random.Random(0)), 40):
-        wrong += any(found.keys() - cause.keys() for found in benchmark.tracked(scenario.axes, observations))
-    assert wrong <= 2
+def test_tracks_names_an_unplanted_axis_in_at_most_one_case_in_a_hundred():
+    wrong = Counter()
+    for scenario in benchmark.SCENARIOS:
+        for cause, observations in islice(benchmark.cases(scenario, random.Random(0)), 50):
+            found = benchmark.tracked(scenario.axes, observations)
+            wrong[scenario.name] += any(one.keys() - cause.keys() for one in found)
+    assert wrong.total() <= 0.01 * 50 * len(benchmark.SCENARIOS), wrong
+    # At a true rate of 1%, one scenario's 50 cases give up to two wrong answers 99 times in 100.
+    assert max(wrong.values()) <= 2, wrong
 
 
 def test_full_steady_grids_give_the_planted_cause():

@@ -76,3 +76,12 @@ def test_a_small_grid_shows_the_cells_that_its_finding_does_not_explain():
         cell = Cell(zip(axes, (python, language, utf8), strict=True))
         observations.append(Observation(cell, Outcome.FAIL if fails else Outcome.PASS, 1, int(fails)))
     assert "mixed" not in render(analyse(Evidence("bug", axes, tuple(observations))), "md")
+
+
+@pytest.mark.parametrize(("axes", "is_listed"), [("ABC", False), ("ABCD", True)])
+def test_ties_are_listed_only_where_the_headline_cannot_state_them_all(axes, is_listed):
+    observations = tuple(
+        Observation(Cell((f"env.{axis}", value) for axis in axes), Outcome.of(9, failures), 9, failures)
+        for value, failures in (("off", 0), ("on", 9))
+    )
+    assert ("These fit" in render(analyse(Evidence("bug", {}, observations)), "md")) == is_listed

@@ -1,8 +1,12 @@
 """Which axes the grid shows, and that folding hides nothing."""
 
 from dataclasses import replace
+from itertools import permutations
 
 from runner.model import Metric, Observation, Outcome, SearchSummary, Term
+from runner.report.view.blocks import spans
+from runner.report.view.grid import entry
+from runner.report.view.index import ReportIndex
 from tests.report.rendered import grid_of, text_of
 from tests.report.samples import finding, full_grid, report, result
 
@@ -35,6 +39,13 @@ def test_tracked_axes_are_the_rows_and_columns_and_the_rest_fold_away():
         ["3.0.0", "❌ fail 8/8", "✅ pass 0/8"],
     ]
     assert "python (3.9, 3.10), os (debian11, debian12) and X (0, 1)" in text_of(flask_report())
+
+
+def test_a_pooled_range_shows_a_nan_apart_whatever_the_order():
+    for metrics in permutations([float("nan"), 1.0, 9.0]):
+        results = [result({"env.X": str(metric)}, metric=metric) for metric in metrics]
+        line = entry(ReportIndex(report(results)), results)
+        assert "".join(span.text for span in spans(line)) == "pass 0/3 · 1 to 9 and nan"
 
 
 def test_a_folded_cell_without_evidence_is_counted_and_placed():

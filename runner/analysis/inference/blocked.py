@@ -34,7 +34,7 @@ class BlockedValues:
         self._blocked.update((whole, culprit))
 
     def clear(self, cell: Mapping[str, str]) -> None:
-        """The cell gave evidence."""
+        """Records that the cell gave evidence, so none of its parts is suspect."""
         whole = tuple(sorted(cell.items()))
         self._cleared.update((whole, _environment(cell), *_parts(whole)))
 

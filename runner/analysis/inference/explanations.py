@@ -51,6 +51,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Conclusion:
+    """A failure's status, with the candidates that a finding may state."""
+
     posterior: Posterior
     status: Status
     candidates: tuple[Candidate, ...] = ()
@@ -61,6 +63,7 @@ class Conclusion:
 
 
 def conclude(posterior: Posterior) -> Conclusion:
+    """Decides the status and picks the candidates."""
     if not posterior.table.passes.any():
         return Conclusion(posterior, "everywhere")
     ranked = _candidates(posterior)
@@ -106,7 +109,10 @@ def exact_test(table: EvidenceTable, candidate: Candidate, per_report: int = RUN
 
 
 def _candidates(posterior: Posterior) -> list[Candidate]:
-    """A condition with a term that rules out no row adds its weight to the one without that term."""
+    """The conditions grouped by the rows that they pick, the most probable first.
+
+    A condition with a term that rules out no row adds its weight to the one without that term.
+    """
     table = posterior.table
     count = min(_MOST_CONDITIONS, 1 + int(np.searchsorted(posterior.probabilities.cumsum(), 0.9999)))
     conditions = posterior.conditions[:count]
@@ -173,7 +179,7 @@ def _is_sure(posterior: Posterior, candidate: Candidate) -> bool:
 
 
 def _has_enough_runs(posterior: Posterior, best: Candidate) -> bool:
-    """Some condition fits any few failures, so each bound and each set must be paid for by a failing run."""
+    """Whether there is a failing run for each bound and set: some condition fits any few failures."""
     table = posterior.table
     if posterior.likelihood.priors is STEADY and best.is_exact:
         return True

@@ -43,7 +43,7 @@ STEADY = Priors(chance=0.04, always=0.999, flaky=1e-4, stray=1e-5)
 
 
 def tallies(rows: Sequence[EvidenceRow]) -> Floats:
-    """Row × column. Sums over the rows that a condition covers are all that the likelihood needs."""
+    """Row × column of counts. The likelihood needs only their sums over the rows of a condition."""
     table = np.array(
         [
             (

@@ -37,7 +37,7 @@ class EvidenceRow:
 
     @property
     def cell(self) -> Cell:
-        """As the matrix names it: `values` has the real GPU where this says `any`."""
+        """The cell as the matrix names it: `values` has the real GPU where this says `any`."""
         return self.observations[0].cell
 
     @property

@@ -53,6 +53,8 @@ def encode(dimensions: Sequence[Dimension], cells: Iterable[Mapping[str, str]]) 
 
 
 class EvidenceTable:
+    """One failure's rows as arrays, with the terms that can be stated on each axis."""
+
     def __init__(self, dimensions: Sequence[Dimension], rows: Sequence[EvidenceRow]) -> None:
         self.dimensions = dimensions
         self.rows = rows
@@ -80,7 +82,7 @@ class EvidenceTable:
         return list(compress(self.rows, which))
 
     def holds(self, codes: Ints, if_unknown: bool = False) -> Bools:
-        """Term × cell."""
+        """Term × cell: whether the term holds in the cell."""
         blocks = [np.ones((1, len(codes)), dtype=bool), np.zeros((1, len(codes)), dtype=bool)]
         for column, terms in enumerate(self._terms):
             block = terms.masks[:, codes[:, column]]
@@ -101,7 +103,7 @@ class EvidenceTable:
 
 
 def covered(holds: Bools, conditions: Ints) -> Bools:
-    """Condition × cell, from term × cell."""
+    """Condition × cell: whether the cell meets the condition. `holds` is term × cell."""
     inside = all_hold(holds, conditions[:, 0])
     second = conditions[:, 1, 0] != NEVER
     if second.any():

@@ -87,7 +87,10 @@ def dimension(
     others: Iterable[str] = (),
     capabilities: Mapping[str, str] | None = None,
 ) -> Dimension:
-    """`others` are the table's axes; `capabilities` gives what GPUs reported about themselves."""
+    """An axis with the forms in which its values can be stated.
+
+    `others` are the table's axes; `capabilities` gives what GPUs reported about themselves.
+    """
     listed = tuple(sorted(values))
     ranks = _ranks(axis, listed) if is_ordered(axis) or not axis.startswith(PREFIXES) else None
     if len(listed) == 2 and all(map(str.isdecimal, listed)) and not is_ordered(axis.lower()):
@@ -106,7 +109,7 @@ def dimension(
 
 
 def in_listed_order(one: Dimension, listed: Sequence[str]) -> Dimension:
-    """For values such as commits, which have no order but the one that they were given in."""
+    """The dimension ordered as listed, for values such as commits that have no other order."""
     return replace(one, forms=(replace(one.forms[0], ranks=tuple(map(listed.index, one.values))),))
 
 
@@ -117,7 +120,7 @@ def is_short(dimension: Dimension) -> bool:
 
 @lru_cache(maxsize=256)
 def terms_of(dimension: Dimension, tally: Tally | None = None) -> Terms:
-    """Forms that pick the same values are one term, which has their joint prior and the most general form."""
+    """The axis's terms. Those that pick the same values are one, with their joint prior."""
     size = len(dimension.values)
     weights = [_DERIVED[form.axis] if form.is_derived else 1.0 for form in dimension.forms]
     priors: dict[frozenset[int], float] = defaultdict(float)

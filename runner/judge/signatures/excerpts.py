@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from runner.judge.signatures.lines import Line
+from runner.judge.signatures.normalise import shorten
 from runner.judge.signatures.python import Raised
-from runner.judge.signatures.wording import shorten
 from runner.redact import scrub
 
 _WIDTH = 300

@@ -16,8 +16,8 @@ from runner.judge.signatures.messages import (
     native_error,
     without_log_prefix,
 )
+from runner.judge.signatures.normalise import LONGEST_SIGNATURE, normalise, shorten
 from runner.judge.signatures.python import Raised, bare_exceptions, exceptions
-from runner.judge.signatures.wording import LONGEST_SIGNATURE, normalise, shorten
 from runner.redact import scrub
 
 TIMEOUT = "timeout"
@@ -118,7 +118,7 @@ def _is_secondary(raised: Raised) -> bool:
 
 
 def _crashed(crash: exits.Crash, lines: Sequence[Line]) -> Failure:
-    """An abort follows from an earlier error, if there was one. Other crashes come unannounced."""
+    """Names a crash. An abort is named after the error before it, if there was one."""
     earlier = None
     if crash in exits.DELIBERATE:
         dump = stack_dump(lines)
@@ -174,7 +174,7 @@ def _bare_exception(lines: Sequence[Line]) -> Failure | None:
 
 
 def _deciding(found: Sequence[Raised]) -> Raised:
-    """The first failed test; else the first GPU error, which breaks all that follows; else the last."""
+    """Picks the first failed test; else the first GPU error, which breaks what follows; else the last."""
     in_tests = (raised for raised in found if raised.test is not None)
     on_gpu = (raised for raised in found if _is_gpu_error(_headline(raised)))
     return next(in_tests, None) or next(on_gpu, None) or found[-1]
@@ -207,7 +207,7 @@ def _kind(raised: Raised) -> str:
 
 
 def _python_error(raised: Raised) -> str:
-    """Libraries wrap very different errors in one of their own, so a declared cause is part of the name."""
+    """Names an exception, with its declared cause: libraries wrap very different errors in one."""
     signature = _wording(raised)
     root = raised
     while root.caused and root.earlier:

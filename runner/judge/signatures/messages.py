@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 from runner.judge.signatures.lines import Line, Role
-from runner.judge.signatures.wording import normalise
+from runner.judge.signatures.normalise import normalise
 
 LAST_WORDS = 12  # lines
 

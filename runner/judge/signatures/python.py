@@ -106,7 +106,7 @@ def _tracebacks(lines: Sequence[Line]) -> Iterator[Raised]:
 
 
 def _is_syntax_error(lines: Sequence[Line], frame: int) -> bool:
-    """One in the main script comes without a traceback's heading."""
+    """Whether the frame opens a syntax error, which in the main script has no traceback heading."""
     kinds = ("SyntaxError", "IndentationError", "TabError")
     return any(line.text.startswith(kinds) for line in lines[frame + 1 : frame + 4])
 
@@ -120,7 +120,7 @@ def _statement(lines: Sequence[Line], frame: int) -> str | None:
 
 
 def _pytest_blocks(lines: Sequence[Line]) -> Iterator[Raised]:
-    """Runs of lines that start with `E`."""
+    """The exceptions in pytest's runs of lines that start with `E`."""
     block: list[str] = []
     for number, text in enumerate([*(line.text for line in lines), ""]):
         if text == "E" or text.startswith("E   "):
@@ -136,7 +136,7 @@ def _pytest_blocks(lines: Sequence[Line]) -> Iterator[Raised]:
 
 
 def _pytest_summaries(lines: Sequence[Line]) -> Iterator[Raised]:
-    """All that is left with `--tb=no`, or of a test that failed without an exception."""
+    """The failures in pytest's short summary, which is all that `--tb=no` leaves."""
     for number, line in enumerate(lines):
         if match := _PYTEST_SUMMARY.match(line.text):
             message = match[2] or "Failed"

@@ -41,5 +41,5 @@ def _facts(result: CellResult) -> list[str | int | float | None]:
 
 
 def _text(value: str | None) -> str:
-    """An apostrophe makes a spreadsheet take what follows as text."""
+    """The value on one line, with an apostrophe where a spreadsheet would take it for a formula."""
     return _FORMULA.sub(r"\1'", one_line(value)) if value else ""

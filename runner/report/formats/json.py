@@ -54,7 +54,7 @@ class _Writer:
             self._keep_apart(values)
 
     def _keep_apart(self, values: tuple[str, ...]) -> None:
-        """Two values that differ only in what is scrubbed must not become one, or their cells would merge."""
+        """Numbers the values that differ only in what is scrubbed, so that their cells do not merge."""
         taken = set(values)
         for value in values:
             name, copies = self._texts[value], 1

@@ -67,7 +67,7 @@ def to_markdown(report: Report) -> str:
 
 
 def _fitting(parts: list[str]) -> Iterator[str]:
-    """Whole parts, so that no fence stays open. The finding comes first, so it always has its place."""
+    """The parts that fit one comment, each whole so that no fence stays open. The finding is first."""
     left = MAX_BYTES - len(_CUT) - 1
     for part in parts:
         size = len(part.encode()) + 2
@@ -148,7 +148,7 @@ def at_line_start(markdown: str) -> str:
 
 
 def in_table(markdown: str) -> str:
-    """A pipe ends a table's cell even inside a code span."""
+    """Escapes pipes, which end a table's cell even inside a code span."""
     return markdown.replace("|", "\\|")
 
 

@@ -117,7 +117,7 @@ def _has_failed_commands(index: ReportIndex) -> bool:
 
 
 def _hidden_axes(index: ReportIndex) -> Iterator[Line]:
-    """Where the placement of the runs is in doubt, and the user is free to vary it."""
+    """Advice to add a `host` or `gpu` axis, where the finding is confounded with it."""
     for finding in index.findings[:1] if index.evidence.matrix else ():
         tracked = {term.axis for one in finding.explanations for terms in one.when for term in terms}
         axis = next((each for each in ("host", "gpu") if each in finding.confounded_with), None)

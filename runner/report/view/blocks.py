@@ -33,7 +33,7 @@ def code(text: str) -> Span:
 
 
 def sentence(text: str, limit: int) -> Line:
-    """A reason or a note. These quote commands and keys in backticks, as the installers' errors do."""
+    """A reason or a note as a line, with what it quotes in backticks set as code."""
     parts = _QUOTED.split(one_line(text, limit))
     return [code(part) if index % 2 else part for index, part in enumerate(parts)]
 

@@ -23,12 +23,12 @@ _COMMAND = re.compile(rf"{_WORD.pattern}(?: {_WORD.pattern})*")
 
 
 def rerun(evidence: Evidence, cell: Mapping[str, str]) -> str:
-    """Runs this cell alone. It names every axis, since the file may list more values than this run had."""
+    """The command for this cell alone. It names every axis, as the file may list more values."""
     return _run(evidence, {axis: [value] for axis, value in cell.items()}, None)
 
 
 def add_runs(evidence: Evidence, cells: Sequence[Mapping[str, str]], repeat: int | None) -> str:
-    """Adds to the stored run where there is one: a report on these cells alone would forget the rest."""
+    """The command that runs these cells, adding to the stored run so that its report keeps the rest."""
     axes = _box(cells)
     if evidence.folder is None:
         return _run(evidence, axes, repeat)
@@ -83,7 +83,7 @@ def ends_of(gap: Gap) -> list[str]:
 
 
 def wrapped(commands: str, width: int) -> str:
-    """Indented and broken with backslashes, so that what a terminal shows can still be pasted."""
+    """The commands, indented and broken with backslashes so that they can still be pasted."""
     lines: list[str] = []
     for command in _COMMAND.findall(commands):
         lines.append(" ")
@@ -113,7 +113,7 @@ def _pieces(word: str, width: int) -> list[str]:
 
 
 def _bisected_axes(evidence: Evidence) -> list[str]:
-    """A bisection finds its values in an index. The file does not list them, so --only cannot pick them."""
+    """The axis whose values came from an index. The file does not list them, so --only cannot."""
     return [evidence.boundary.axis] if evidence.boundary else []
 
 

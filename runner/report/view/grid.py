@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import isnan, prod
 
+from runner.analysis.cells import sorted_metrics
 from runner.axes.kinds import is_ordered
 from runner.model import CellResult, Outcome
 from runner.report.text import distinct, measure, number, one_line
@@ -55,6 +56,7 @@ def grid(index: ReportIndex, limits: Limits) -> list[Block]:
 
 
 def mark(index: ReportIndex, outcome: Outcome) -> Span:
+    """The word for an outcome."""
     if outcome is Outcome.NOT_RUN and index.mode.is_plan:
         return Span("can run")
     if outcome is Outcome.NOT_RUN and index.mode.is_sample:
@@ -70,11 +72,13 @@ def entry(index: ReportIndex, results: Sequence[CellResult]) -> Line:
     others = Counter(result.outcome for result in results if not result.outcome.is_evidence)
     for outcome, cells in others.items():
         line += [", " if line else "", mark(index, outcome), f" ×{cells:,}" if len(results) > 1 else ""]
-    metrics = sorted(result.metric for result in results if result.metric is not None)
+    metrics = sorted_metrics(result.metric for result in results)
     if metrics:
         line.append(
             " · " + " to ".join(distinct([measure(metrics[end], index.evidence.metric) for end in (0, -1)]))
         )
+        if not isnan(metrics[0]) and any(isnan(result.metric or 0) for result in results):
+            line.append(" and nan")
     return line
 
 
@@ -172,7 +176,7 @@ def _pivoted(index: ReportIndex, layout: Layout, limits: Limits) -> tuple[list[L
 def _rows_to_show(
     keys: set[Place], places: Mapping[Place, list[CellResult]], depth: int, limits: Limits
 ) -> list[Place]:
-    """Where not all fit, rows that only passed are the first to go, and rows with a failure the last."""
+    """The rows that fit. Those that only passed are dropped first, and those with a failure last."""
     if len(keys) <= limits.rows:
         return sorted(keys)
     ranks = dict.fromkeys(keys, 3)

@@ -51,7 +51,7 @@ def _arrange(index: ReportIndex, axes: Sequence[str], limits: Limits, band_above
 
 
 def _suits_columns(index: ReportIndex, axis: str, bands: dict[str, list[Band]]) -> tuple[int, ...]:
-    """Of two axes the tracked or longer one goes down the page; of more, the longest saves most rows."""
+    """Ranks an axis for the columns: of two the untracked or shorter, of more the longest."""
     if len(bands) == 2:
         return axis not in index.tracked, -len(bands[axis])
     return len(bands[axis]), axis not in index.tracked
@@ -78,7 +78,7 @@ def _shown_axes(index: ReportIndex) -> list[str]:
 
 
 def _kinds(index: ReportIndex) -> list[Hashable]:
-    """What must not be mixed. Beside evidence, cells without any are counted in the entry instead."""
+    """For each cell, what one entry must not mix. Beside evidence, cells without any are counted."""
     by_metric = len(index.cells) <= _GLANCE_CELLS
     has_evidence = index.has_evidence
     return [
@@ -130,7 +130,7 @@ def _mixing(index: ReportIndex, axes: Sequence[str], kinds: Sequence[Hashable]) 
 
 
 def _bands(index: ReportIndex, axis: str, axes: Sequence[str], band_above: int) -> list[Band]:
-    """On a long axis, values with the same outcomes in the same places are shown as one."""
+    """Groups the values of a long axis that have the same outcomes in the same places."""
     values = index.values[axis]
     if len(values) <= band_above:
         return [(value,) for value in values]

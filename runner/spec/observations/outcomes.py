@@ -201,13 +201,7 @@ def _counted(subject: Reading, count: int, runs: int) -> Reading:
     if count > runs or not subject.outcome.is_evidence:
         raise _unclear(f"{count}/{runs}")
     failures = runs - count if subject.outcome is Outcome.PASS else count
-    return replace(subject, outcome=outcome_of(runs, failures), runs=runs, failures=failures)
-
-
-def outcome_of(runs: int, failures: int) -> Outcome:
-    if not runs:
-        return Outcome.NOT_RUN
-    return Outcome.PASS if not failures else Outcome.FAIL if failures == runs else Outcome.FLAKY
+    return replace(subject, outcome=Outcome.of(runs, failures), runs=runs, failures=failures)
 
 
 def _contradicts(reading: Reading, marks: list[Outcome]) -> bool:

@@ -13,12 +13,12 @@ from typing import TypeVar
 from runner.axes.kinds import label
 from runner.errors import InputError
 from runner.judge.run import judge_reported
-from runner.judge.signatures.wording import normalise
+from runner.judge.signatures.normalise import normalise
 from runner.model import Cell, Evidence, Observation, Outcome
 from runner.spec.observations.columns import Columns, read_columns
 from runner.spec.observations.formats import read_tables
 from runner.spec.observations.numbers import parse_measure, parse_runs
-from runner.spec.observations.outcomes import Reading, outcome_of, read_outcome
+from runner.spec.observations.outcomes import Reading, read_outcome
 from runner.spec.observations.table import UNKNOWN, Row, Table, fold
 from runner.text import STANDARD_INPUT
 from runner.wording import quote, suggestion
@@ -144,7 +144,7 @@ class _RowReader:
             if failures > runs:
                 raise self._mistake(f"{failures} failures in {runs} runs cannot be; are the two swapped?")
             return replace(
-                self._words_beside_counts(), outcome=outcome_of(runs, failures), runs=runs, failures=failures
+                self._words_beside_counts(), outcome=Outcome.of(runs, failures), runs=runs, failures=failures
             )
         reading = self._words()
         if reading is None:
