@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import io
 import os
 import signal
 import sys
+import time
 from importlib import import_module
 from typing import Any
 
@@ -33,6 +35,7 @@ _COMMANDS = {
     "ci": "The steps of the GitHub workflow.",
 }
 _INTERRUPTED = 130
+_SAME_SIGNAL_SECONDS = 1  # make and CI runners pass a signal on, so one Ctrl-C may arrive twice
 
 
 class _Commands(click.Group):
@@ -93,7 +96,18 @@ def main() -> None:
 
 
 def _interrupt(_number: int, _frame: object) -> None:
-    """Once only: make and CI runners pass a signal on, and a second must not cut the clean-up short."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+    """Starts the clean-up. A later Ctrl-C or SIGTERM ends the process without waiting for it."""
+    first = time.monotonic()
+
+    def exit_now(_number: int, _frame: object) -> None:
+        if time.monotonic() - first > _SAME_SIGNAL_SECONDS:
+            show_cursor = b"\x1b[?25h" * os.isatty(2)  # live progress hides it
+            with contextlib.suppress(OSError):
+                os.write(2, show_cursor + b"stopped without cleaning up; --resume ends what a run left\n")
+            os._exit(_INTERRUPTED)
+
+    signal.signal(signal.SIGINT, exit_now)
+    signal.signal(signal.SIGTERM, exit_now)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: None)
     raise KeyboardInterrupt

@@ -42,8 +42,7 @@ def command(sources: tuple[str, ...], **given: Any) -> None:
     is posted as it stands. The token comes from $GITHUB_TOKEN or $GH_TOKEN.
     """
     from runner.github.client import Client
-    from runner.github.comments import post
-    from runner.github.issues import api_root, parse_issue
+    from runner.github.comments import api_root, parse_issue, post
 
     urls = [source for source in sources if source.startswith(("https://", "http://"))]
     named = [*urls, *filter(None, [given["issue"]])]

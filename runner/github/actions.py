@@ -1,4 +1,4 @@
-"""How a step talks to GitHub's runner."""
+"""A workflow step's inputs, outputs and summary."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Inputs:
     options: str
 
     def arguments(self) -> list[str]:
-        """The same as arguments for the command. No shell ever sees them."""
+        """The inputs as the command's arguments. No shell ever sees them."""
         try:
             words = shlex.split(self.options)
         except ValueError as error:
@@ -36,12 +36,12 @@ class Inputs:
         return [*words, *(f"--set={override}" for override in overrides), "--", self.matrix.strip()]
 
     def artifact_prefix(self, runners: str) -> str:
-        """Artifacts' names must be unique in a run, which may call the workflow several times."""
+        """A prefix that keeps artifacts apart when one run calls the workflow several times."""
         return "repromatrix-" + hashlib.sha256(json.dumps([*astuple(self), runners]).encode()).hexdigest()[:8]
 
 
 def set_outputs(outputs: Mapping[str, str]) -> str:
-    """Values must be single lines. Returns the text, for a run outside Actions to show."""
+    """Sets the step's outputs, each a single line. Returns their text, to show outside Actions."""
     text = "".join(f"{name}={value}\n" for name, value in outputs.items())
     _append("GITHUB_OUTPUT", text)
     return text

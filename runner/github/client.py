@@ -122,7 +122,7 @@ class Client:
 
 
 def _rate_limit_wait(response: requests.Response, attempt: int) -> float | None:
-    """None where the answer is no rate limit: 403 also means a missing permission."""
+    """Seconds to wait, or None if the answer is no rate limit: 403 also means a missing permission."""
     if response.status_code not in (403, 429):
         return None
     retry_after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))

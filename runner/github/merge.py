@@ -16,13 +16,14 @@ from runner.store.open import open_run
 
 
 def merge_shards(plan: Plan, folder: Path) -> Report:
-    runs = {shard: run for shard in plan.shards if (run := _returned(shard, folder, len(plan.shards) > 1))}
-    gaps = tuple(_gaps(plan, runs))
-    is_grid = plan.evidence.command == "run"
+    runs = {shard: run for shard in plan.shards if (run := _open_shard(shard, folder, len(plan.shards) > 1))}
+    unreported = tuple(_unreported(plan, runs))
     rest = replace(
         plan.evidence,
-        cells=plan.evidence.cells if is_grid else tuple(gap.cell for gap in gaps),
-        observations=gaps,
+        cells=tuple(each.cell for each in unreported)
+        if plan.evidence.mode.is_sample
+        else plan.evidence.cells,
+        observations=unreported,
         notes=tuple(_notes(plan, runs)),
         steady=all(run.steady for run in runs.values()) and bool(runs),
         started=None,
@@ -35,7 +36,7 @@ def merge_shards(plan: Plan, folder: Path) -> Report:
     return analyse(merged)
 
 
-def _returned(shard: Shard, folder: Path, one_of_several: bool) -> Evidence | None:
+def _open_shard(shard: Shard, folder: Path, one_of_several: bool) -> Evidence | None:
     try:
         run = open_run(folder / shard.id)
     except InputError:
@@ -55,13 +56,13 @@ def _returned(shard: Shard, folder: Path, one_of_several: bool) -> Evidence | No
     return replace(run, observations=observations, hosts=hosts)
 
 
-def _gaps(plan: Plan, runs: dict[Shard, Evidence]) -> Iterator[Observation]:
+def _unreported(plan: Plan, runs: dict[Shard, Evidence]) -> Iterator[Observation]:
     """An observation for each planned cell that no job reported on."""
     reported = {seen.cell for run in runs.values() for seen in run.observations}
     blocked = {seen.cell: seen for seen in plan.evidence.observations}
     for cell in plan.evidence.cells:
         shard = next((shard for shard in plan.shards if shard.holds(cell)), None)
-        searched = shard in runs and plan.evidence.command != "run"
+        searched = shard in runs and plan.evidence.mode.is_sample
         if cell in reported or searched:
             continue
         if cell in blocked:
@@ -76,7 +77,7 @@ def _notes(plan: Plan, runs: dict[Shard, Evidence]) -> Iterator[str]:
         run = runs.get(shard)
         if run is None:
             yield f"The job for {shard.name} ({', '.join(shard.labels)}) sent no results: see its log."
-        elif len(runs) > 1 and run.search and (boundary := run.search.boundary):
+        elif len(runs) > 1 and (boundary := run.boundary):
             # A merged report has no boundary of its own.
             if boundary.good and boundary.bad:
                 yield f"On {shard.name}, {boundary.axis} {boundary.good} passes and {boundary.bad} fails."

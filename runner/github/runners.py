@@ -1,4 +1,4 @@
-"""Share a matrix's GPU types out among jobs, each on a runner that its labels choose."""
+"""Divides a matrix's GPU types among jobs, each on a runner that its labels choose."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def make_shards(
 
 
 def _labels_for(gpu: str, runners: Mapping[str, RunnerLabels]) -> RunnerLabels | None:
-    """None for a GPU without a runner: a job for it would wait in GitHub's queue for a day."""
+    """The labels of the GPU's runner, or None: a job without a runner would wait in the queue for a day."""
     named = {key: labels for key, labels in runners.items() if key != DEFAULT}
     same = (labels for key, labels in named.items() if canonical_gpu(key) == canonical_gpu(gpu))
     fitting = (

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import socket
 import subprocess
 import time
 from collections import Counter
@@ -66,6 +67,18 @@ def test_an_interrupted_run_reports_ends_its_processes_and_resumes(project, how)
     go.touch()
     assert set(outcomes(project.run("--resume")).values()) == {"pass"}
     assert sorted((project.folder / "ledger").read_text().split()) == ["1", "2", "2", "3"]
+
+
+def test_a_second_ctrl_c_ends_a_clean_up_that_hangs(project):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        project.hosts({"silent": {"docker": f"tcp://127.0.0.1:{silent.getsockname()[1]}"}})
+        process = project.start("hosts")
+        with silent.accept()[0]:
+            began = time.monotonic()
+            wait_until(lambda: process.send_signal(signal.SIGINT) or process.poll(), "the exit")
+    assert "without cleaning up" in finished(process, 130).stderr
+    assert time.monotonic() - began > 1  # signals in quick succession count as one
 
 
 def test_a_torn_last_record_costs_only_that_run(project):

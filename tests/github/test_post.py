@@ -8,7 +8,7 @@ from runner import api
 from runner.cli import cli
 from runner.errors import InputError
 from runner.github.client import Client, GitHubError
-from runner.github.issues import Issue, api_root, parse_issue
+from runner.github.comments import Issue, api_root, parse_issue
 from tests.github.server import COMMENTS, running_github
 from tests.rigs import free_port
 
