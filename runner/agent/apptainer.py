@@ -11,7 +11,7 @@ from threading import Event
 from typing import Iterator
 
 from . import variables
-from .errors import AgentError, NeverStarted, StepFailed
+from .errors import AgentError, BuildFailed, NeverStarted
 from .orders import RunOrder
 from .processes import Command, Write, ask, run_step
 from .session import Scratch
@@ -35,7 +35,7 @@ def convert(
     def step(*argv: str) -> None:
         try:
             run_step("image", Command(list(argv), scratch.folder, given, scratch.mark), log, cancel)
-        except StepFailed as failure:
+        except BuildFailed as failure:
             # The image itself was built, so this says nothing about the cell.
             raise AgentError(f"Apptainer failed: {_last_line(failure.args[1])}") from failure
 
@@ -78,7 +78,7 @@ def entered(
         *(f"--bind={mount}" for mount in order.mounts),
         "--no-mount=cwd",
         "--pwd=/repro",
-        *(["--nv"] if order.cards else []),
+        *(["--nv"] if order.gpus else []),
         *(["--net", "--network=none"] if order.offline else []),
     ]
     wanted = variables.of_job(order)
@@ -89,8 +89,8 @@ def entered(
     unset = [f"--unset={name}" for name, value in wanted.items() if value is None]
     start = ["sh", "-c", f': >/var/tmp/{_STARTED}; exec "$@"', "sh", "env", *unset]
     # `shm` starts Apptainer in a mount namespace. It finds its own files only while something stays in that.
-    keeper = ["sh", "-c", '"$@"; exit $?', "sh"] if order.shm else []
-    yield [*keeper, *entry[:-1], *options, entry[-1], *start], given
+    parent = ["sh", "-c", '"$@"; exit $?', "sh"] if order.shm else []
+    yield [*parent, *entry[:-1], *options, entry[-1], *start], given
     # Apptainer's own exit code for a failure, 255, is one that a reproducer may have too.
     if not (spare / _STARTED).exists():
         raise NeverStarted("Apptainer could not start the container on this node")

@@ -16,8 +16,8 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from . import probe
-from .errors import AgentError, Stopped
+from . import nvidia, probe
+from .errors import AgentError, Cancelled
 from .files import read_json, write_json
 from .host import HostAgent
 
@@ -27,14 +27,15 @@ _SIGNALLED = (128 + signal.SIGTERM, 137)
 
 
 def as_scheduled(order: dict[str, Any]) -> dict[str, Any]:
-    """The order with the cards that Slurm handed out."""
-    count = len(order["cards"])
-    given = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    """The order with the GPUs that Slurm handed out, and the secrets that it carried."""
+    count = len(order["gpus"])
+    given = nvidia.visible_here()
+    gpus = list(map(str, range(count))) if given is None else given.split(",")
     secrets = json.loads(os.environ.get(SECRETS_VARIABLE, "{}"))
-    numbering = {name: os.environ[name] for name in ("CUDA_DEVICE_ORDER",) if count and name in os.environ}
+    numbering = nvidia.numbering_here() if count else {}
     return {
         **order,
-        "cards": given.split(",") if count else [],
+        "gpus": gpus if count else [],
         "variables": {**numbering, **order["variables"], **secrets},
     }
 
@@ -49,13 +50,13 @@ def run_batch(folder: Path) -> int:
     try:
         result = _run(folder, cancel)
         # Slurm signals all of a job's processes, and the script may have died of it first.
-        if cancel.wait(2 if result.get("ending", {}).get("exit_code") in _SIGNALLED else 0):
+        if cancel.wait(2 if result.get("completion", {}).get("exit_code") in _SIGNALLED else 0):
             return 1
         size = (folder / "output").stat().st_size
         write_json(
             folder / "result.json", {**result, "size": size, "node": os.environ.get("SLURMD_NODENAME")}
         )
-    except Stopped:
+    except Cancelled:
         return 1
     finally:
         with suppress(OSError):
@@ -77,8 +78,8 @@ def _run(folder: Path, cancel: Event) -> dict[str, Any]:
                 raise AgentError(
                     f"the node runs {probe.operating_system()}, and the login node {request['os']}"
                 )
-            return {"ending": agent.call("run", {"order": as_scheduled(request["order"])}, write, cancel)}
-        except Stopped:
+            return {"completion": agent.call("run", {"order": as_scheduled(request["order"])}, write, cancel)}
+        except Cancelled:
             raise
         except AgentError as error:
             return {"error": type(error).__name__, "arguments": error.args}

@@ -12,7 +12,7 @@ from threading import Event
 from typing import Any
 
 from . import inherited, probe, shells, variables
-from .errors import Refused, StepFailed, Unavailable
+from .errors import BuildFailed, NoHost, Unsupported
 from .orders import BuildOrder
 from .processes import Command, Write, ask, run_step
 from .pythons import Python
@@ -24,10 +24,10 @@ _PYTHON_TOOLS = ("pip", "pip3", "pytest", "py.test", "torchrun")
 
 
 def check_system_packages(names: list[str]) -> None:
-    """A native environment is no place to install them, so the host must have them already."""
+    """Raise unless the host has these system packages, which a native build cannot install."""
     missing = [name for name in names if not _has_system_package(name.partition("=")[0])]
     if missing:
-        raise Refused(
+        raise NoHost(
             f"this host lacks the system packages {', '.join(missing)}; install them, or use containers"
         )
 
@@ -105,7 +105,7 @@ class Builder:
         if self._uv:
             try:
                 self._step("python", [*self._uv, "venv", "--quiet", "--no-project", f"--python={base}", venv])
-            except StepFailed:
+            except BuildFailed:
                 self._uv = None  # it does not know this interpreter, or does not work on this host
         if not self._uv:
             self._step("python", [base, "-I", "-m", "venv", "--clear", "--without-pip", venv])
@@ -117,7 +117,7 @@ class Builder:
         of_host = probe.installed(self._base.folders) if order.inherit else {}
         for name in order.remove:
             if probe.normalise(name) in of_host:
-                raise Unavailable(f"{name} belongs to the host's own Python, and cannot be removed from it")
+                raise Unsupported(f"{name} belongs to the host's own Python, and cannot be removed from it")
         kept = [f"{name}=={of_host[name][0]}" for name in order.keep if name in of_host]
         steps = [{**step, "constraints": step["constraints"] + kept} for step in order.steps]
         if "pip" not in of_host:
@@ -128,7 +128,7 @@ class Builder:
             for step in steps:
                 try:
                     self._install_step(step)
-                except StepFailed as failure:
+                except BuildFailed as failure:
                     if step["name"] != "pip" or "not found in the package registry" not in str(failure.args):
                         raise
                     self._ensure_pip()  # a private index need not have it
@@ -144,8 +144,8 @@ class Builder:
             return [step] if step else []
         try:
             self._ensure_pip()
-        except StepFailed as failure:
-            raise Refused(
+        except BuildFailed as failure:
+            raise NoHost(
                 "this host has neither uv nor ensurepip; install uv or python3-venv there"
             ) from failure
         # The pip that older Pythons bring does not know today's wheels.
@@ -162,7 +162,7 @@ class Builder:
     def _install_step(self, step: dict[str, Any]) -> None:
         options = step["uv_options" if self._uv else "pip_options"]
         if options is None:
-            raise Refused("resolving as of a date needs uv on this host; run `pip install uv` there")
+            raise NoHost("resolving as of a date needs uv on this host; run `pip install uv` there")
         argv = self._pip("install") + options
         if self._uv:
             # An edit to a hard-linked file would reach the cache, and every environment made from it.
@@ -170,7 +170,8 @@ class Builder:
         if step["constraints"]:
             constraints = self._scratch.temporary / "constraints.txt"
             constraints.write_text("\n".join(step["constraints"]) + "\n", encoding="utf-8")
-            argv.append(f"--constraint={constraints.as_uri()}")  # uv would split a path at its spaces
+            # uv would split a path at its spaces: https://github.com/astral-sh/uv/issues/12639
+            argv.append(f"--constraint={constraints.as_uri()}")
         self._log(f"Installing {' '.join(step['requirements'])}\n".encode())
         output = self._step(step["name"], [*argv, "--", *step["requirements"]])
         # uv reuses a wheel that it has built, whatever day's build tools went into it.
@@ -227,7 +228,7 @@ class Builder:
         for line in reversed(output.splitlines()):
             if line.startswith(b'{"'):
                 return dict(json.loads(line))
-        raise StepFailed("probe", output.decode(errors="replace"))
+        raise BuildFailed("probe", output.decode(errors="replace"))
 
     def _step(self, name: str, argv: list[str], given: dict[str, str] | None = None) -> str:
         given = given or {**self._variables, **variables.own_home(), **self._network}
@@ -237,6 +238,6 @@ class Builder:
 
 
 def uv_command(uv: str, own_cache: Path) -> list[str]:
-    """uv, deaf to config files that happen to lie around: the order alone says what to install."""
+    """The command line for uv. It reads no config file: the order alone says what to install."""
     cache = Path(os.environ.get("UV_CACHE_DIR") or own_cache).absolute()
     return [uv, "--no-config", "--no-progress", "--color=never", f"--cache-dir={cache}"]

@@ -23,7 +23,7 @@ class SharedBytecode:
         self._by_source: dict[tuple[str, int], str] = {}
 
     def offer(self, built: Built) -> None:
-        """Before an environment's first run."""
+        """Link known bytecode into an environment, before its first run."""
         for source in walk(built.folder / built.site_packages, skip="__pycache__"):
             with suppress(OSError):
                 compiled = self._by_source.get((built.facts["python"], source.inode()))
@@ -33,7 +33,7 @@ class SharedBytecode:
                     os.link(compiled, folder / Path(compiled).name)
 
     def collect(self, built: Built) -> None:
-        """After an environment's first run."""
+        """Note the bytecode that an environment has after its first run."""
         for entry in walk(built.folder / built.site_packages):
             match = _COMPILED.fullmatch(entry.path)
             if match:

@@ -6,7 +6,7 @@ import codecs
 
 
 class ConsoleText:
-    """Python writes UTF-8 here, while older programs in the same script write the console's code page."""
+    """Converts output in which Python's UTF-8 is mixed with older programs' console code page."""
 
     def __init__(self, code_page: str) -> None:
         try:

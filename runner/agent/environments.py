@@ -15,7 +15,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Callable, Iterator
 
-from .errors import Stale
+from .errors import StaleEnvironment
 from .files import children, copy_tree, link_or_copy, locked, read_json, remove, walk, write_json
 from .session import Session
 from .variables import SCRIPTS
@@ -42,11 +42,11 @@ class Built:
     def folder(self) -> Path:
         return Path(self.path)
 
-    def seal(self) -> None:
+    def record_state(self) -> None:
         self.listing, self.contents = self.current_listing(), self.current_contents()
 
     def current_listing(self) -> str:
-        """Changes when a package comes or goes. It takes microseconds."""
+        """A fingerprint that changes when a package is added or removed. It takes microseconds."""
         try:
             names = [os.listdir(f"{self.path}/{part}") for part in ("", self.site_packages)]  # noqa: PTH208
         except OSError:
@@ -54,7 +54,7 @@ class Built:
         return digest([sorted(set(listed) - {"__pycache__"}) for listed in names])
 
     def current_contents(self) -> str:
-        """Changes when any file does, other than compiled bytecode."""
+        """A fingerprint that changes when any file does, other than compiled bytecode."""
         total = 0
         for entry in walk(self.path, skip="__pycache__") if self.container is None else ():
             with suppress(OSError):
@@ -91,12 +91,12 @@ class Environments:
         if path not in self._opened:
             record = read_json(Path(path + ".json"))
             if record is None:
-                raise Stale("the environment was removed")
+                raise StaleEnvironment("the environment was removed")
             self._session.use(Path(path).name)
             self._opened[path] = Built(**record)
         built = self._opened[path]
         if built.current_listing() != built.listing:
-            raise Stale("the environment was changed")
+            raise StaleEnvironment("the environment was changed")
         return built
 
     def obtain(self, key: str, make: Callable[[Path], Built], rebuild: bool, cancel: Event) -> Built:
@@ -107,7 +107,7 @@ class Environments:
             folder = self._new_folder(key)
             try:
                 built = make(folder)
-                built.seal()
+                built.record_state()
                 write_json(folder.with_suffix(".json"), vars(built))
                 write_json(self._folder / f"{key}.json", folder.name)
             except BaseException:
@@ -127,12 +127,12 @@ class Environments:
         in_use = self._session.in_use()
         return [folder for folder in folders if folder.name not in in_use]
 
-    def spoiled(self, key: str) -> Built | None:
+    def invalidated(self, key: str) -> Built | None:
         built = self._recorded(key)
         return built if built is not None and (built.folder / _CHANGED).exists() else None
 
-    def spoil(self, built: Built) -> None:
-        """Keep every invocation from using it again, and from sharing its successor between runs."""
+    def invalidate(self, built: Built) -> None:
+        """Keep every invocation from using it again, and from sharing its replacement between runs."""
         with suppress(OSError):
             (built.folder / _CHANGED).touch()
         self._unshared_flag(built).touch()

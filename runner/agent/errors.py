@@ -1,13 +1,13 @@
-"""The agent's errors. They cross a link by name and arguments, and the back end translates them."""
+"""The agent's errors. A back end raises each again as the class of the same name in `runner.errors`."""
 
 from __future__ import annotations
 
 
 class AgentError(Exception):
-    """The host failed."""
+    """The base of the others. By itself it means that the host failed, and becomes a `HostFault`."""
 
 
-class StepFailed(AgentError):
+class BuildFailed(AgentError):
     """A build step failed. The arguments are the step's name and the end of its output."""
 
 
@@ -15,25 +15,21 @@ class NeverStarted(AgentError):
     """The shell or the container failed before the script began. What it printed tells why."""
 
 
-class Unavailable(AgentError):
+class Unsupported(AgentError):
     """What the recipe asks for does not exist."""
 
 
-class Refused(AgentError):
+class NoHost(AgentError):
     """This host cannot do what the job asks for."""
 
 
-class Stopped(AgentError):
+class Cancelled(AgentError):
     """The work was cancelled, and has cleaned up."""
 
 
-class Stale(AgentError):
+class StaleEnvironment(AgentError):
     """The environment is no longer as it was built. The job has not started."""
 
 
-class Disturbed(AgentError):
+class Displaced(AgentError):
     """The environment changed while the job ran, so its result means nothing."""
-
-
-def by_name(name: str) -> type[AgentError]:
-    return next((error for error in AgentError.__subclasses__() if error.__name__ == name), AgentError)

@@ -12,7 +12,7 @@ from pathlib import Path
 from threading import Event
 from typing import IO, Any, Callable, Iterator
 
-from .errors import Stopped
+from .errors import Cancelled
 
 if sys.platform == "win32":
     import msvcrt
@@ -46,14 +46,14 @@ def locked(path: Path, cancel: Event) -> Iterator[None]:
     file = try_lock(path)
     while file is None:
         if cancel.wait(0.05):
-            raise Stopped
+            raise Cancelled
         file = try_lock(path)
     with file:
         yield
 
 
 def read_json(path: Path) -> Any:
-    """None for a file that is missing or torn."""
+    """The file's value, or None if it is missing or incomplete."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):

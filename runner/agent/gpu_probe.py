@@ -1,4 +1,4 @@
-"""Prints which cards this environment can really use. Stands alone, and runs on Python 3.6 and later."""
+"""Prints which GPUs this environment can really use. Stands alone, and runs on Python 3.6 and later."""
 
 import ctypes
 import json
@@ -21,17 +21,17 @@ def ask_driver() -> "list[dict[str, str]]":
     call("cuInit", 0)
     count = ctypes.c_int()
     call("cuDeviceGetCount", ctypes.byref(count))
-    cards = []
+    gpus = []
     for device in range(count.value):
         name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
         call("cuDeviceGetName", name, len(name), device)
         call("cuDeviceGetUuid", identity, device)
-        cards.append({"id": f"GPU-{uuid.UUID(bytes=identity.raw)}", "name": name.value.decode()})
-    return cards
+        gpus.append({"id": f"GPU-{uuid.UUID(bytes=identity.raw)}", "name": name.value.decode()})
+    return gpus
 
 
 def ask_nvidia_smi() -> "list[dict[str, str]]":
-    """nvidia-smi ignores CUDA_VISIBLE_DEVICES, so that is applied here."""
+    """The GPUs that nvidia-smi lists, filtered by CUDA_VISIBLE_DEVICES, which it ignores."""
     query = ["nvidia-smi", "--query-gpu=index,uuid,name,driver_version", "--format=csv,noheader"]
     rows = [line.split(", ") for line in subprocess.check_output(query).decode().splitlines()]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -59,25 +59,25 @@ def ask_torch() -> "dict[str, object]":
     return dict(facts)
 
 
-def find_cards() -> "dict[str, object]":
+def find_gpus() -> "dict[str, object]":
     try:
         listed = ask_nvidia_smi()
     except (OSError, subprocess.CalledProcessError):
         listed = []
     try:
-        cards = ask_driver()
+        gpus = ask_driver()
     except OSError:
         return {"cards": listed}
     except RuntimeError as error:
         return {"cards": [], "problem": str(error)}
-    return {"cards": [dict(listed[0] if listed else {}, **card) for card in cards], "cuda_driver": True}
+    return {"cards": [dict(listed[0] if listed else {}, **gpu) for gpu in gpus], "cuda_driver": True}
 
 
-def tell(facts: "dict[str, object]") -> None:
+def report(facts: "dict[str, object]") -> None:
     print(f"\nrepromatrix-fact gpu {json.dumps(facts)}", flush=True)
 
 
 if __name__ == "__main__":
-    # Told apart, so that the cards are known even when importing torch crashes.
-    tell(find_cards())
-    tell(ask_torch())
+    # Printed separately, so that the GPUs are known even when importing torch crashes.
+    report(find_gpus())
+    report(ask_torch())

@@ -11,10 +11,10 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from . import probe
+from . import nvidia, probe
 from .building import Builder, check_system_packages, uv_command
 from .environments import Built, Environments, digest, forget_environment
-from .errors import AgentError, Unavailable
+from .errors import AgentError, Unsupported
 from .files import children, remove, size_of, walk, write_json
 from .orders import BuildOrder, RunOrder
 from .processes import Write, ask
@@ -58,7 +58,7 @@ class HostAgent:
             "arch": platform.machine(),
             "python": self._pythons.own().version,
             "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
-            "visible_cards": os.environ.get("CUDA_VISIBLE_DEVICES"),
+            "visible_gpus": nvidia.visible_here(),
         }
 
     def query(self, argv: list[str]) -> tuple[int, str, str]:
@@ -100,9 +100,9 @@ class HostAgent:
             key = _key(wanted, python)
 
             def make(folder: Path) -> Built:
-                spoiled = self._environments.spoiled(key)
-                if uv and spoiled and spoiled.facts["packages"] and _edits_reached_cache(spoiled):
-                    ask([*uv, "cache", "clean", "--", *spoiled.facts["packages"]], seconds=600)
+                invalidated = self._environments.invalidated(key)
+                if uv and invalidated and invalidated.facts["packages"] and _edits_reached_cache(invalidated):
+                    ask([*uv, "cache", "clean", "--", *invalidated.facts["packages"]], seconds=600)
                 builder = Builder(wanted, python, uv, folder, scratch, write, cancel)
                 facts = builder.build()
                 return Built(
@@ -159,7 +159,7 @@ class HostAgent:
             return self._pythons.find(order.python)
         own = self._pythons.own()
         if order.python and not own.is_version(order.python):
-            raise Unavailable(f"the host's own packages are for Python {own.version}, not {order.python}")
+            raise Unsupported(f"the host's own packages are for Python {own.version}, not {order.python}")
         return own
 
 
@@ -179,6 +179,6 @@ def _is_recent_uv(uv: str) -> bool:
 
 
 def _edits_reached_cache(built: Built) -> bool:
-    sealed = built.folder.with_suffix(".json").stat().st_mtime
+    built_at = built.folder.with_suffix(".json").stat().st_mtime
     statuses = (os.lstat(entry) for entry in walk(built.folder / "venv", skip="__pycache__"))
-    return any(status.st_nlink > 1 and status.st_mtime > sealed for status in statuses)
+    return any(status.st_nlink > 1 and status.st_mtime > built_at for status in statuses)

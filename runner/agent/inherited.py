@@ -49,7 +49,7 @@ def declared(site_packages: Path, folders: list[str]) -> Iterator[None]:
 
 
 def add_commands(python: Path, folders: list[str]) -> None:
-    """The host's own `pytest` would start the host's Python, and miss what the steps installed."""
+    """Copy the host's console scripts, such as `pytest`, so that they run the environment's Python."""
     for name, module, function in _console_scripts(folders):
         command = python.with_name(name)
         if command.exists() or python.with_name(f"{name}.exe").exists():

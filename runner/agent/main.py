@@ -13,7 +13,7 @@ from .serving import Server
 
 
 def serve_role(role: str, root: str) -> None:
-    """The Python that the login shell started is the host's own."""
+    """Serve a back end. The Python that the login shell started counts as the host's own."""
     if role == "slurm":
         from .slurm import SlurmAgent
 

@@ -32,7 +32,7 @@ class RunOrder:
     folder: str  # the environment's
     script: str
     variables: dict[str, str | None] = field(default_factory=dict, repr=False)
-    cards: list[str] = field(default_factory=list)
+    gpus: list[str] = field(default_factory=list)
     timeout: float = 600.0
     memory: int | None = None
     shm: int | None = None

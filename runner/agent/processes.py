@@ -11,14 +11,14 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Callable
 
-from .errors import StepFailed, Stopped
+from .errors import BuildFailed, Cancelled
 
 if sys.platform == "win32":
     from .tree_windows import Tree, end_marked
 else:
     from .tree_posix import Tree, end_marked
 
-__all__ = ["Command", "Ending", "Write", "ask", "end_marked", "run_step", "supervise"]
+__all__ = ["Command", "Completion", "Write", "ask", "end_marked", "run_step", "supervise"]
 
 Write = Callable[[bytes], Any]
 
@@ -39,7 +39,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Completion:
     exit_code: int
     seconds: float
     timed_out: bool
@@ -51,7 +51,7 @@ class _Watch:
         self.tree = Tree(command.argv, command.folder, command.variables, command.mark)
         self._write = write
         self._memory = command.memory
-        self._next_weighing = 0.0
+        self._next_memory_check = 0.0
         self._output_open = True
         self._pause = 0.0001
         self.out_of_memory = False
@@ -67,11 +67,11 @@ class _Watch:
                 # The exit usually follows the end of the output within microseconds.
                 time.sleep(self._pause)
                 self._pause = min(self._pause * 2, _TICK / 5)
-            self._weigh()
+            self._check_memory()
         return True
 
     def until_quiet(self, deadline: float) -> None:
-        """The shell dies of a signal at once, while its children may have last words."""
+        """Pass output on until it ends: a signalled shell dies at once, but its children may still print."""
         while self._output_open and time.monotonic() < deadline:
             self._forward(_TICK)
 
@@ -89,19 +89,19 @@ class _Watch:
             self._output_open = False
         return bool(chunk)
 
-    def _weigh(self) -> None:
+    def _check_memory(self) -> None:
         started = time.monotonic()
-        if self._memory is None or started < self._next_weighing:
+        if self._memory is None or started < self._next_memory_check:
             return
         if self.tree.uses_more_than(self._memory):
             self.out_of_memory = True
             self.tree.kill()
-        self._next_weighing = started + 10 * (time.monotonic() - started)  # a tenth of one core at most
+        self._next_memory_check = started + 10 * (time.monotonic() - started)  # a tenth of one core at most
 
 
-def supervise(command: Command, write: Write, cancel: Event) -> Ending:
+def supervise(command: Command, write: Write, cancel: Event) -> Completion:
     if cancel.is_set():
-        raise Stopped
+        raise Cancelled
     started = time.monotonic()
     watch = _Watch(command, write)
     try:
@@ -118,10 +118,10 @@ def supervise(command: Command, write: Write, cancel: Event) -> Ending:
     finally:
         watch.tree.close()
     if not ended and cancel.is_set():
-        raise Stopped
+        raise Cancelled
     if code is None or (code == 0 and (watch.out_of_memory or not ended)):
         code = _KILLED
-    return Ending(128 - code if code < 0 else code, seconds, not ended, watch.out_of_memory)
+    return Completion(128 - code if code < 0 else code, seconds, not ended, watch.out_of_memory)
 
 
 def run_step(name: str, command: Command, log: Write, cancel: Event) -> str:
@@ -133,10 +133,10 @@ def run_step(name: str, command: Command, log: Write, cancel: Event) -> str:
         del tail[:-_KEPT_OUTPUT]
         log(chunk)
 
-    ending = supervise(command, keep, cancel)
+    completion = supervise(command, keep, cancel)
     output = tail.decode(errors="replace")
-    if ending.exit_code:
-        raise StepFailed(name, output or f"exit code {ending.exit_code}")
+    if completion.exit_code:
+        raise BuildFailed(name, output or f"exit code {completion.exit_code}")
     return output
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from threading import Event
 from typing import Iterator
 
-from .errors import AgentError, StepFailed, Unavailable
+from .errors import AgentError, BuildFailed, Unsupported
 from .files import children, locked, read_json, remove, write_json
 from .orders import BuildOrder
 from .processes import Command, Write, ask, run_step
@@ -56,7 +56,7 @@ class Python:
 
     @property
     def numbers(self) -> tuple[int, ...]:
-        """A final release sorts after its own candidates."""
+        """The sort key, in which a final release comes after its own candidates."""
         major, minor, patch, *serial = map(int, re.findall(r"\d+", self.version))
         return major, minor, patch, not serial
 
@@ -139,10 +139,10 @@ class Pythons:
     def fetch(self, order: BuildOrder, uv: str | None, scratch: Scratch, log: Write, cancel: Event) -> Python:
         asked, given = str(order.python), overlay(os.environ, order.network)
         if asked.startswith("2"):
-            raise Unavailable("a native environment needs Python 3; use an `image` that has Python 2")
+            raise Unsupported("a native environment needs Python 3; use an `image` that has Python 2")
         may_download = given.get("UV_PYTHON_DOWNLOADS") not in ("never", "manual")
         if not re.fullmatch(r"3\.\d+(\.\d+((a|b|rc)\d)?)?t?", asked) or not may_download:
-            raise Unavailable(f"Python {asked} is not on this host")
+            raise Unsupported(f"Python {asked} is not on this host")
         target, ready = self._folder / asked, self._folder / f"{asked}.ready"
         with locked(self._folder / f"{asked}.lock", cancel):
             for argv in _fetchers(asked, target, uv):
@@ -150,12 +150,12 @@ class Pythons:
                     break
                 remove(ready)
                 remove(target)
-                with suppress(StepFailed):
+                with suppress(BuildFailed):
                     run_step("python", Command(argv, scratch.folder, given, scratch.mark), log, cancel)
                     ready.touch()
         python = self.find(asked)
         if python is None:
-            raise Unavailable(f"Python {asked} is not on this host, and neither uv nor conda could fetch it")
+            raise Unsupported(f"Python {asked} is not on this host, and neither uv nor conda could fetch it")
         return python
 
 

@@ -15,18 +15,18 @@ from typing import Iterator
 from . import apptainer, shells, variables
 from .bytecode import SharedBytecode
 from .environments import Built, Environments
-from .errors import AgentError, Disturbed, NeverStarted, Refused
+from .errors import AgentError, Displaced, NeverStarted, NoHost
 from .files import copy_tree
 from .orders import RunOrder, calls_an_installer
-from .processes import Command, Ending, Write, ask, end_marked, supervise
+from .processes import Command, Completion, Write, ask, end_marked, supervise
 from .session import Scratch, Session
 
-_OPENING_BYTES = 400
+_FIRST_OUTPUT_BYTES = 400
 _CHECKING_SHARE = 0.05  # of a run's time, for looking at every file of its environment
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Launch:
     scratch: Scratch
     folder: Path
     variables: dict[str, str]
@@ -42,48 +42,52 @@ class Runner:
         self._editable: dict[str, bool] = {}
         self._bytecode = SharedBytecode()
 
-    def run(self, order: RunOrder, write: Write, cancel: Event) -> Ending:
+    def run(self, order: RunOrder, write: Write, cancel: Event) -> Completion:
         built = self._environments.open(order.folder)
         is_first = self._environments.take_if_new(built)
         if is_first:
             self._bytecode.offer(built)
-        opening = bytearray()
+        first_output = bytearray()
 
         def relay(chunk: bytes) -> None:
-            opening.extend(chunk[: _OPENING_BYTES - len(opening)])
+            first_output.extend(chunk[: _FIRST_OUTPUT_BYTES - len(first_output)])
             write(chunk)
 
         try:
-            ending = self._supervise(order, built, relay, cancel)
+            completion = self._supervise(order, built, relay, cancel)
         except NeverStarted as failure:
-            raise AgentError(f"{failure}: {' '.join(opening.decode(errors='replace').split())}") from failure
-        if self._was_changed(built, order.script, ending.seconds):
-            self._environments.spoil(built)
-            raise Disturbed("a run changed the shared environment; from now on each run gets its own copy")
+            raise AgentError(
+                f"{failure}: {' '.join(first_output.decode(errors='replace').split())}"
+            ) from failure
+        if self._was_changed(built, order.script, completion.seconds):
+            self._environments.invalidate(built)
+            raise Displaced("a run changed the shared environment; from now on each run gets its own copy")
         if is_first:
             self._bytecode.collect(built)
-        return ending
+        return completion
 
-    def _supervise(self, order: RunOrder, built: Built, write: Write, cancel: Event) -> Ending:
-        placing = self._place(order, built, self._needs_copy(built, order))
-        with placing as place, shells.script_command(order.script, place.scratch, place.shell) as argv:
+    def _supervise(self, order: RunOrder, built: Built, write: Write, cancel: Event) -> Completion:
+        preparing = self._prepare(order, built, self._needs_copy(built, order))
+        with preparing as launch, shells.script_command(order.script, launch.scratch, launch.shell) as argv:
             limits = order.timeout, order.memory
-            command = Command(place.prefix + argv, place.folder, place.variables, place.scratch.mark, *limits)
+            command = Command(
+                launch.prefix + argv, launch.folder, launch.variables, launch.scratch.mark, *limits
+            )
             return supervise(command, write, cancel)
 
     def shell(self, order: RunOrder) -> int:
         built = self._environments.open(order.folder)
-        with self._place(order, built, private=True) as place:
-            argv = place.prefix + shells.interactive_command(place.scratch, place.shell)
+        with self._prepare(order, built, private=True) as launch:
+            argv = launch.prefix + shells.interactive_command(launch.scratch, launch.shell)
             try:
                 return subprocess.call(
-                    argv, cwd=place.folder, env={**place.variables, **variables.terminal()}
+                    argv, cwd=launch.folder, env={**launch.variables, **variables.terminal()}
                 )
             finally:
-                end_marked(place.scratch.mark)
+                end_marked(launch.scratch.mark)
 
     @contextmanager
-    def _place(self, order: RunOrder, built: Built, private: bool) -> Iterator[_Place]:
+    def _prepare(self, order: RunOrder, built: Built, private: bool) -> Iterator[_Launch]:
         prefix = _confinement(order, in_container=built.container is not None)
         with ExitStack() as stack:
             scratch = stack.enter_context(self._session.scratch(order.run_id))
@@ -95,11 +99,11 @@ class Runner:
                     copy_tree(f"{shared}/{name}", f"{own}/{name}")
             if built.container is not None:
                 entry, given = stack.enter_context(apptainer.entered(built.container, order, scratch))
-                yield _Place(scratch, own / "work", given, prefix + entry, "bash")
+                yield _Launch(scratch, own / "work", given, prefix + entry, "bash")
             else:
                 given = variables.controlled(shared / "venv", built.inherit, own / "home", scratch.temporary)
                 given = variables.overlay(given, variables.of_job(order))
-                yield _Place(scratch, own / "work", given, prefix, shells.program())
+                yield _Launch(scratch, own / "work", given, prefix, shells.program())
 
     def _needs_copy(self, built: Built, order: RunOrder) -> bool:
         if built.path not in self._editable:
@@ -110,7 +114,7 @@ class Runner:
         return self._editable[built.path] or installs or self._environments.is_unshared(built)
 
     def _was_changed(self, built: Built, script: str, seconds: float) -> bool:
-        """Every file is checked after a script's first run, and after any long enough to pay for it."""
+        """Whether the run changed the environment. Every file is checked only after first and long runs."""
         if built.current_listing() != built.listing:
             return True
         if self._checking_seconds.get((built.path, script), 0) > seconds * _CHECKING_SHARE:
@@ -124,7 +128,7 @@ class Runner:
 def _confinement(order: RunOrder, in_container: bool) -> list[str]:
     """What to put before the command to keep the job's limits. A limit that cannot be kept is refused."""
     if sys.platform != "linux" and (order.memory or order.offline):
-        raise Refused("`memory` and `network: none` need Linux or a container")
+        raise NoHost("`memory` and `network: none` need Linux or a container")
     offline = order.offline and not in_container  # Apptainer has its own way, which needs no permission
     return _namespaces(offline, order.shm) if sys.platform == "linux" and (offline or order.shm) else []
 
@@ -137,5 +141,5 @@ def _namespaces(offline: bool, shm: int | None) -> list[str]:
     if code:
         limit = "`network: none`" if offline else "`shm`"
         cause = errors.strip().rpartition("\n")[2]
-        raise Refused(f"{limit} needs a container or user namespaces, which this host denies: {cause}")
+        raise NoHost(f"{limit} needs a container or user namespaces, which this host denies: {cause}")
     return argv

@@ -31,7 +31,7 @@ class Server:
         for name in ("SIGHUP", "SIGTERM"):
             if hasattr(signal, name):
                 signal.signal(getattr(signal, name), lambda *_: self._ended.set())
-        for task in (self._listen, self._beat):
+        for task in (self._listen, self._send_heartbeats):
             Thread(target=task, daemon=True).start()
         while not self._ended.wait(0.5) and time.monotonic() - self._heard < wire.SILENCE_SECONDS:
             pass
@@ -59,7 +59,7 @@ class Server:
                         self._calls[message["id"]][1].set()
         self._ended.set()
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         self._send({})
         while not self._ended.wait(wire.HEARTBEAT_SECONDS):
             self._send({})

@@ -15,7 +15,7 @@ from typing import Any
 from . import apptainer, probe
 from .batch import SECRETS_VARIABLE
 from .environments import Built
-from .errors import AgentError, Refused
+from .errors import AgentError, NoHost
 from .files import children, read_json, remove, write_json
 from .host import ARCHIVE, HostAgent
 from .processes import Write, ask
@@ -108,12 +108,12 @@ class SlurmAgent(HostAgent):
             remove(folder)  # should Slurm have taken the job after all, it finds nothing to run
             message = " ".join((errors or output).replace("sbatch: error:", "").split())
             transient = code == 127 or any(sign in message.lower() for sign in _UNREACHABLE)
-            raise (AgentError if transient else Refused)(f"Slurm refused the job: {message}")
+            raise (AgentError if transient else NoHost)(f"Slurm refused the job: {message}")
         write_json(folder / "id.json", job_id)
         return job_id
 
     def statuses(self, ids: dict[str, str]) -> dict[str, dict[str, Any]]:
-        """One question to Slurm for all jobs. It forgets a job minutes after its end; the folder does not."""
+        """All jobs' states from one squeue call, and from their folders, which outlast Slurm's memory."""
         queue = _queue()
         return {name: self._status(name, queue.get(job_id)) for name, job_id in ids.items()}
 

@@ -60,7 +60,7 @@ class Tree:
         _send(signal.SIGTERM, self._members())
 
     def abort(self) -> None:
-        """Python's fault handler then shows where the hang is."""
+        """Send SIGABRT, on which Python's fault handler shows where the hang is."""
         members = self._members()
         for pid in members if _LINUX else ():
             with suppress(OSError):
@@ -106,7 +106,7 @@ def end_marked(mark: int) -> None:
 
 
 def _kill_all(members: Callable[[], list[int]]) -> None:
-    # Killed processes may have forked meanwhile, and take a moment to let go of a card.
+    # Killed processes may have forked meanwhile, and take a moment to let go of a GPU.
     deadline = time.monotonic() + 10
     while _send(signal.SIGKILL, members()) and time.monotonic() < deadline:
         time.sleep(0.005)

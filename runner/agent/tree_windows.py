@@ -130,7 +130,7 @@ class Tree:
         while self._active() and time.monotonic() < deadline:
             time.sleep(0.01)
 
-    terminate = abort = kill  # Windows has no gentle way that every program heeds
+    terminate = abort = kill  # Windows has no gentle way that every program obeys
 
     def _active(self) -> int:
         accounting = _Accounting()

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Mapping
 
+from . import nvidia
 from .orders import RunOrder
 
 WINDOWS = sys.platform == "win32"
@@ -49,12 +50,11 @@ def terminal() -> dict[str, str]:
 
 
 def of_job(order: RunOrder) -> dict[str, str | None]:
-    cards = visible_cards(order.cards, order.variables.get("CUDA_VISIBLE_DEVICES"))
-    return {**order.variables, "CUDA_VISIBLE_DEVICES": cards}
+    return {**order.variables, **nvidia.restricted_to(order.gpus, order.variables)}
 
 
 def own_home() -> dict[str, str]:
-    """For the installer, which needs the user's git config and compilers."""
+    """The user's home folders, where the installer finds their git config and compilers."""
     return _of_host(_HOMES)
 
 
@@ -70,7 +70,7 @@ def controlled(venv: Path, inherit: bool, home: Path, temporary: Path) -> dict[s
         TMPDIR=str(temporary),
         LANG="en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         PIP_DISABLE_PIP_VERSION_CHECK="1",
-        CUDA_VISIBLE_DEVICES=visible_cards([], None),
+        **nvidia.restricted_to([], {}),
     )
     if WINDOWS:
         variables.update(
@@ -92,17 +92,9 @@ def overlay(variables: Mapping[str, str], changes: Mapping[str, str | None]) -> 
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def visible_cards(cards: list[str], wanted: str | None) -> str:
-    """The job's own CUDA_VISIBLE_DEVICES, if any, counts among its cards, as it would in a container."""
-    if wanted is not None:
-        by_position = {str(position): card for position, card in enumerate(cards)}
-        cards = [by_position[item.strip()] for item in wanted.split(",") if item.strip() in by_position]
-    return ",".join(cards) or ("-1" if WINDOWS else "")  # to Windows, empty means unset
-
-
 @lru_cache(maxsize=4)
 def path_without_pythons(path: str) -> str:
-    """Otherwise a tool that the environment lacks would silently run with another Python's packages."""
+    """PATH without other Pythons' folders, whose tools would silently run with the wrong packages."""
     folders = [folder for folder in path.split(os.pathsep) if Path(folder).is_absolute()]
     return os.pathsep.join(folder for folder in folders if not _belongs_to_python(Path(folder)))
 

@@ -10,23 +10,19 @@ if TYPE_CHECKING:
 
 
 def open_backend(host: Host, sources: Sources) -> Backend:
-    """Each back end is imported only when a host needs it: their client libraries are slow to load."""
+    """The host's back end. Each is imported only when needed, since client libraries are slow to load."""
     if host.kind == "docker":
         from runner.backends.docker import DockerBackend
 
         return DockerBackend(host, sources)
     if host.kind == "slurm":
-        from runner.backends.slurm.backend import SlurmBackend
+        from runner.backends.slurm import SlurmBackend
 
         return SlurmBackend(host, sources)
     if host.kind == "kubernetes":
         from runner.backends.kubernetes import KubernetesBackend
 
         return KubernetesBackend(host, sources)
-    if host.address == "local":
-        from runner.backends.native.local import NativeBackend
+    from runner.backends.native import NativeBackend, RemoteBackend
 
-        return NativeBackend(host, sources)
-    from runner.backends.native.remote import RemoteBackend
-
-    return RemoteBackend(host, sources)
+    return (NativeBackend if host.address == "local" else RemoteBackend)(host, sources)

@@ -1,7 +1,7 @@
 """The protocol that every back end speaks.
 
 The scheduler calls a back end from several threads. It decides what runs where and when, hands out
-cards, retries, and judges results; a back end only builds and runs. Any method may raise `HostFault`.
+GPUs, retries, and judges results; a back end only builds and runs. Any method may raise `HostFault`.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Job:
     script: str  # for `bash -eo pipefail`, or PowerShell; the environment's `python` is first on PATH
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None: must be unset
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # from --env; never stored or shown
-    gpus: tuple[Gpu, ...] = ()  # exactly these cards; on a cluster, one entry for each card wanted
+    gpus: tuple[Gpu, ...] = ()  # exactly these GPUs; on a cluster, one entry for each GPU wanted
     timeout: float = 600.0  # counts from the script's start, never time in a queue or pulling an image
     memory: int | None = None
     shm: int | None = None
@@ -78,7 +78,7 @@ class Backend(Protocol):
         """Give the user's terminal a shell in place of the job's script, and return its exit code."""
 
     def busy_gpus(self) -> frozenset[str]:
-        """The ids of the cards that some process is using now. Empty on a cluster."""
+        """The ids of the GPUs that some process is using now. Empty on a cluster."""
 
     def recover(self, run_id: str) -> None:
         """End what a killed invocation of this run left running. A cluster keeps its jobs to adopt."""

@@ -25,7 +25,7 @@ class Poller(Generic[State]):
     """Asks about all watched jobs at once, at growing intervals, and only while some are watched.
 
     `query` maps job names to their states, leaving out jobs that the cluster does not know. Its
-    `HostFault`s are borne for `patience` seconds, since jobs outlive a controller's restart.
+    `HostFault`s are ignored for `fault_timeout` seconds, since jobs outlive a controller's restart.
     """
 
     def __init__(
@@ -34,13 +34,13 @@ class Poller(Generic[State]):
         *,
         shortest: float = 0.5,
         longest: float = 15.0,
-        patience: float = 120.0,
+        fault_timeout: float = 120.0,
     ) -> None:
         self._query = query
-        self._shortest, self._longest, self._patience = shortest, longest, patience
+        self._shortest, self._longest, self._fault_timeout = shortest, longest, fault_timeout
         self._changed = threading.Condition()
         self._watches: set[_Watch[State]] = set()
-        self._last_turnover = 0.0
+        self._last_change = 0.0
         self._polling = False
 
     def watch(self, name: str, cancel: threading.Event) -> Generator[State | None, None, None]:
@@ -52,7 +52,7 @@ class Poller(Generic[State]):
         watch: _Watch[State] = _Watch(name)
         with self._changed:
             self._watches.add(watch)
-            self._note_turnover()
+            self._note_change()
             if not self._polling:
                 self._polling = True
                 threading.Thread(target=self._poll, name="cluster-poller", daemon=True).start()
@@ -62,20 +62,23 @@ class Poller(Generic[State]):
         finally:
             with self._changed:
                 self._watches.discard(watch)
-                self._note_turnover()
+                self._note_change()
 
-    def _note_turnover(self) -> None:
-        self._last_turnover = time.monotonic()
+    def _note_change(self) -> None:
+        self._last_change = time.monotonic()
         self._changed.notify()
 
     def _poll(self) -> None:
         failing_since: float | None = None
-        while watches := self._await_turn():
+        while watches := self._await_next_query():
             try:
                 states = self._query(frozenset(watch.name for watch in watches))
             except Exception as error:  # raised again in the watchers' threads, which would otherwise hang
                 failing_since = failing_since or time.monotonic()
-                if not isinstance(error, HostFault) or time.monotonic() - failing_since >= self._patience:
+                if (
+                    not isinstance(error, HostFault)
+                    or time.monotonic() - failing_since >= self._fault_timeout
+                ):
                     for watch in watches:
                         watch.fail(error)
             else:
@@ -83,12 +86,12 @@ class Poller(Generic[State]):
                 for watch in watches:
                     watch.answer(states.get(watch.name))
 
-    def _await_turn(self) -> list[_Watch[State]]:
+    def _await_next_query(self) -> list[_Watch[State]]:
         """Pause, then return the watches to serve. With none left, polling ends."""
         paused = time.monotonic()
         with self._changed:
             while self._watches:
-                pause = min(max((paused - self._last_turnover) * _PAUSE_SHARE, self._shortest), self._longest)
+                pause = min(max((paused - self._last_change) * _PAUSE_SHARE, self._shortest), self._longest)
                 remaining = paused + pause - time.monotonic()
                 if remaining <= 0:
                     return list(self._watches)

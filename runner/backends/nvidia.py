@@ -1,4 +1,4 @@
-"""Asking nvidia-smi about a host's cards, wherever the caller runs it."""
+"""What back ends know of NVIDIA GPUs: finding them with nvidia-smi, and giving them to containers."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from runner.catalog.gpus import capability
 from runner.model import Gpu, Problem
 
 NOT_FOUND = 127
+RESOURCE = "nvidia.com/gpu"  # in CDI and in Kubernetes
+VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 
 _FORMAT = "--format=csv,noheader"
 # One field that it does not know fails the whole query, and drivers before 510 lack `compute_cap`.
@@ -20,8 +22,8 @@ BUSY_QUERY = ["nvidia-smi", "--query-compute-apps=gpu_uuid", _FORMAT]
 
 _FIXES = (
     ("version mismatch", "the driver was upgraded while loaded: reboot the host"),
-    ("fallen off the bus", "the card has failed or lost power: reboot the host, then check it"),
-    ("unable to determine the device handle", "a card has failed: reboot the host, then check it"),
+    ("fallen off the bus", "the GPU has failed or lost power: reboot the host, then check it"),
+    ("unable to determine the device handle", "a GPU has failed: reboot the host, then check it"),
     ("couldn't communicate", "install the NVIDIA driver, or load it with `modprobe nvidia`"),
     ("could not select device driver", "install the NVIDIA Container Toolkit and restart the engine"),
     ("cdi", "run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml` on the host"),
@@ -29,13 +31,13 @@ _FIXES = (
 
 
 def find_gpus(ask: Callable[[Sequence[str]], tuple[int, str]]) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
-    """`ask` runs a command on the host, and gives its exit status and output."""
+    """The host's GPUs, or why it has none. `ask` runs a command there, and gives its status and output."""
     for fields in _FIELD_LISTS:
         status, text = ask(["nvidia-smi", f"--query-gpu={fields}", _FORMAT])
         # Warnings may stand between the rows.
         rows = [[part.strip() for part in line.split(",")] for line in text.splitlines()]
         rows, names = [row for row in rows if len(row) > 1 and row[0].isdigit()], fields.split(",")
-        # One failed card makes nvidia-smi exit non-zero, and the others are still good.
+        # One failed GPU makes nvidia-smi exit non-zero, and the others are still good.
         if gpus := tuple(_gpu(dict(zip(names, row, strict=True))) for row in rows if len(row) == len(names)):
             return gpus, ()
         if not rows and (status in (0, NOT_FOUND) or "No devices were found" in text):
@@ -43,17 +45,36 @@ def find_gpus(ask: Callable[[Sequence[str]], tuple[int, str]]) -> tuple[tuple[Gp
     return (), (diagnose(text),)
 
 
-def _gpu(told: Mapping[str, str]) -> Gpu:
-    numeric = {field: value for field, value in told.items() if value[:1].isdigit()}  # not "[N/A]"
+def _gpu(row: Mapping[str, str]) -> Gpu:
+    numeric = {field: value for field, value in row.items() if value[:1].isdigit()}  # not "[N/A]"
     mebibytes = numeric.get("memory.total", "").removesuffix("MiB").strip()
     return Gpu(
-        id=told["uuid"],
-        name=told["name"],
-        capability=numeric.get("compute_cap") or capability(told["name"]),
+        id=row["uuid"],
+        name=row["name"],
+        capability=numeric.get("compute_cap") or capability(row["name"]),
         driver=numeric.get("driver_version"),
-        index=int(told["index"]),
+        index=int(row["index"]),
         memory_mib=int(mebibytes) if mebibytes.isdigit() else None,
     )
+
+
+def only_visible(gpus: tuple[Gpu, ...], visible: str | None) -> tuple[Gpu, ...]:
+    """The GPUs that the user's own CUDA_VISIBLE_DEVICES allows."""
+    if visible is None:
+        return gpus
+    names = [name.strip() for name in visible.split(",") if name.strip()]
+    return tuple(
+        gpu for gpu in gpus if any(name == str(gpu.index) or gpu.id.startswith(name) for name in names)
+    )
+
+
+def container_variables(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """Overrides for what CUDA images set.
+
+    Their `all` exposes every GPU where nvidia is the default runtime. Their driver check is stricter than
+    the wheel's, so our GPU check decides instead.
+    """
+    return {"NVIDIA_DISABLE_REQUIRE": "true"} if gpus else {VISIBLE_DEVICES: "void"}
 
 
 def parse_busy(text: str) -> frozenset[str]:
@@ -64,4 +85,4 @@ def diagnose(text: str) -> Problem:
     """What a failure of nvidia-smi, or of a request for a GPU, means for the host's owner."""
     what = next((line.strip() for line in text.splitlines() if line.strip()), "nvidia-smi failed")
     fixes = (fix for symptom, fix in _FIXES if symptom in text.lower())
-    return Problem(what, next(fixes, "run `nvidia-smi` on the host and mend what it reports"))
+    return Problem(what, next(fixes, "run `nvidia-smi` on the host and fix what it reports"))

@@ -53,7 +53,7 @@ def test_a_passing_fault_is_borne_and_a_lasting_one_is_raised():
             return answer
         raise HostFault("no controller")
 
-    with closing(Poller(flaky, shortest=0.01, patience=1).watch("job", Event())) as states:
+    with closing(Poller(flaky, shortest=0.01, fault_timeout=1).watch("job", Event())) as states:
         assert next(states) == "running"
         with pytest.raises(HostFault, match="no controller"):
             next(states)

@@ -19,9 +19,9 @@ def cluster(**settings):
     return Cluster(Host("hpc", "slurm", "local", **settings), SINFO)
 
 
-def options(card, count=1, **settings):
+def options(name, count=1, **settings):
     site = cluster(**settings)
-    gpu = next(gpu for gpu in site.cards()[0] if gpu.name == card)
+    gpu = next(gpu for gpu in site.gpu_types()[0] if gpu.name == name)
     job = Job("run", "name", Recipe(), Environment("key"), "", gpus=(gpu,) * count)
     return [
         option for option in site.options(job) if option.startswith(("--gres", "--constraint", "--partition"))
@@ -29,7 +29,7 @@ def options(card, count=1, **settings):
 
 
 def test_cards_come_from_gres_types_and_from_features():
-    gpus, problems = cluster().cards()
+    gpus, problems = cluster().gpu_types()
     assert [(gpu.name, gpu.capability) for gpu in gpus] == [
         ("a100", "8.0"),
         ("v100", "7.0"),
@@ -39,12 +39,12 @@ def test_cards_come_from_gres_types_and_from_features():
 
 
 def test_only_the_named_partition_counts():
-    assert cluster(partition="cpu").cards() == ((), ())
+    assert cluster(partition="cpu").gpu_types() == ((), ())
     assert not cluster(partition="none").has_nodes
 
 
 @pytest.mark.parametrize(
-    ("card", "settings", "expected"),
+    ("gpu", "settings", "expected"),
     [
         ("a100", {}, ["--partition=gpu", "--gres=gpu:a100:2"]),
         ("v100", {}, ["--partition=gpu", "--constraint=v100", "--gres=gpu:2"]),
@@ -52,11 +52,11 @@ def test_only_the_named_partition_counts():
         ("a100", {"partition": "lab,gpu"}, ["--partition=lab,gpu", "--gres=gpu:a100:2"]),
     ],
 )
-def test_a_card_becomes_options(card, settings, expected):
-    assert options(card, 2, **settings) == expected
+def test_a_gpu_becomes_options(gpu, settings, expected):
+    assert options(gpu, 2, **settings) == expected
 
 
-def test_the_sites_constraint_adds_to_the_cards():
+def test_the_sites_constraint_adds_to_the_gpus():
     assert options("v100", options=("--constraint=ib|eth",))[-2] == "--constraint=v100&(ib|eth)"
 
 

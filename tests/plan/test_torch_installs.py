@@ -5,7 +5,7 @@ from threading import Event
 
 import pytest
 
-from runner.backends.native.local import NativeBackend
+from runner.backends.native import NativeBackend
 from runner.errors import BuildFailed
 from runner.execute.checks import false_label
 from runner.model import Host, Sources

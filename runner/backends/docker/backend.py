@@ -31,7 +31,7 @@ class DockerBackend:
         self._host, self._sources = host, sources
         self._engine = Engine(host)
         self._run_id: str | None = None
-        self._strays: set[str] = set()
+        self._unremoved: set[str] = set()
 
     def discover(self) -> HostInfo:
         self._engine.connect()
@@ -42,8 +42,8 @@ class DockerBackend:
         podman = "podman" in str(version.get("Components")).lower()
         arch = canonical_arch(info["Architecture"])
         self._images = Images(self._engine, self._host.site, self._sources, arch)
-        self._containers = Containers(self._engine, self._host.site, self._strays, podman=podman)
-        for container in list(self._strays):  # it may still be holding a card
+        self._containers = Containers(self._engine, self._host.site, self._unremoved, podman=podman)
+        for container in list(self._unremoved):  # it may still be holding a GPU
             with contextlib.suppress(HostFault):
                 self._remove(container)
         self._gpus = GpuFinder(self._engine, self._containers, info)
@@ -128,14 +128,14 @@ class DockerBackend:
             archive.writelines(api.get_image(environment.handle))
 
     def close(self) -> None:
-        # An engine that was away when a run ended may still hold its container.
+        # An engine that was down when a run ended may still hold its container.
         if self._run_id:
             with contextlib.suppress(HostFault):
                 self.recover(self._run_id)
         self._engine.close()
 
     def _probe(self, recipe: Recipe, image: str, cancel: Event) -> str:
-        """What the probe prints in the image. An image never changes, so once is enough."""
+        """What the probe prints in the image. It is cached, since an image never changes."""
         saved = cache_folder() / "probes" / image.replace(":", "-")
         with contextlib.suppress(OSError):
             if (text := saved.read_text(encoding="utf-8")).endswith("}\n"):
@@ -161,7 +161,7 @@ class DockerBackend:
 
 
 def _abandoned(container: dict[str, Any]) -> bool:
-    """Whether no invocation can still be waiting for it. One on another machine gets the doubt."""
+    """Whether the container's owner has gone. For an owner on another machine: whether it has stopped."""
     machine, _, pid = container["Labels"].get(OWNER_LABEL, "").rpartition(":")
     if machine == socket.gethostname() and Path("/proc/self").exists():
         return not Path("/proc", pid).exists()

@@ -18,6 +18,7 @@ from typing import Any
 import docker
 from docker.types import DeviceRequest, LogConfig, Ulimit
 
+from runner.backends import nvidia
 from runner.backends.base import DEFAULT_SHM, Job, Write
 from runner.backends.docker.engine import Engine, explanation
 from runner.errors import Cancelled, HostFault, InputError
@@ -32,14 +33,15 @@ _GPU_REQUEST_REFUSED = re.compile(r"could not select device driver|CDI|GPU vendo
 
 
 class Containers:
-    def __init__(self, engine: Engine, site: Site, strays: set[str], *, podman: bool) -> None:
+    def __init__(self, engine: Engine, site: Site, unremoved: set[str], *, podman: bool) -> None:
         self._engine, self._site = engine, site
-        self._strays = strays  # containers that could not be removed, since the engine was away
-        # Podman silently drops any request that is not CDI.
+        self._unremoved = unremoved  # containers that could not be removed, since the engine was down
+        # Podman silently drops any request that is not CDI:
+        # https://github.com/podman-container-tools/podman/issues/22645
         self._gpu_styles = ["cdi", "cdi-index"] if podman else ["gpus", "cdi", "cdi-index"]
 
     def run(self, job: Job, command: Sequence[str], output: Write, cancel: threading.Event) -> Completion:
-        """Tries each way of asking for the job's cards, and keeps to the first that the engine takes."""
+        """Run the command. Tries each way to request GPUs, and remembers the first that works."""
         refusals = []
         for style in list(self._gpu_styles):
             with self._engine.faults(), self._created(job, command, style) as container:
@@ -63,7 +65,7 @@ class Containers:
         if not shutil.which("docker"):
             raise InputError("`shell` needs the docker command on this machine; install Docker's CLI")
         if job.gpus:
-            self.run(job, ["true"], lambda _: None, threading.Event())  # learns how to ask for the cards
+            self.run(job, ["true"], lambda _: None, threading.Event())  # learns how to ask for the GPUs
         with (
             self._engine.faults(),
             self._created(job, ["bash"], self._gpu_styles[0], shell=True) as container,
@@ -73,7 +75,7 @@ class Containers:
     def remove(self, container: str) -> None:
         with contextlib.suppress(docker.errors.NotFound):
             self._engine.api.remove_container(container, force=True, v=True)
-        self._strays.discard(container)
+        self._unremoved.discard(container)
 
     @contextlib.contextmanager
     def _created(self, job: Job, command: Sequence[str], style: str, *, shell: bool = False) -> Iterator[str]:
@@ -93,7 +95,7 @@ class Containers:
         try:
             yield container
         finally:
-            self._strays.add(container)
+            self._unremoved.add(container)
             # A result must not be lost to a failed removal.
             with contextlib.suppress(HostFault), self._engine.faults():
                 self.remove(container)
@@ -164,7 +166,7 @@ class Containers:
             ended.wait(30)
 
     def _check_not_stopped_by_engine(self, container: str, state: dict[str, Any]) -> None:
-        """An engine that shuts down signals its containers, which must not look like the bug."""
+        """Raise if the engine killed the container, as when it shuts down: that is not the bug."""
         since, until = (_epoch(state[moment]) for moment in ("StartedAt", "FinishedAt"))
         # A new connection: an engine on its way down still answers on old ones.
         with self._engine.new_client() as api:
@@ -181,13 +183,9 @@ def _epoch(timestamp: str) -> Any:
 
 
 def _variables(job: Job, style: str) -> list[str]:
-    variables = job.all_variables
-    # CUDA images bake in `all`, which exposes every card where nvidia is the default runtime.
     by_hook = job.gpus and style == "gpus"
-    variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in job.gpus) if by_hook else "void"
-    if job.gpus:
-        # The image's own driver check is stricter than the wheel's; the GPU check decides instead.
-        variables.setdefault("NVIDIA_DISABLE_REQUIRE", "true")
+    visible = ",".join(gpu.id for gpu in job.gpus) if by_hook else "void"
+    variables = {**nvidia.container_variables(job.gpus), **job.all_variables, nvidia.VISIBLE_DEVICES: visible}
     return [name if value is None else f"{name}={value}" for name, value in variables.items()]
 
 
@@ -195,4 +193,4 @@ def _device_request(gpus: Sequence[Gpu], style: str) -> DeviceRequest:
     if style == "gpus":
         return DeviceRequest(device_ids=[gpu.id for gpu in gpus], capabilities=[["gpu"]])
     names = [gpu.index if style == "cdi-index" and gpu.index is not None else gpu.id for gpu in gpus]
-    return DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={name}" for name in names])
+    return DeviceRequest(driver="cdi", device_ids=[f"{nvidia.RESOURCE}={name}" for name in names])

@@ -23,7 +23,7 @@ from runner.errors import Cancelled, HostFault
 from runner.model import Host
 
 _REQUEST_SECONDS = 120
-_GREETING_SECONDS = 20
+_CONNECT_SECONDS = 20
 _FAILURES = (docker.errors.DockerException, urllib3.exceptions.HTTPError, OSError)
 
 
@@ -41,7 +41,7 @@ class Engine:
             self.url, self._tls = _endpoint(self._host)
             if self.url.startswith("ssh://") and hasattr(socket, "AF_UNIX") and not self._tunnel:
                 self._tunnel = Tunnel(self.url)
-            with self.new_client(_GREETING_SECONDS) as client:
+            with self.new_client(_CONNECT_SECONDS) as client:
                 self._version = client.version(api_version=False)["ApiVersion"]
         self._clients = {}
 
@@ -61,7 +61,8 @@ class Engine:
             tls=self._tls or False,
             use_ssh_client=True,
         )
-        # Otherwise REQUESTS_CA_BUNDLE would replace the engine's own CA, and a proxy would get its traffic.
+        # Otherwise REQUESTS_CA_BUNDLE would replace the engine's own CA, and a proxy would get its traffic:
+        # https://github.com/docker/docker-py/issues/2433
         client.trust_env = False
         return client
 
@@ -97,7 +98,7 @@ class Engine:
         except docker.errors.APIError as error:
             raise HostFault(explanation(error)) from error
         except _FAILURES as error:
-            cause = (self._tunnel and self._tunnel.last_complaint()) or _root_cause(error)
+            cause = (self._tunnel and self._tunnel.last_error()) or _root_cause(error)
             where = self.url or self._host.address
             raise HostFault(f"no answer from the Docker engine at {where}: {cause}") from error
 

@@ -1,4 +1,4 @@
-"""Finding the cards of an engine's host."""
+"""Finding the GPUs of an engine's host."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from runner.errors import HostFault
 from runner.model import Environment, Gpu, Problem, Recipe
 
 _SECONDS = 60
-_EVERY_CARD = Gpu("all", "every card")
+_ALL_GPUS = Gpu("all", "every GPU")
 
 
 class GpuFinder:
@@ -24,7 +24,7 @@ class GpuFinder:
 
     def __init__(self, engine: Engine, containers: Containers, info: Mapping[str, Any]) -> None:
         self._engine, self._containers = engine, containers
-        self._has_toolkit = "nvidia" in (info.get("Runtimes") or {}) or "nvidia.com/gpu" in str(
+        self._has_toolkit = "nvidia" in (info.get("Runtimes") or {}) or nvidia.RESOURCE in str(
             info.get("DiscoveredDevices")
         )
 
@@ -36,7 +36,7 @@ class GpuFinder:
         return nvidia.parse_busy(self._ask(nvidia.BUSY_QUERY)[1])
 
     def _toolkit_problems(self, gpu: Gpu) -> tuple[Problem, ...]:
-        """`--gpus` can work on an engine that advertises nothing, so only trying tells."""
+        """Try a GPU container, since `--gpus` can work on an engine that advertises no toolkit."""
         try:
             if not self._has_toolkit and (image := self._any_image()):
                 self._in_container(image, gpu, ["true"])
@@ -54,12 +54,12 @@ class GpuFinder:
             hint = "the engine has no image to run nvidia-smi in: pull any Debian or Ubuntu image there"
             return (1, hint) if self._has_toolkit else (nvidia.NOT_FOUND, "")
         try:
-            return self._in_container(image, _EVERY_CARD, command)
+            return self._in_container(image, _ALL_GPUS, command)
         except HostFault as fault:
             return (1 if self._has_toolkit else nvidia.NOT_FOUND), str(fault)
 
     def _any_image(self) -> str | None:
-        """The toolkit brings nvidia-smi into any image with glibc, and large images have it."""
+        """An image to run nvidia-smi in. That needs glibc, which the largest image most likely has."""
         with self._engine.faults():
             images = self._engine.api.images()
         return max(images, key=lambda image: image["Size"])["Id"] if images else None

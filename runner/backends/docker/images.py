@@ -37,7 +37,7 @@ _OUTPUT_KEPT = 64_000
 class Images:
     def __init__(self, engine: Engine, site: Site, sources: Sources, arch: str) -> None:
         self._engine, self._site, self._sources, self._arch = engine, site, sources, arch
-        self._claims = _Claims()
+        self._layer_locks = _LayerLocks()
         # One value for the whole invocation, so that rebuilt environments still share their layers.
         self._rebuild_token = secrets.token_hex(4)
 
@@ -100,7 +100,7 @@ class Images:
         layers = _layer_keys(steps, context)
         try:
             with (
-                self._claims.hold(layers, cancel) as held,
+                self._layer_locks.hold(layers, cancel) as held,
                 context_archive(context) as archive,
                 self._engine.streaming(cancel) as api,
             ):
@@ -109,7 +109,7 @@ class Images:
                     buildargs=arguments, network_mode=self._site.build_network, shmsize=1 << 30,
                 ):  # fmt: skip
                     progress.read(message)
-                    self._claims.release(held, made=layers[: progress.index])
+                    self._layer_locks.release(held, made=layers[: progress.index])
         except Cancelled:
             # The engine removes it too, but only after this process may have gone.
             with contextlib.suppress(HostFault), self._engine.faults():
@@ -121,7 +121,7 @@ class Images:
 
 
 def first_error(messages: Iterable[Mapping[str, Any]]) -> str | None:
-    """Pulls, pushes and builds answer HTTP 200, and tell of failure inside the stream."""
+    """The first error in the stream of a pull, push or build, which answer HTTP 200 even so."""
     errors = (message.get("errorDetail", {}).get("message") or message.get("error") for message in messages)
     return next(filter(None, errors), None)
 
@@ -149,7 +149,7 @@ class _Progress:
             self.output = (self.output + text)[-_OUTPUT_KEPT:]
 
 
-class _Claims:
+class _LayerLocks:
     """Makes a build wait while another is making a layer that both need.
 
     The engine would make such a layer twice, and the images would then not share it.

@@ -21,7 +21,7 @@ class Tunnel:
     def __init__(self, url: str) -> None:
         self._command = [*ssh_command(url), "docker", "system", "dial-stdio"]
         self._folder = tempfile.TemporaryDirectory(prefix="repromatrix-")
-        self._complaints = Path(self._folder.name, "stderr")
+        self._stderr = Path(self._folder.name, "stderr")
         self._links: list[subprocess.Popen[bytes]] = []
         path = Path(self._folder.name, "docker.sock")
         self.url = f"unix://{path}"
@@ -30,10 +30,10 @@ class Tunnel:
         self._listener.listen(64)
         threading.Thread(target=self._serve, daemon=True).start()
 
-    def last_complaint(self) -> str | None:
-        """What ssh last said, which tells more than the broken connection that the SDK sees."""
+    def last_error(self) -> str | None:
+        """ssh's last error line, which tells more than the broken connection that the SDK sees."""
         with contextlib.suppress(OSError, IndexError):
-            return self._complaints.read_text(errors="replace").strip().splitlines()[-1]
+            return self._stderr.read_text(errors="replace").strip().splitlines()[-1]
         return None
 
     def broken_links(self) -> int:
@@ -53,13 +53,13 @@ class Tunnel:
         with contextlib.suppress(OSError), self._listener:
             while True:
                 connection, _ = self._listener.accept()
-                with connection, self._complaints.open("ab") as complaints:
+                with connection, self._stderr.open("ab") as stderr:
                     # In its own session, so that Ctrl-C leaves the link up for removing containers.
                     link = subprocess.Popen(
                         self._command,
                         stdin=connection.fileno(),
                         stdout=connection.fileno(),
-                        stderr=complaints,
+                        stderr=stderr,
                         start_new_session=True,
                     )
                 self._links = [*(other for other in self._links if other.poll() in (None, _SSH_FAILED)), link]

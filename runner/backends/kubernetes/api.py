@@ -36,7 +36,7 @@ _FRAME_BYTES = 1 << 16
 _EXEC_SECONDS = 120
 
 
-class Refusal(HostFault):
+class RequestRejected(HostFault):
     """The API server understood the request and said no, so asking again would not help."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -65,7 +65,7 @@ class Api:
         return bool(self._get(ask, review)["status"]["allowed"])
 
     def nodes(self) -> list[Object] | None:
-        """None for a user who may not list them, as is usual on shared clusters."""
+        """The nodes, or None for a user who may not list them, as is usual on shared clusters."""
         with _ignoring(HTTPStatus.FORBIDDEN):
             return self._list(self._core.list_node)
         return None
@@ -105,7 +105,8 @@ class Api:
 
     def execute(self, pod: str, container: str, script: str, cancel: Event, stdin: bytes = b"") -> str:
         """Run a script in a pod and return its output. Its input never ends, so it must count its bytes."""
-        # `stream` swaps a method of the client that it is given, so it gets one of its own.
+        # `stream` swaps a method of the client that it is given, so it gets one of its own:
+        # https://github.com/kubernetes-client/python/pull/865
         with self._faults(), client.ApiClient(self._configuration) as own:
             session = stream.stream(
                 client.CoreV1Api(own).connect_get_namespaced_pod_exec, pod, self.namespace,
@@ -141,7 +142,7 @@ class Api:
         for pause in _RETRY_PAUSES:
             try:
                 return attempt()
-            except Refusal:
+            except RequestRejected:
                 raise
             except HostFault:
                 time.sleep(pause)
@@ -182,13 +183,13 @@ def _fault(status: int, body: bytes | str) -> HostFault:
         text = json.loads(text)["message"]
     message = f"the cluster answered: {' '.join(text.split())[:500]}"
     final = HTTPStatus.BAD_REQUEST <= status < HTTPStatus.TOO_MANY_REQUESTS
-    return Refusal(status, message) if final else HostFault(message)
+    return RequestRejected(status, message) if final else HostFault(message)
 
 
 @contextlib.contextmanager
 def _ignoring(status: HTTPStatus) -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
-        if refusal.status != status:
+    except RequestRejected as rejection:
+        if rejection.status != status:
             raise

@@ -11,18 +11,19 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from threading import Event
+from threading import Event, Lock
 from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
 
 from runner.backends.base import Job, Leftover, Write, canonical_arch
 from runner.backends.cluster import open_builder
 from runner.backends.kubernetes import nodes
 from runner.backends.kubernetes.api import IN_CLUSTER, Api
-from runner.backends.kubernetes.claims import Claims
 from runner.backends.kubernetes.install import Install, split_log
 from runner.backends.kubernetes.jobs import Jobs
 from runner.backends.kubernetes.manifests import CONTAINER, OWNER_LABEL, RUN_LABEL, Workload, label_value
-from runner.backends.kubernetes.status import Ending
+from runner.backends.kubernetes.status import Termination
 from runner.backends.probe import parse_environment
 from runner.build.script import STEP_HEADING
 from runner.errors import BuildFailed, Displaced, HostFault, InputError, NoHost
@@ -56,7 +57,7 @@ class KubernetesBackend:
         self._arch = "amd64"
         self._built: dict[str, Environment] = {}
         self._recovered: set[str] = set()
-        self._claims = Claims(label_value(host.name))
+        self._run_locks = _RunLocks(label_value(host.name))
         self._build_id = secrets.token_hex(4)
         self._owner = label_value(f"{socket.gethostname()} {cache_folder()} {host.name}")
 
@@ -85,16 +86,16 @@ class KubernetesBackend:
         return self._built[recipe.key]
 
     def run(self, job: Job, output: Write, cancel: Event) -> Completion:
-        """Without a builder this installs first, and so may also raise `BuildFailed`."""
+        """Run the job in a pod. Without a builder the pod installs first, which may raise `BuildFailed`."""
         workload = self._workload(job)
-        ending, log = self._jobs.complete(workload, cancel)
+        termination, log = self._jobs.complete(workload, cancel)
         if workload.install:
-            installed, log = _split_install(ending, log)
+            installed, log = _split_install(termination, log)
             _check_same_environment(job.environment, installed)
-        if ending.report.get("networked"):
+        if termination.report.get("networked"):
             raise NoHost("`network: none` needs user namespaces, `unshare` and Python in the pod")
         output(log)
-        return _completion(ending, job.timeout)
+        return _completion(termination, job.timeout)
 
     def shell(self, job: Job) -> int:
         if not shutil.which("kubectl"):
@@ -105,24 +106,24 @@ class KubernetesBackend:
             pod = (next(snapshots).pod or {}).get("metadata", {}).get("name", job.name)
             attach = ["attach", "--stdin", f"--tty={workload.terminal}", f"--container={CONTAINER}", pod]
             code = subprocess.call(["kubectl", *context, f"--namespace={self._api.namespace}", *attach])
-            endings = (snapshot.container.get("terminated") for snapshot in snapshots)
-            return code or int(next(filter(None, endings))["exitCode"])
+            terminations = (snapshot.container.get("terminated") for snapshot in snapshots)
+            return code or int(next(filter(None, terminations))["exitCode"])
 
     def busy_gpus(self) -> frozenset[str]:
         return frozenset()
 
     def recover(self, run_id: str) -> None:
-        self._claims.hold(label_value(run_id))
+        self._run_locks.hold(label_value(run_id))
         found = self._api.jobs(f"{RUN_LABEL}={label_value(run_id)}")
         self._recovered |= {job["metadata"]["name"] for job in found}
 
     def leftovers(self) -> list[Leftover]:
-        """Only Jobs submitted from this machine: of others, it cannot tell whether their client lives."""
+        """This machine's abandoned Jobs. For other machines' Jobs, it cannot tell whether they are in use."""
         jobs = [job["metadata"] for job in self._api.jobs(f"{OWNER_LABEL}={self._owner}")]
         abandoned = [
             Leftover(f"Job {job['name']}", 0, partial(self._api.delete_job, job["name"]))
             for job in jobs
-            if not self._claims.is_held(job["labels"][RUN_LABEL])
+            if not self._run_locks.is_held(job["labels"][RUN_LABEL])
         ]
         # This machine's own engine is cleaned as a host in its own right.
         return abandoned + (self._builder.leftovers() if self._builder and self._host.builder else [])
@@ -131,7 +132,7 @@ class KubernetesBackend:
         with contextlib.suppress(HostFault):
             while self._recovered:  # those that were adopted are gone already
                 self._api.delete_job(self._recovered.pop())
-        self._claims.release()
+        self._run_locks.release()
         if self._builder:
             self._builder.close()
         if "_api" in vars(self):
@@ -152,7 +153,7 @@ class KubernetesBackend:
         gpus, lacking = nodes.gpu_types(self._host, usable), self._lacking_permissions()
         problems = list(self._problems(lacking, nodes_listed=listed is not None))
         if any(gpu.name == nodes.UNNAMED_GPU for gpu in gpus):
-            problems.append(Problem("some GPU nodes have no label that names the card", _NAME_THE_GPUS))
+            problems.append(Problem("some GPU nodes have no label that names the GPU", _NAME_THE_GPUS))
         return HostInfo(
             self._host.name,
             "kubernetes",
@@ -181,37 +182,66 @@ class KubernetesBackend:
             yield Problem(what, "set `builder` to an engine, or to `none`")
 
     def _workload(self, job: Job) -> Workload:
-        self._claims.hold(label_value(job.run_id))
+        self._run_locks.hold(label_value(job.run_id))
         install = None if self._builder else Install(job.recipe, self._sources, self._machine)
         return Workload(job, self._host.site, self._arch, install)
 
     def _try_install(self, recipe: Recipe, log: Write, cancel: Event) -> Environment:
-        """Install once in a pod that runs nothing, to learn whether that works and what comes of it."""
+        """Install once in a pod that runs nothing, to learn whether that works and what it installs."""
         name = f"repromatrix-build-{recipe.key}-{self._build_id}"
         workload = self._workload(Job(self._build_id, name, recipe, Environment(recipe.key), "true"))
         log(f"installing in the pod of Job {name}\n".encode())
         for _ in range(_BUILD_TRIES - 1):
             with contextlib.suppress(Displaced):
-                ending, text = self._jobs.complete(workload, cancel)
+                termination, text = self._jobs.complete(workload, cancel)
                 break
         else:
-            ending, text = self._jobs.complete(workload, cancel)
+            termination, text = self._jobs.complete(workload, cancel)
         log(text)
-        return parse_environment(recipe.key, workload.image, _split_install(ending, text)[0] or "")
+        return parse_environment(recipe.key, workload.image, _split_install(termination, text)[0] or "")
 
 
-def _split_install(ending: Ending, log: bytes) -> tuple[str | None, bytes]:
+class _RunLocks:
+    """File locks on this invocation's runs, by which `clean` tells them from abandoned ones."""
+
+    def __init__(self, host: str) -> None:
+        self._folder = cache_folder() / "kubernetes" / host
+        self._held: dict[str, FileLock] = {}
+        self._guard = Lock()
+
+    def hold(self, run: str) -> None:
+        with self._guard, contextlib.suppress(Timeout):
+            if run not in self._held:
+                lock = self._lock(run)
+                lock.acquire()
+                self._held[run] = lock
+
+    def is_held(self, run: str) -> bool:
+        with contextlib.suppress(Timeout), self._lock(run):
+            return False
+        return True
+
+    def release(self) -> None:
+        while self._held:
+            self._held.popitem()[1].release()
+
+    def _lock(self, run: str) -> FileLock:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self._folder / f"{run}.lock", timeout=0, thread_local=False)
+
+
+def _split_install(termination: Termination, log: bytes) -> tuple[str | None, bytes]:
     """The install's output, unless the kubelet has dropped it, and the run's. Raises `BuildFailed`."""
     parts = split_log(log)
-    if parts is None and "exit_code" not in ending.report:
+    if parts is None and "exit_code" not in termination.report:
         text = log.decode(errors="replace").rpartition(STEP_HEADING)[2][-_BUILD_OUTPUT_KEPT:]
-        killed = "\nKilled: out of memory" if ending.out_of_memory else ""
-        raise BuildFailed(str(ending.report.get("failed_step", "install")), text + killed)
+        killed = "\nKilled: out of memory" if termination.out_of_memory else ""
+        raise BuildFailed(str(termination.report.get("failed_step", "install")), text + killed)
     return (parts[0].decode(errors="replace"), parts[1]) if parts else (None, log)
 
 
 def _check_same_environment(promised: Environment, install_output: str | None) -> None:
-    """The cell's labels were checked against the first install, and an index can change between two."""
+    """Raise if a pod's packages differ from the first install's, on which the labels were checked."""
     if install_output is None:
         return
     found = parse_environment(promised.key, promised.handle, install_output)
@@ -220,12 +250,14 @@ def _check_same_environment(promised: Environment, install_output: str | None) -
         raise HostFault(f"this pod installed other versions than the first one did: {', '.join(changed)}")
 
 
-def _completion(ending: Ending, timeout: float) -> Completion:
-    report = ending.report
+def _completion(termination: Termination, timeout: float) -> Completion:
+    report = termination.report
     if "exit_code" not in report:  # with cgroup v2, running out of memory kills the supervisor too
-        return Completion(ending.exit_code, out_of_memory=ending.out_of_memory, node=ending.node)
+        return Completion(
+            termination.exit_code, out_of_memory=termination.out_of_memory, node=termination.node
+        )
     seconds = round(report["ended"] - report["began"], 2)
-    out_of_memory = bool(report["exit_code"] and (ending.out_of_memory or report["oom_kills"]))
+    out_of_memory = bool(report["exit_code"] and (termination.out_of_memory or report["oom_kills"]))
     # The pod's clock counts hundredths.
     timed_out = seconds >= timeout - 0.01
-    return Completion(report["exit_code"], seconds, timed_out, out_of_memory, ending.node)
+    return Completion(report["exit_code"], seconds, timed_out, out_of_memory, termination.node)

@@ -20,7 +20,7 @@ _RECEIVED = f"{_CONTEXT}.received"
 _UPLOAD_SECONDS = 3600  # then a pod whose client has gone gives back its GPU
 _END_OF_INSTALL = "=== repromatrix: the environment is ready ==="
 
-_OPENING = f"""\
+_PROLOGUE = f"""\
 exec 2>&1
 private=${PRIVATE_VARIABLE}
 unset {PRIVATE_VARIABLE}
@@ -36,7 +36,7 @@ until [ -e {_RECEIVED} ]; do
     sleep 0.2
 done
 """
-_CLOSING = f"""\
+_EPILOGUE = f"""\
 rm -rf {_CONTEXT}
 echo
 if command -v python >/dev/null; then python {TOOLS}/probe.py; else echo '{{"packages": {{}}}}'; fi
@@ -52,8 +52,8 @@ class Install:
     arch: str
 
     def script(self) -> str:
-        """Installs, prints the probe's line, and hands over to the script named by its arguments."""
-        return _OPENING + render_script(build_steps(self.recipe, self.sources), _CONTEXT) + _CLOSING
+        """Installs, prints the probe's line, and runs the script named by its arguments."""
+        return _PROLOGUE + render_script(build_steps(self.recipe, self.sources), _CONTEXT) + _EPILOGUE
 
     def private_settings(self) -> str:
         """Proxies and credentials, which only the build steps see."""

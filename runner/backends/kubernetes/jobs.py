@@ -13,11 +13,11 @@ from runner.backends.cluster import Poller
 from runner.backends.kubernetes import manifests, status
 from runner.backends.kubernetes.api import Api, Object
 from runner.backends.kubernetes.manifests import CONTAINER, MANAGED_LABEL, MANAGER, Workload
-from runner.backends.kubernetes.status import Ending, Snapshot
+from runner.backends.kubernetes.status import Snapshot, Termination
 from runner.errors import Cancelled, Displaced, HostFault, Unsupported
 
 _OURS = f"{MANAGED_LABEL}={MANAGER}"
-_SURROUNDINGS_SECONDS = 5.0
+_REFRESH_SECONDS = 5.0
 _REPLACE_TRIES = 60
 _UPLOAD_TRIES = 3
 
@@ -26,16 +26,16 @@ class Jobs:
     def __init__(self, api: Api, owner: str) -> None:
         self._api, self._owner = api, owner
         self._poller = Poller(self._query)
-        self._surroundings_due = 0.0
+        self._refresh_due = 0.0
         self._events: defaultdict[str, list[Object]] = defaultdict(list)
         self._nodes: list[Object] | None = None
 
-    def complete(self, workload: Workload, cancel: Event) -> tuple[Ending, bytes]:
-        """Run the workload, or adopt the Job that already does, and return its ending and its log."""
+    def complete(self, workload: Workload, cancel: Event) -> tuple[Termination, bytes]:
+        """Run the workload, or adopt the Job that already does, and return how it ended and its log."""
         with self.submitted(workload, cancel) as snapshots:
-            ending = next(filter(None, map(status.ending, snapshots)))
+            termination = next(filter(None, map(status.termination, snapshots)))
             try:
-                return ending, self._api.log(ending.pod, CONTAINER)
+                return termination, self._api.log(termination.pod, CONTAINER)
             except HostFault as fault:
                 # Without its output, a run cannot be judged.
                 raise Displaced(f"the pod's log is gone: {fault}") from fault
@@ -47,7 +47,7 @@ class Jobs:
         try:
             self._api.ensure_secret(manifests.secret_manifest(workload, job))
             with contextlib.closing(self._poller.watch(job["metadata"]["uid"], cancel)) as states:
-                snapshots = map(_still_there, states)
+                snapshots = map(_require_job, states)
                 self._await_start(workload, snapshots, cancel)
                 yield snapshots
         finally:
@@ -63,19 +63,19 @@ class Jobs:
             job = self._api.ensure_job(manifests.job_manifest(workload, self._owner))
             if job and not manifests.is_ours(job):
                 raise HostFault(f"somebody else's Job is named {name}")
-            if job and manifests.stands_for(job, workload):
+            if job and manifests.is_equivalent(job, workload):
                 return job
             self._api.delete_job(name)
             cancel.wait(0.5)
         raise HostFault(f"an older Job named {name} does not go away")
 
     def _await_start(self, workload: Workload, snapshots: Iterator[Snapshot], cancel: Event) -> None:
-        check_patience = _patience(workload)
+        check_pending = _pending_check(workload)
         failed_uploads = 0
         for snapshot in snapshots:
-            if status.ending(snapshot):
+            if status.termination(snapshot):
                 return
-            check_patience(status.obstacle(snapshot))
+            check_pending(status.pending_reason(snapshot))
             if snapshot.pod is None or not snapshot.started:
                 continue
             try:
@@ -100,44 +100,43 @@ class Jobs:
         }
         snapshots = {job["metadata"]["uid"]: Snapshot(job, pods.get(job["metadata"]["uid"])) for job in jobs}
         return {
-            uid: each if each.started else self._with_surroundings(each) for uid, each in snapshots.items()
+            uid: each if each.started else self._with_events_and_nodes(each)
+            for uid, each in snapshots.items()
         }
 
-    def _with_surroundings(self, snapshot: Snapshot) -> Snapshot:
-        if time.monotonic() >= self._surroundings_due:
+    def _with_events_and_nodes(self, snapshot: Snapshot) -> Snapshot:
+        if time.monotonic() >= self._refresh_due:
             self._nodes = self._api.nodes()
             self._events.clear()
             for event in self._api.events():
                 self._events[event["involvedObject"].get("uid")].append(event)
-            self._surroundings_due = time.monotonic() + _SURROUNDINGS_SECONDS
+            self._refresh_due = time.monotonic() + _REFRESH_SECONDS
         subject = snapshot.pod or snapshot.job
         return replace(snapshot, events=self._events.get(subject["metadata"]["uid"], ()), nodes=self._nodes)
 
 
-def _still_there(snapshot: Snapshot | None) -> Snapshot:
+def _require_job(snapshot: Snapshot | None) -> Snapshot:
     if snapshot is None:
         raise Displaced("the Job was deleted")
     return snapshot
 
 
-def _patience(workload: Workload) -> Callable[[status.Obstacle | None], None]:
-    """A check that raises an obstacle's error once obstacles of its kind have lasted long enough."""
+def _pending_check(workload: Workload) -> Callable[[status.PendingReason | None], None]:
+    """A check that raises a pending reason's error once its timeout has passed."""
     kind: float | None = None
     since = 0.0
 
-    def check(obstacle: status.Obstacle | None) -> None:
+    def check(reason: status.PendingReason | None) -> None:
         nonlocal kind, since
-        patience = obstacle.patience if obstacle else None
-        if patience != kind:
-            kind, since = patience, time.monotonic()
-        if obstacle is None or time.monotonic() - since < obstacle.patience:
+        timeout = reason.timeout if reason else None
+        if timeout != kind:
+            kind, since = timeout, time.monotonic()
+        if reason is None or time.monotonic() - since < reason.timeout:
             return
-        if not isinstance(obstacle.error, Unsupported):
-            raise obstacle.error
+        if not isinstance(reason.error, Unsupported):
+            raise reason.error
         if workload.install:
             raise Unsupported(f"there is no image {workload.image}, or the cluster may not pull it")
-        raise HostFault(
-            f"the nodes cannot pull the pushed image; do they have a pull secret? {obstacle.error}"
-        )
+        raise HostFault(f"the nodes cannot pull the pushed image; do they have a pull secret? {reason.error}")
 
     return check

@@ -14,10 +14,11 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.backends import nvidia
 from runner.backends.base import DEFAULT_SHM, Job
 from runner.backends.kubernetes.api import Object
 from runner.backends.kubernetes.install import PRIVATE_VARIABLE, Install
-from runner.backends.kubernetes.nodes import ARCH_LABEL, GPU_RESOURCE, OS_LABEL, parse_selector
+from runner.backends.kubernetes.nodes import ARCH_LABEL, OS_LABEL, parse_selector
 from runner.build.script import exports
 from runner.model import Site
 
@@ -26,12 +27,12 @@ MANAGED_LABEL, MANAGER = "app.kubernetes.io/managed-by", "repromatrix"
 RUN_LABEL = "repromatrix/run"
 OWNER_LABEL = "repromatrix/owner"
 
-_CONTENT_NOTE = "repromatrix/content"
+_CONTENT_ANNOTATION = "repromatrix/content"
 _SCRIPTS = "/run/repromatrix"
 _PRIVATE_KEY = "private"
 _CPU_REQUEST = "500m"
 _KEEP_FINISHED_SECONDS = 24 * 3600  # for --resume; a client that is alive deletes the Job at once
-_POD_NOTES = {
+_POD_ANNOTATIONS = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
     "sidecar.istio.io/inject": "false",
@@ -56,8 +57,8 @@ class Workload:
         """Equal for workloads that give the same evidence, so that one may stand in for the other."""
         job = self.job
         content = (self.image, job.recipe.key, job.script, job.variables, job.timeout, job.offline)
-        room = (job.memory, job.shm, [gpu.id for gpu in job.gpus])
-        return label_value(json.dumps([content, room], sort_keys=True, default=dict))
+        resources = (job.memory, job.shm, [gpu.id for gpu in job.gpus])
+        return label_value(json.dumps([content, resources], sort_keys=True, default=dict))
 
 
 def label_value(text: str) -> str:
@@ -72,18 +73,21 @@ def job_manifest(workload: Workload, owner: str) -> Object:
         "metadata": {
             "name": workload.job.name,
             "labels": labels,
-            "annotations": {_CONTENT_NOTE: workload.digest},
+            "annotations": {_CONTENT_ANNOTATION: workload.digest},
         },
         "spec": {
             "backoffLimit": 0,
             "ttlSecondsAfterFinished": _KEEP_FINISHED_SECONDS,
-            "template": {"metadata": {"labels": labels, "annotations": _POD_NOTES}, "spec": _pod(workload)},
+            "template": {
+                "metadata": {"labels": labels, "annotations": _POD_ANNOTATIONS},
+                "spec": _pod(workload),
+            },
         },
     }
 
 
 def secret_manifest(workload: Workload, submitted: Object) -> Object:
-    """Owned by the submitted Job, so it goes when that does, whatever becomes of the client."""
+    """The Job's Secret. The Job owns it, so both are deleted together even if the client dies."""
     metadata = submitted["metadata"]
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": metadata["name"], "uid": metadata["uid"]}
     name = submitted["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"]
@@ -106,9 +110,9 @@ def is_ours(submitted: Object) -> bool:
     return bool(submitted["metadata"].get("labels", {}).get(MANAGED_LABEL) == MANAGER)
 
 
-def stands_for(submitted: Object, workload: Workload) -> bool:
+def is_equivalent(submitted: Object, workload: Workload) -> bool:
     metadata = submitted["metadata"]
-    same = metadata.get("annotations", {}).get(_CONTENT_NOTE) == workload.digest
+    same = metadata.get("annotations", {}).get(_CONTENT_ANNOTATION) == workload.digest
     return same and "deletionTimestamp" not in metadata
 
 
@@ -149,7 +153,7 @@ def _pod(workload: Workload) -> Object:
         "hostNetwork": workload.site.network == "host",
         "nodeSelector": {OS_LABEL: "linux", ARCH_LABEL: workload.arch, **gpu_selector},
         # Without a GPU too: a cluster may have no other nodes.
-        "tolerations": [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}],
+        "tolerations": [{"key": nvidia.RESOURCE, "operator": "Exists", "effect": "NoSchedule"}],
         "volumes": volumes,
         "containers": [{**_container(workload, secret), "volumeMounts": mounts}],
     }
@@ -163,11 +167,10 @@ def _volume(source: str) -> Object:
 
 def _container(workload: Workload, secret: str) -> Object:
     job = workload.job
-    limits = {name: str(n) for name, n in (("memory", job.memory), (GPU_RESOURCE, len(job.gpus))) if n}
-    # CUDA images bake in `all`, which exposes every card of the node, and a stricter driver check than
-    # the wheel's own.
-    name, value = ("NVIDIA_DISABLE_REQUIRE", "true") if job.gpus else ("NVIDIA_VISIBLE_DEVICES", "void")
-    variables: list[Object] = [{"name": name, "value": value}]
+    limits = {name: str(n) for name, n in (("memory", job.memory), (nvidia.RESOURCE, len(job.gpus))) if n}
+    variables: list[Object] = [
+        {"name": name, "value": value} for name, value in nvidia.container_variables(job.gpus).items()
+    ]
     command = [
         f"{_SCRIPTS}/supervise.sh",
         "interactive" if workload.interactive else f"{job.timeout:f}",

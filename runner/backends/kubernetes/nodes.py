@@ -8,12 +8,12 @@ from decimal import Decimal
 
 from kubernetes.utils import parse_quantity
 
+from runner.backends import nvidia
 from runner.backends.kubernetes.api import Object
 from runner.catalog.gpus import capability
 from runner.errors import InputError
 from runner.model import Gpu, Host
 
-GPU_RESOURCE = "nvidia.com/gpu"
 OS_LABEL, ARCH_LABEL = "kubernetes.io/os", "kubernetes.io/arch"
 UNNAMED_GPU = "NVIDIA GPU"
 
@@ -35,8 +35,8 @@ _DRIVER_LABELS = (
     ("nvidia.com/cuda.driver.major", "nvidia.com/cuda.driver.minor", "nvidia.com/cuda.driver.rev"),
 )
 _CAPABILITY_LABELS = ("nvidia.com/gpu.compute.major", "nvidia.com/gpu.compute.minor")
-# Set while a node is cordoned, starting or unwell.
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+# Set while a node is cordoned, starting or unhealthy.
+_TEMPORARY_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
 def parse_selector(text: str) -> dict[str, str]:
@@ -45,7 +45,7 @@ def parse_selector(text: str) -> dict[str, str]:
 
 
 def common_arch(nodes: Sequence[Object]) -> str:
-    """One image serves all pods, so they keep to one architecture: that of most GPU nodes."""
+    """The architecture of most GPU nodes. All pods use it, since one image serves them all."""
     deciding = [node for node in nodes if _has_gpus(node)] or nodes
     counts = Counter(_labels(node).get(ARCH_LABEL, "amd64") for node in deciding)
     return counts.most_common(1)[0][0] if counts else "amd64"
@@ -60,7 +60,7 @@ def cpu_count(nodes: Sequence[Object]) -> int:
 
 
 def gpu_types(host: Host, nodes: Sequence[Object]) -> tuple[Gpu, ...]:
-    """A type's id is its node selector. Nodes that differ in their driver are different types."""
+    """The cluster's GPU types, each with its node selector as id. Another driver makes another type."""
     gpu_nodes = [node for node in nodes if _has_gpus(node)]
     found: list[Gpu] = []
     for name, text in host.gpus.items():
@@ -75,17 +75,17 @@ def gpu_types(host: Host, nodes: Sequence[Object]) -> tuple[Gpu, ...]:
 
 
 def could_hold(node: Object, pod: Object) -> bool:
-    """Whether the pod would fit the node if that were well and empty."""
+    """Whether the pod would fit the node if that were healthy and empty."""
     spec = pod["spec"]
     requests = spec["containers"][0].get("resources", {}).get("requests", {})
     return (
         bool(selected([node], spec.get("nodeSelector", {})))
         and all(parse_quantity(amount) <= _allocatable(node, name) for name, amount in requests.items())
-        and all(key.startswith(_PASSING_TAINTS) for key in barring_taints(node, pod))
+        and all(key.startswith(_TEMPORARY_TAINTS) for key in untolerated_taints(node, pod))
     )
 
 
-def barring_taints(node: Object, pod: Object) -> list[str]:
+def untolerated_taints(node: Object, pod: Object) -> list[str]:
     tolerations = pod["spec"].get("tolerations", ())
     return [
         taint["key"]
@@ -130,7 +130,7 @@ def _labels(node: Object) -> dict[str, str]:
 
 
 def _has_gpus(node: Object) -> bool:
-    return _allocatable(node, GPU_RESOURCE) > 0
+    return _allocatable(node, nvidia.RESOURCE) > 0
 
 
 def _allocatable(node: Object, resource: str) -> Decimal:

@@ -1,4 +1,4 @@
-"""Reading a Job and its pod: has it ended, was it taken away, and if it waits, is that worth waiting for?"""
+"""Reads from a Job and its pod whether it has ended, was evicted, or is pending and why."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from kubernetes.utils import parse_quantity
 
 from runner.backends.kubernetes.api import Object
 from runner.backends.kubernetes.manifests import CONTAINER
-from runner.backends.kubernetes.nodes import barring_taints, could_hold, parse_selector
+from runner.backends.kubernetes.nodes import could_hold, parse_selector, untolerated_taints
 from runner.errors import Displaced, HostFault, NoHost, RepromatrixError, Unsupported
 
-# How long each kind of obstacle is borne, in seconds.
-AUTOSCALER_REACTS = 60.0
-NODE_RECOVERS = 120.0
-NODE_ARRIVES = 30 * 60.0
-UNSEEN_QUEUE = 4 * 3600.0
+# How long a pod may stay pending for each kind of reason, in seconds.
+AUTOSCALER_TIMEOUT = 60.0
+RECOVERY_TIMEOUT = 120.0
+NEW_NODE_TIMEOUT = 30 * 60.0
+QUEUE_TIMEOUT = 4 * 3600.0
 
 _SCALING_UP = ("TriggeredScaleUp", "Nominated")  # the cluster autoscaler's and Karpenter's events
 _SETUP_FAILURES = ("FailedMount", "FailedCreatePodSandBox", "NetworkNotReady")
@@ -47,7 +47,7 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Termination:
     pod: str
     node: str | None
     exit_code: int
@@ -56,13 +56,13 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Obstacle:
-    error: RepromatrixError
-    patience: float
+class PendingReason:
+    error: RepromatrixError  # raised once the timeout has passed
+    timeout: float
 
 
-def ending(snapshot: Snapshot) -> Ending | None:
-    """How the container ended, once it has. Raises `Displaced` if the cluster had a hand in that."""
+def termination(snapshot: Snapshot) -> Termination | None:
+    """How the container ended, once it has. Raises `Displaced` if the cluster ended it."""
     pod = snapshot.pod
     if pod is None:
         if any(_condition(snapshot.job, name) for name in ("FailureTarget", "Failed", "Complete")):
@@ -77,12 +77,12 @@ def ending(snapshot: Snapshot) -> Ending | None:
     report, out_of_memory = _report(state), state.get("reason") == "OOMKilled"
     if not report and not out_of_memory:
         raise Displaced(f"the container was stopped from outside (exit code {state['exitCode']})")
-    return Ending(
+    return Termination(
         pod["metadata"]["name"], pod["spec"].get("nodeName"), state["exitCode"], out_of_memory, report
     )
 
 
-def obstacle(snapshot: Snapshot) -> Obstacle | None:
+def pending_reason(snapshot: Snapshot) -> PendingReason | None:
     """What keeps the pod from starting. None if it has, or if it only waits its turn."""
     if snapshot.started or snapshot.job["spec"].get("suspend"):  # a queue such as Kueue suspends Jobs
         return None
@@ -104,43 +104,45 @@ def _check_not_displaced(pod: Object) -> None:
         raise Displaced(f"the node gave up the pod ({status['reason']}): {status.get('message', '')}")
 
 
-def _why_no_pod(snapshot: Snapshot) -> Obstacle | None:
-    refusal = _last_message(snapshot, "FailedCreate")
-    if refusal is None:
-        return Obstacle(HostFault("the cluster has made no pod for the Job"), NODE_ARRIVES)
-    if quota := _QUOTA.search(refusal):
+def _why_no_pod(snapshot: Snapshot) -> PendingReason | None:
+    rejection = _last_message(snapshot, "FailedCreate")
+    if rejection is None:
+        return PendingReason(HostFault("the cluster has made no pod for the Job"), NEW_NODE_TIMEOUT)
+    if quota := _QUOTA.search(rejection):
         wanted, limits = map(parse_selector, quota.groups())
         if all(parse_quantity(wanted[name]) <= parse_quantity(limit) for name, limit in limits.items()):
             return None
     # A new namespace lacks its service account and its quota's status for a moment.
-    lasting = "forbidden" in refusal and not re.search(r"service ?account|status unknown", refusal)
+    lasting = "forbidden" in rejection and not re.search(r"service ?account|status unknown", rejection)
     if lasting:
-        return Obstacle(NoHost(f"the cluster refuses the pod: {refusal.rpartition('is forbidden: ')[2]}"), 0)
-    return Obstacle(HostFault(f"the cluster cannot make the pod: {refusal}"), NODE_RECOVERS)
+        return PendingReason(
+            NoHost(f"the cluster refuses the pod: {rejection.rpartition('is forbidden: ')[2]}"), 0
+        )
+    return PendingReason(HostFault(f"the cluster cannot make the pod: {rejection}"), RECOVERY_TIMEOUT)
 
 
-def _why_unplaced(snapshot: Snapshot, pod: Object, message: str) -> Obstacle | None:
+def _why_unplaced(snapshot: Snapshot, pod: Object, message: str) -> PendingReason | None:
     reason = re.split(r" (?:no new claims|preemption:)", message)[0]
     error = NoHost(f"no node can take the pod: {reason}")
     if snapshot.nodes is None and "Insufficient" in reason:
-        return Obstacle(error, UNSEEN_QUEUE)  # busy and too small look the same from here
+        return PendingReason(error, QUEUE_TIMEOUT)  # busy and too small look the same from here
     fitting = [node for node in snapshot.nodes or () if could_hold(node, pod)]
-    if any(not barring_taints(node, pod) for node in fitting):
+    if any(not untolerated_taints(node, pod) for node in fitting):
         return None
     coming = fitting or _last_message(snapshot, *_SCALING_UP) is not None
-    return Obstacle(error, NODE_ARRIVES if coming else AUTOSCALER_REACTS)
+    return PendingReason(error, NEW_NODE_TIMEOUT if coming else AUTOSCALER_TIMEOUT)
 
 
-def _why_not_set_up(snapshot: Snapshot) -> Obstacle | None:
+def _why_not_set_up(snapshot: Snapshot) -> PendingReason | None:
     waiting = snapshot.container.get("waiting", {})
     reason, message = waiting.get("reason", "ContainerCreating"), waiting.get("message", "")
     if reason == "InvalidImageName" or ("ImagePull" in reason and _NO_SUCH_IMAGE.search(message)):
-        return Obstacle(Unsupported(message), 0)
+        return PendingReason(Unsupported(message), 0)
     if reason not in ("ContainerCreating", "PodInitializing"):
-        return Obstacle(HostFault(f"the pod cannot start ({reason}): {message}"), NODE_RECOVERS)
+        return PendingReason(HostFault(f"the pod cannot start ({reason}): {message}"), RECOVERY_TIMEOUT)
     failure = _last_message(snapshot, *_SETUP_FAILURES)
     if failure and _last_message(snapshot, "Pulling", "Pulled") is None:  # pulling comes after the set-up
-        return Obstacle(HostFault(f"the pod cannot be set up: {failure}"), NODE_RECOVERS)
+        return PendingReason(HostFault(f"the pod cannot be set up: {failure}"), RECOVERY_TIMEOUT)
     return None
 
 

@@ -46,7 +46,7 @@ end_strays() {
 }
 
 supervise() {
-    set -m # gives the script a process group, and does not make it deaf to SIGINT
+    set -m # gives the script a process group, and does not make it ignore SIGINT
     began=$(now)
     "${command[@]}" </dev/null 2>&1 &
     script=$!

@@ -10,13 +10,12 @@ from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
-from runner.agent import errors as agent
 from runner.backends import nvidia
 from runner.backends.base import Job, Leftover, Write, canonical_arch
 from runner.backends.native.orders import build_order, lookup_order, run_order
 from runner.backends.probe import environment_from
 from runner.errors import BuildFailed, Cancelled, Displaced, HostFault, NoHost, Unsupported
-from runner.model import Completion, Environment, Gpu, Host, HostInfo, Recipe, Sources
+from runner.model import Completion, Environment, Host, HostInfo, Recipe, Sources
 
 Result = TypeVar("Result")
 
@@ -25,18 +24,12 @@ class StaleEnvironment(Displaced):
     """The environment was changed or removed after it was built, and the job has not started."""
 
 
-_TRANSLATIONS: dict[type[agent.AgentError], type[Exception]] = {
-    agent.StepFailed: BuildFailed,
-    agent.Unavailable: Unsupported,
-    agent.Refused: NoHost,
-    agent.Stopped: Cancelled,
-    agent.Stale: StaleEnvironment,
-    agent.Disturbed: Displaced,
-}
+_ERRORS = (BuildFailed, Unsupported, NoHost, Cancelled, StaleEnvironment, Displaced)
 
 
-def translate(error: agent.AgentError) -> Exception:
-    return _TRANSLATIONS.get(type(error), HostFault)(*error.args)
+def from_agent(name: str, arguments: Sequence[Any]) -> Exception:
+    """The error that corresponds to the agent's error of that name."""
+    return next((error for error in _ERRORS if error.__name__ == name), HostFault)(*arguments)
 
 
 def discard(chunk: bytes) -> None:
@@ -47,8 +40,8 @@ class AgentBackend(ABC):
     def __init__(self, host: Host, sources: Sources) -> None:
         self._host = host
         self._sources = sources
-        self._successors: dict[str, str] = {}  # a spoiled environment's handle → its replacement's
-        self._has_cards = False
+        self._replacements: dict[str, str] = {}  # an invalidated environment's handle → its replacement's
+        self._has_gpus = False
 
     @abstractmethod
     def _send(self, operation: str, arguments: dict[str, Any], write: Write, cancel: Event) -> Any:
@@ -61,10 +54,7 @@ class AgentBackend(ABC):
     def _call(
         self, operation: str, write: Write = discard, cancel: Event | None = None, **arguments: Any
     ) -> Any:
-        try:
-            return self._send(operation, arguments, write, cancel or Event())
-        except agent.AgentError as error:
-            raise translate(error) from error
+        return self._send(operation, arguments, write, cancel or Event())
 
     def _describe(self) -> dict[str, Any]:
         facts = self._call("describe")
@@ -72,14 +62,14 @@ class AgentBackend(ABC):
 
     def discover(self) -> HostInfo:
         facts = self._describe()
-        visible = facts.pop("visible_cards")
+        visible = facts.pop("visible_gpus")
         gpus, problems = nvidia.find_gpus(self._query)
-        self._has_cards = bool(gpus)
+        self._has_gpus = bool(gpus)
         return HostInfo(
             self._host.name,
             self._host.kind,
             containers=False,
-            gpus=_allowed(gpus, visible),
+            gpus=nvidia.only_visible(gpus, visible),
             problems=problems,
             **facts,
         )
@@ -89,7 +79,7 @@ class AgentBackend(ABC):
         return code, output + errors
 
     def busy_gpus(self) -> frozenset[str]:
-        if not self._has_cards:
+        if not self._has_gpus:
             return frozenset()
         code, output = self._query(nvidia.BUSY_QUERY)
         return nvidia.parse_busy(output) if code == 0 else frozenset()
@@ -118,10 +108,10 @@ class AgentBackend(ABC):
         return self._in_environment(job, attempt, cancel)
 
     def _in_environment(self, job: Job, attempt: Callable[[str], Result], cancel: Event) -> Result:
-        """Call `attempt` with the environment's folder, building it again if it has been spoiled."""
+        """Call `attempt` with the environment's folder, building it again if it has been changed."""
         handle = job.environment.handle
         try:
-            return attempt(self._successors.get(handle, handle))
+            return attempt(self._replacements.get(handle, handle))
         except StaleEnvironment:
             try:
                 rebuilt = self.build(job.recipe, discard, cancel)
@@ -131,7 +121,7 @@ class AgentBackend(ABC):
                 ) from error
         if replace(rebuilt, handle=handle) != job.environment:
             raise HostFault("the environment was changed, and building it again gave other packages")
-        self._successors[handle] = rebuilt.handle
+        self._replacements[handle] = rebuilt.handle
         return attempt(rebuilt.handle)
 
     def recover(self, run_id: str) -> None:
@@ -146,13 +136,3 @@ class AgentBackend(ABC):
             )
             for item in self._call("leftovers")
         ]
-
-
-def _allowed(gpus: tuple[Gpu, ...], visible: str | None) -> tuple[Gpu, ...]:
-    """A user whose own CUDA_VISIBLE_DEVICES names some cards has been given only those."""
-    if visible is None:
-        return gpus
-    names = [name.strip() for name in visible.split(",") if name.strip()]
-    return tuple(
-        gpu for gpu in gpus if any(name == str(gpu.index) or gpu.id.startswith(name) for name in names)
-    )

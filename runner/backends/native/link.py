@@ -18,8 +18,9 @@ from importlib import resources
 from threading import Event, Lock, Thread
 from typing import IO, Any, cast
 
-from runner.agent import errors, wire
+from runner.agent import wire
 from runner.backends.base import Write
+from runner.backends.native.base import from_agent
 from runner.errors import Cancelled, HostFault
 
 # With these characters only, inside double quotes, it means the same to sh, csh, cmd and PowerShell.
@@ -48,7 +49,7 @@ def _archive() -> bytes:
 
 
 def opening_line(role: str, workdir: str) -> bytes:
-    """What `LOADER` reads and runs."""
+    """The line of code that `LOADER` reads and runs: it unpacks the agent and starts it."""
     source = (resources.files("runner.agent") / "bootstrap.py").read_text(encoding="utf-8")
     name = hashlib.sha256(_archive()).hexdigest()[:16] + ".zip"
     arguments = (name, base64.b64encode(_archive()).decode(), workdir, role)
@@ -71,13 +72,13 @@ class Link:
             raise HostFault(f"cannot start {argv[0]}: {error.strerror}") from error
         self._numbers = itertools.count()
         self._replies: dict[int, queue.Queue[dict[str, Any]]] = {}
-        self._complaints: deque[str] = deque(maxlen=20)
+        self._stderr_lines: deque[str] = deque(maxlen=20)
         self._sending = Lock()
         self._heard = time.monotonic()
         self._silent = False
         self._answered, self._ended = Event(), Event()
-        self._complaining = Thread(target=self._collect_complaints, daemon=True)
-        self._complaining.start()
+        self._stderr_reader = Thread(target=self._read_stderr, daemon=True)
+        self._stderr_reader.start()
         for task in (self._listen, self._watch):
             Thread(target=task, name="agent-link", daemon=True).start()
         self._open(opening)
@@ -92,7 +93,7 @@ class Link:
         except BaseException:
             self._process.kill()
             raise
-        Thread(target=self._beat, name="agent-link", daemon=True).start()
+        Thread(target=self._send_heartbeats, name="agent-link", daemon=True).start()
 
     @property
     def is_up(self) -> bool:
@@ -111,16 +112,16 @@ class Link:
             raise
         del self._replies[number]
         if "error" in reply:
-            raise errors.by_name(reply["error"])(*reply["arguments"])
+            raise from_agent(reply["error"], reply["arguments"])
         return reply["result"]
 
     def _await(
         self, number: int, replies: queue.Queue[dict[str, Any]], write: Write, cancel: Event
     ) -> dict[str, Any]:
-        told = False
+        cancel_sent = False
         while self.is_up or not replies.empty():
-            if cancel.is_set() and not told:
-                told = True
+            if cancel.is_set() and not cancel_sent:
+                cancel_sent = True
                 self._send(wire.encode({"id": number, "cancel": True}))
             try:
                 reply = replies.get(timeout=0.05)
@@ -132,7 +133,7 @@ class Link:
         raise Cancelled if cancel.is_set() else HostFault(f"the link was lost: {self._cause()}")
 
     def close(self) -> None:
-        """The end of its input tells the agent to clean up and leave."""
+        """Close the agent's input, which makes it clean up and exit."""
         with self._sending, suppress(OSError):
             cast(IO[bytes], self._process.stdin).close()
         if not self._ended.wait(wire.SILENCE_SECONDS):
@@ -149,7 +150,7 @@ class Link:
             for line in stream:
                 message = wire.decode(line)
                 if message is None:
-                    self._complaints.append(line[:500].decode(errors="replace"))
+                    self._stderr_lines.append(line[:500].decode(errors="replace"))
                     continue
                 self._heard = time.monotonic()
                 self._answered.set()
@@ -158,14 +159,14 @@ class Link:
                         replies.put(message, timeout=0.1)
                         break
         self._process.wait()
-        self._complaining.join(1)
+        self._stderr_reader.join(1)
         self._ended.set()
 
-    def _collect_complaints(self) -> None:
+    def _read_stderr(self) -> None:
         with cast(IO[bytes], self._process.stderr) as stream:
-            self._complaints.extend(line[:500].decode(errors="replace") for line in stream)
+            self._stderr_lines.extend(line[:500].decode(errors="replace") for line in stream)
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while not self._ended.wait(wire.HEARTBEAT_SECONDS):
             self._send(wire.encode({}))
 
@@ -182,5 +183,5 @@ class Link:
     def _cause(self) -> str:
         if self._silent:
             return "the host went silent"
-        lines = [line.strip() for line in list(self._complaints) if line.strip()]
+        lines = [line.strip() for line in list(self._stderr_lines) if line.strip()]
         return " ".join(lines[-2:]) or "the connection closed"

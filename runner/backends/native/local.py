@@ -8,9 +8,10 @@ from typing import Any
 
 from uv import find_uv_bin
 
+from runner.agent.errors import AgentError
 from runner.agent.host import HostAgent
 from runner.backends.base import Job, Write
-from runner.backends.native.base import AgentBackend
+from runner.backends.native.base import AgentBackend, from_agent
 from runner.backends.native.orders import run_order
 from runner.model import Host, Sources
 from runner.paths import cache_folder
@@ -23,7 +24,10 @@ class NativeBackend(AgentBackend):
         self._agent = HostAgent(str(root / "native"), host.python, find_uv_bin())
 
     def _send(self, operation: str, arguments: dict[str, Any], write: Write, cancel: Event) -> Any:
-        return self._agent.call(operation, arguments, write, cancel)
+        try:
+            return self._agent.call(operation, arguments, write, cancel)
+        except AgentError as error:
+            raise from_agent(type(error).__name__, error.args) from error
 
     def _deliver(self, path: Path) -> str:
         return str(path.absolute())

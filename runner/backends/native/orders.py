@@ -23,7 +23,7 @@ def lookup_order(recipe: Recipe, sources: Sources) -> dict[str, Any]:
 
 
 def build_order(recipe: Recipe, sources: Sources, deliver: Callable[[Path], str]) -> dict[str, Any]:
-    """`deliver` gives a file's path on the host."""
+    """The order to build the recipe. `deliver` makes a file available on the host, and gives its path."""
     order = BuildOrder(
         **lookup_order(recipe, sources),
         keep=list(recipe.keep),
@@ -50,7 +50,7 @@ def run_order(job: Job, folder: str) -> dict[str, Any]:
         folder=folder,
         script=job.script,
         variables=job.all_variables,
-        cards=[gpu.id for gpu in job.gpus],
+        gpus=[gpu.id for gpu in job.gpus],
         timeout=job.timeout,
         memory=job.memory,
         shm=job.shm,
@@ -62,7 +62,7 @@ def run_order(job: Job, folder: str) -> dict[str, Any]:
 def _setup_variables(recipe: Recipe, sources: Sources) -> dict[str, str]:
     if "PIP_UPLOADED_PRIOR_TO" not in recipe.setup_variables:
         return {**pip_variables(sources), **recipe.setup_variables}
-    # pip takes a local file whatever its date, so it must hear of none, from its own config either.
+    # pip takes a local file whatever its date, so it gets no local sources, and no config file.
     remote = pip_variables(without_local_paths(sources))
     return {**remote, "PIP_CONFIG_FILE": "/dev/null", **recipe.setup_variables}
 

@@ -63,7 +63,7 @@ class RemoteBackend(AgentBackend):
             return self._link
 
     def _connect(self, opening: bytes) -> Link:
-        """Nothing tells the host's system or shell beforehand, so each way to start Python gets a try."""
+        """Start the agent, trying each command for Python, since the host's system and shell are unknown."""
         failures = []
         for python in [self._python_command] if self._python_command else _python_commands(self._host.python):
             try:
@@ -93,7 +93,7 @@ class RemoteBackend(AgentBackend):
                 )
                 if len(piece) < size:
                     return str(target)
-                # Large pieces hide a long way's delay; small ones let heartbeats through a slow line.
+                # Large pieces hide latency; small ones let heartbeats through a slow connection.
                 if time.monotonic() - started < 0.5:
                     size = min(size * 2, _LARGEST_PIECE)
         raise Cancelled
@@ -103,7 +103,7 @@ class RemoteBackend(AgentBackend):
         return super()._make(recipe, log, cancel, rebuild)
 
     def _provide_uv(self, recipe: Recipe, cancel: Event) -> None:
-        """A host of this machine's kind that has no uv gets a copy of ours. Others make do with pip."""
+        """Copy our uv to a host of the same platform that has none. Other hosts without uv use pip."""
         with self._providing_uv:
             needed = recipe.steps or recipe.needs_pip or recipe.python
             if self._offered_uv is self._connected() or not needed:

@@ -1,4 +1,4 @@
-"""Cells as Slurm jobs, under Apptainer or in virtual environments. Builds happen on the login node."""
+"""The back-end protocol on one Slurm cluster. Builds happen on the login node."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from runner.backends.native.link import LOADER, Link, NotStarted
 from runner.backends.native.orders import run_order
 from runner.backends.native.remote import RemoteBackend
 from runner.backends.slurm.cluster import NODE_QUERY, Cluster
-from runner.backends.slurm.states import JobTracker, Status
+from runner.backends.slurm.tracker import JobTracker, Status
 from runner.backends.ssh import ssh_command
 from runner.errors import Cancelled, HostFault, NoHost
 from runner.model import Completion, Host, HostInfo, Problem, Recipe, Sources
@@ -67,7 +67,7 @@ class SlurmBackend(RemoteBackend):
         cluster = Cluster(self._host, self._ask(*NODE_QUERY, *(["--all"] if self._host.partition else [])))
         if not cluster.has_nodes:
             raise HostFault(f"sinfo lists no node in the partition {self._host.partition or 'of this user'}")
-        gpus, problems = cluster.cards()
+        gpus, problems = cluster.gpu_types()
         if self._cluster is None:
             self._runtime_problems = self._choose_runtime(facts["arch"])
         self._cluster = cluster
@@ -194,16 +194,16 @@ class SlurmBackend(RemoteBackend):
         return {**run_order(job, folder), "mounts": mounts}
 
     def _follow(self, name: str, output: Write, cancel: Event) -> Completion:
-        fate, collected = JobTracker(self._ids[name]), 0
+        tracker, collected = JobTracker(self._ids[name]), 0
         with closing(self._poller.watch(name, cancel)) as statuses:
             for status in filter(None, statuses):
                 collected = self._collect(name, collected, status["size"], output, cancel)
-                if completion := fate.completion(status, collected):
+                if completion := tracker.completion(status, collected):
                     return completion
         raise AssertionError("a watch ends only by raising")
 
     def _collect(self, name: str, offset: int, size: int, output: Write, cancel: Event) -> int:
-        # The job outlives a dropped link; the poller decides when the link is past hope.
+        # The job outlives a dropped link; the poller decides when to give up.
         with suppress(HostFault):
             while offset < size and not cancel.is_set():
                 piece = base64.b64decode(self._call("read_output", name=name, offset=offset))

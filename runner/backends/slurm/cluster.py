@@ -35,8 +35,8 @@ class _Node:
             return request in self.gres
         return any(name in self.features for name in re.findall(r"[\w.-]+", request))
 
-    def cards(self) -> Iterator[tuple[str, str]]:
-        """Each kind of card, as its name and what asks for it."""
+    def gpu_types(self) -> Iterator[tuple[str, str]]:
+        """Each type of GPU, as its name and the gres or feature that requests it."""
         known_feature = next((feature for feature in self.features if capability(feature)), None)
         for gres in self.gres:
             kind = gres.partition(":")[2]
@@ -57,11 +57,11 @@ class Cluster:
     def has_nodes(self) -> bool:
         return bool(self._nodes)
 
-    def cards(self) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
-        """The hosts file's word comes first, then what the nodes tell."""
+    def gpu_types(self) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
+        """The GPU types in service, and problems with the others. Names from the hosts file win."""
         names = {_request(text): name for name, text in self._host.gpus.items()}
         for node in self._nodes:
-            for name, request in node.cards():
+            for name, request in node.gpu_types():
                 names.setdefault(request, name)
         gpus, problems = [], []
         for request, name in names.items():
@@ -73,7 +73,7 @@ class Cluster:
         return tuple(gpus), tuple(problems)
 
     def options(self, job: Job) -> list[str]:
-        """For sbatch and srun. The hosts file's own options come last, so that they win."""
+        """The options for sbatch or srun. The hosts file's own options come last, so that they win."""
         request = job.gpus[0].id if job.gpus else None
         partition = self._host.partition or (request and self._partition_for(request))
         options = ["--nodes=1", "--ntasks=1", f"--time={self._minutes_for(job, partition)}"]
@@ -83,10 +83,10 @@ class Cluster:
             options.append(f"--account={self._host.account}")
         if partition:
             options.append(f"--partition={partition}")
-        return options + (self._asking_for(request, len(job.gpus)) if request else list(self._host.options))
+        return options + (self._gpu_options(request, len(job.gpus)) if request else list(self._host.options))
 
     def _minutes_for(self, job: Job, partition: str | None) -> int:
-        """A partition's limit shortens the spare time, and never the job's own."""
+        """The time limit to ask for. A partition's limit can shorten only the spare time."""
         needed = math.ceil(job.timeout / 60)
         nodes = [
             node
@@ -102,10 +102,10 @@ class Cluster:
             )
         )
 
-    def _asking_for(self, request: str, count: int) -> list[str]:
+    def _gpu_options(self, request: str, count: int) -> list[str]:
         if _is_gres(request):
             return [*self._host.options, f"--gres={request}:{count}"]
-        # Slurm heeds only the last --constraint, and the site's must not replace the one for the card.
+        # Slurm uses only the last --constraint, and the site's must not replace the one for the GPU.
         theirs = [
             option.partition("=")[2] for option in self._host.options if option.startswith("--constraint=")
         ]
@@ -116,7 +116,7 @@ class Cluster:
         return [*self._host.options, f"--constraint={constraint}", *counted]
 
     def _partition_for(self, request: str) -> str | None:
-        """GPUs often lie outside the default partition."""
+        """A partition that has these GPUs, or None if the default one does."""
         nodes = [node for node in self._nodes if node.in_service and node.offers(request)]
         return None if not nodes or any(node.is_default for node in nodes) else nodes[0].partition
 

@@ -57,9 +57,9 @@ def test_missing_permissions_are_named(cluster):
 
 def test_waiting_for_a_busy_card_is_neither_a_timeout_nor_hopeless(target, cluster, monkeypatch):
     monkeypatch.setattr(status, "AUTOSCALER_REACTS", 0.0)
-    card = target.info.gpus[:1]
-    with running(target, cluster, "sleep 8", gpus=card) as (first, _):
-        second, _ = target.run("true", gpus=card, timeout=3)
+    gpu = target.info.gpus[:1]
+    with running(target, cluster, "sleep 8", gpus=gpu) as (first, _):
+        second, _ = target.run("true", gpus=gpu, timeout=3)
     assert (second.exit_code, second.timed_out, second.node) == (0, False, first.result()[0].node)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.backends.kubernetes import status
-from runner.backends.kubernetes.status import Snapshot, ending, obstacle
+from runner.backends.kubernetes.status import Snapshot, pending_reason, termination
 from runner.errors import Displaced, HostFault, NoHost
 
 JOB = {"spec": {}, "status": {}}
@@ -43,33 +43,33 @@ def node(gpus=2, taint="nvidia.com/gpu"):
 )
 def test_a_pod_that_the_cluster_ended_gives_no_result(taken):
     with pytest.raises(Displaced):
-        ending(Snapshot(JOB, taken))
+        termination(Snapshot(JOB, taken))
 
 
 def test_a_supervisor_killed_for_memory_is_a_result():
     killed = pod({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}, phase="Failed")
-    assert ending(Snapshot(JOB, killed)).out_of_memory
+    assert termination(Snapshot(JOB, killed)).out_of_memory
 
 
 @pytest.mark.parametrize(
-    ("nodes", "event", "patience"),
+    ("nodes", "event", "timeout"),
     [
         ([node()], None, None),
-        ([node(gpus=1)], None, status.AUTOSCALER_REACTS),
-        ([node(taint="team")], None, status.AUTOSCALER_REACTS),
-        ([node(taint="node.kubernetes.io/not-ready")], None, status.NODE_ARRIVES),
-        ([], "NotTriggerScaleUp", status.AUTOSCALER_REACTS),
-        ([], "TriggeredScaleUp", status.NODE_ARRIVES),
-        ([], "Nominated", status.NODE_ARRIVES),
-        (None, None, status.UNSEEN_QUEUE),
+        ([node(gpus=1)], None, status.AUTOSCALER_TIMEOUT),
+        ([node(taint="team")], None, status.AUTOSCALER_TIMEOUT),
+        ([node(taint="node.kubernetes.io/not-ready")], None, status.NEW_NODE_TIMEOUT),
+        ([], "NotTriggerScaleUp", status.AUTOSCALER_TIMEOUT),
+        ([], "TriggeredScaleUp", status.NEW_NODE_TIMEOUT),
+        ([], "Nominated", status.NEW_NODE_TIMEOUT),
+        (None, None, status.QUEUE_TIMEOUT),
     ],
 )
-def test_an_unplaced_pod_waits_as_long_as_there_is_hope(nodes, event, patience):
+def test_an_unplaced_pod_waits_as_long_as_a_node_may_come(nodes, event, timeout):
     reason = "0/3 nodes are available: 3 Insufficient nvidia.com/gpu."
     unplaced = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
     waiting = pod(conditions=[{**unplaced, "message": f"{reason} preemption: 0/3 nodes are available"}])
-    found = obstacle(Snapshot(JOB, waiting, [{"reason": event}], nodes))
-    assert (found and found.patience) == patience
+    found = pending_reason(Snapshot(JOB, waiting, [{"reason": event}], nodes))
+    assert (found and found.timeout) == timeout
     assert not found or (type(found.error), str(found.error).endswith(reason)) == (NoHost, True)
 
 
@@ -77,23 +77,23 @@ def test_a_quota_in_use_is_waited_for_and_one_too_small_is_not():
     def refused(wanted):
         message = f"pods is forbidden: exceeded quota: q, requested: memory={wanted}, used: memory=1Gi"
         event = {"reason": "FailedCreate", "message": f"{message}, limited: memory=1Gi"}
-        return obstacle(Snapshot(JOB, events=[event]))
+        return pending_reason(Snapshot(JOB, events=[event]))
 
     assert refused("900Mi") is None
     assert isinstance(refused("2Gi").error, NoHost)
 
 
 def test_a_job_held_by_a_queue_waits():
-    assert obstacle(Snapshot({"spec": {"suspend": True}})) is None
+    assert pending_reason(Snapshot({"spec": {"suspend": True}})) is None
 
 
 def test_a_long_pull_is_waited_for_even_after_a_failed_mount():
     creating = pod({"waiting": {"reason": "ContainerCreating"}})
     failed = {"reason": "FailedMount", "message": "no such secret"}
-    assert isinstance(obstacle(Snapshot(JOB, creating, [failed])).error, HostFault)
-    assert obstacle(Snapshot(JOB, creating, [failed, {"reason": "Pulling"}])) is None
+    assert isinstance(pending_reason(Snapshot(JOB, creating, [failed])).error, HostFault)
+    assert pending_reason(Snapshot(JOB, creating, [failed, {"reason": "Pulling"}])) is None
 
 
 def test_a_registry_that_is_down_is_not_a_missing_image():
     waiting = {"reason": "ErrImagePull", "message": "failed to do request: i/o timeout"}
-    assert isinstance(obstacle(Snapshot(JOB, pod({"waiting": waiting}))).error, HostFault)
+    assert isinstance(pending_reason(Snapshot(JOB, pod({"waiting": waiting}))).error, HostFault)

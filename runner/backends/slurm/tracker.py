@@ -1,4 +1,4 @@
-"""What a Slurm job's state means for the cell."""
+"""Turns a Slurm job's states into a completion or an error."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from runner.agent import errors as agent
-from runner.backends.native.base import translate
+from runner.backends.native.base import from_agent
 from runner.errors import Displaced, HostFault, NoHost
 from runner.model import Completion
 
 Status = Mapping[str, Any]  # from `SlurmAgent.statuses`
 
-# Why a job waits → for how many seconds that is borne. Other reasons mean that its turn will come.
-_PATIENCE = (
+# A pending job's reason → the seconds until it is given up. For other reasons, its turn will come.
+_PENDING_TIMEOUTS = (
     (
         re.compile(
             r"Partition(Config|TimeLimit|NodeLimit|Inactive)|BadConstraints|Invalid(Account|QOS)"
@@ -25,7 +24,7 @@ _PATIENCE = (
     ),
     (re.compile(r"PartitionDown|ReqNodeNotAvail|DOWN, DRAINED|JobHeld"), 3600.0),
 )
-_TAKEN_AWAY = {
+_DISPLACED = {
     "CANCELLED": "was cancelled from outside",
     "PREEMPTED": "was preempted",
     "NODE_FAIL": "lost its node",
@@ -43,13 +42,13 @@ class JobTracker:
         self._first_seen: dict[str, float] = {}
 
     def completion(self, status: Status, collected: int) -> Completion | None:
-        """None while there is more to wait for. `collected` is how much output has been passed on."""
+        """How the job ended, or None until then. `collected` is how much output has been passed on."""
         state, result = status["state"], status["result"]
         if not status["over"]:
             self._check_waiting(status)
             return None
-        if state in _TAKEN_AWAY:
-            raise Displaced(f"Slurm job {self._id} {_TAKEN_AWAY[state]}")
+        if state in _DISPLACED:
+            raise Displaced(f"Slurm job {self._id} {_DISPLACED[state]}")
         if result is not None and collected >= result["size"]:
             return _from_result(result, state)
         if (state == "COMPLETED" or result is not None) and self._seconds_in("over") < _DISK_LAG_SECONDS:
@@ -67,8 +66,8 @@ class JobTracker:
         if status["state"] in ("SUSPENDED", "STOPPED"):
             # Its clock would run on, and the pause would look like a hang.
             raise Displaced(f"Slurm job {self._id} was suspended")
-        for pattern, patience in _PATIENCE:
-            if pattern.search(reason) and seconds >= patience:
+        for pattern, timeout in _PENDING_TIMEOUTS:
+            if pattern.search(reason) and seconds >= timeout:
                 raise NoHost(f"Slurm cannot place the job: {reason}")
 
     def _seconds_in(self, situation: str) -> float:
@@ -78,7 +77,7 @@ class JobTracker:
 
 def _from_result(result: Mapping[str, Any], state: str) -> Completion:
     if "error" in result:
-        raise translate(agent.by_name(result["error"])(*result["arguments"]))
-    ending = dict(result["ending"])
-    ending["out_of_memory"] |= state == "OUT_OF_MEMORY" and ending["exit_code"] != 0
-    return Completion(**ending, node=result["node"])
+        raise from_agent(result["error"], result["arguments"])
+    completion = dict(result["completion"])
+    completion["out_of_memory"] |= state == "OUT_OF_MEMORY" and completion["exit_code"] != 0
+    return Completion(**completion, node=result["node"])
