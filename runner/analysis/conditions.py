@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
 from itertools import product
 
 import numpy as np
@@ -16,15 +15,10 @@ from runner.analysis.inference.explanations import Candidate, Conclusion
 from runner.analysis.inference.rows import EvidenceRow
 from runner.analysis.inference.table import UNKNOWN, Bools, EvidenceTable, Ints
 from runner.analysis.inference.terms import ValueSet
-from runner.axes.kinds import PREFIXES, label
-from runner.axes.spellings import order_key
+from runner.axes.kinds import kind_of, title
+from runner.axes.spellings import are_neighbours, order_key
 from runner.model import Axes, Cell, Evidence, Explanation, Gap, Term
 from runner.wording import series
-
-# A step along one of these changes packages that no label names, so its difference has most to tell.
-_OPAQUE = ("date", "extra", "image", "torch")
-
-_DERIVED_NAMES = {"gpu.sm": "GPU compute capability", "os.family": "OS family"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +61,7 @@ def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, 
 
 
 def term_text(term: Term) -> str:
-    name = axis_name(term.axis)
+    name = title(term.axis)
     if term.values is not None:
         values = [value or '""' for value in term.values]
         is_plain = len(values) == 1 and not values[0].startswith(tuple("<>=!~"))
@@ -137,18 +131,12 @@ def _gaps(table: EvidenceTable, contrast: Contrast) -> Iterator[Gap]:
 
 
 def _is_closed(gap: Gap, evidence: Evidence) -> bool:
-    """Whether nothing can lie between: consecutive days, patch releases, or minor versions of Python."""
+    """Whether no value lies between the two ends."""
     boundary = evidence.search.boundary if evidence.search else None
     if gap.axis in evidence.gapless or (boundary and boundary.axis == gap.axis):
-        low, high = sorted(order_key(gap.axis, bound) or () for bound in (gap.good, gap.bad))
-        return not any(low < (order_key(gap.axis, value) or ()) < high for value in evidence.axes[gap.axis])
-    try:
-        return abs(date.fromisoformat(gap.good) - date.fromisoformat(gap.bad)).days == 1
-    except ValueError:
-        (*series, last), (*other_series, other_last) = gap.good.split("."), gap.bad.split(".")
-    is_finest = len(series) >= (1 if gap.axis.lower() == "python" else 2)
-    is_countable = is_finest and series == other_series and last.isdecimal() and other_last.isdecimal()
-    return is_countable and abs(int(last) - int(other_last)) == 1
+        low, high = sorted(order_key(gap.axis, bound) for bound in (gap.good, gap.bad))
+        return not any(low < order_key(gap.axis, value) < high for value in evidence.axes[gap.axis])
+    return are_neighbours(gap.axis, gap.good, gap.bad)
 
 
 def nearest_pair(table: EvidenceTable, passing: Bools, failing: Bools) -> tuple[int, int]:
@@ -197,8 +185,8 @@ def example_rows(conclusion: Conclusion, along: str | None = None) -> tuple[int 
             int((table.codes[good] != table.codes[bad]).sum()),
             axis is None,
             axis != along,
-            _OPAQUE.index(axis) if axis in _OPAQUE else len(_OPAQUE),
-            (axis or "").startswith(PREFIXES),
+            not kind_of(axis or "").brings_packages,  # such a difference has most to tell
+            kind_of(axis or "").is_prefix,
             _changed_packages(table.rows[good], table.rows[bad]),
         )
 
@@ -209,7 +197,3 @@ def _changed_packages(first: EvidenceRow, second: EvidenceRow) -> int:
     """How many packages differ between the two rows' environments."""
     before, after = (row.observations[-1].environment for row in (first, second))
     return len(dict(before.packages.items() ^ after.packages.items())) if before and after else 0
-
-
-def axis_name(axis: str) -> str:
-    return _DERIVED_NAMES.get(axis, label(axis))

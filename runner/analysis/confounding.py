@@ -7,17 +7,15 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from packaging.utils import canonicalize_name
 
 from runner.analysis.conditions import contrasts, positions_in
 from runner.analysis.inference.explanations import Candidate, Conclusion
 from runner.analysis.inference.table import Bools, EvidenceTable
-from runner.axes.kinds import is_run_time, label
+from runner.axes.kinds import Stage, is_plain_package, kind_of, label, package_of
 from runner.axes.spellings import derived, order_key
 from runner.model import Observation
 
 _FACTS = ("host", "driver", "gpu", "os", "python", "cuda", "torch")
-_HARDWARE = ("gpu", "gpus", "driver", "host")
 _MOST_PACKAGES = 3
 _UNLIKELY_TO_MATTER = 0.25
 
@@ -123,16 +121,16 @@ def _packages(axis: str | None, failure: Observation, passed: Sequence[Observati
 
     What an axis such as `date` installs is part of that axis, and no rival to it.
     """
-    named = [name for name in failure.cell if name.startswith("pip.")]
+    named = [name for name in failure.cell if is_plain_package(name)]
     floating = [
         name
         for name in named
         if axis != "date" and any(seen.cell.get(name) == failure.cell[name] for seen in passed)
     ]
-    installs = axis is not None and not is_run_time(axis) and axis not in _HARDWARE
+    installs = axis is not None and kind_of(axis).stage not in (Stage.HOST, Stage.RUN)
     if installs or failure.environment is None:
         return floating
-    known = {"torch", *(canonicalize_name(label(name)) for name in named)}
+    known = {"torch", *map(package_of, named)}
     return [*floating, *(f"pip.{name}" for name in sorted(failure.environment.packages.keys() - known))]
 
 
@@ -148,7 +146,7 @@ def _confounder(
 
 
 def _in_order(fact: str, values: set[str]) -> tuple[str, ...]:
-    return tuple(sorted(values, key=lambda value: (order_key(fact, value) or (), value)))
+    return tuple(sorted(values, key=lambda value: (order_key(fact, value), value)))
 
 
 def _fact(seen: Observation, name: str) -> str:
@@ -156,6 +154,6 @@ def _fact(seen: Observation, name: str) -> str:
     value = seen.host if name == "host" else seen.resolved.get(name)
     if value is None and name == "cuda":
         value = next(filter(None, (derived(*pair).get("cuda") for pair in seen.cell.items())), None)
-    if value is None and name.startswith("pip.") and seen.environment:
+    if value is None and is_plain_package(name) and seen.environment:
         value = seen.environment.packages.get(label(name))
     return (value or "").partition("+")[0] if name == "torch" else value or ""

@@ -7,16 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 
-from packaging.utils import canonicalize_name
-
-from runner.axes.kinds import label
+from runner.axes.kinds import Stage, kind_of, label, package_of
 from runner.model import Cell, CellResult, Change, Difference, Environment, Observation, Outcome
 from runner.wording import counted
 
 _NAMED_IN_SUMMARY = 3
 _SYSTEM_FACTS = ("python", "os", "glibc", "cuda", "toolkit", "gpu", "driver")
-# These choose packages, so the packages say what they changed.
-_INSTALL_AXES = ("date", "extra", "torch")
 
 _LIBRARY = re.compile(r"(lib[\w+-]+?)(?:-[0-9a-f]{8})?\.so((?:\.\d+)*)|([a-zA-Z]+)64_([\d_]+)\.dll")
 _CUDA_PACKAGE = re.compile(r"-(?:cu|cuda-?)(1\d)(?:x|\d)?(?:-|$)")
@@ -85,7 +81,7 @@ def _setting_changes(
     passing: Cell, failing: Cell, before: Mapping[str, str], after: Mapping[str, str]
 ) -> Iterator[Change]:
     """The changes other than packages. A fact that only one side knows is unknown, not a change."""
-    axes = [axis for axis in failing if axis not in _INSTALL_AXES and not axis.startswith("pip.")]
+    axes = [axis for axis in failing if kind_of(axis).stage is not Stage.INSTALL]
     for name in dict.fromkeys([*axes, *_SYSTEM_FACTS, "host"]):
         old, new = (before, after) if name in before and name in after else (passing, failing)
         if name in old and name in new and old[name] != new[name]:
@@ -94,14 +90,12 @@ def _setting_changes(
 
 def _declared_changes(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[Change]:
     for axis, value in after.items():
-        if (axis in _INSTALL_AXES or axis.startswith("pip.")) and before.get(axis, value) != value:
+        if kind_of(axis).stage is Stage.INSTALL and before.get(axis, value) != value:
             yield Change(label(axis), before[axis], value)
 
 
 def _package_changes(good: Environment, bad: Environment, cell: Cell) -> list[Change]:
-    asked = {
-        str(canonicalize_name(label(axis))) for axis in cell if axis.startswith("pip.") or axis == "torch"
-    }
+    asked = set(filter(None, map(package_of, cell)))
     before, after = _requirers(good), _requirers(bad)
     changes = []
     for name in good.packages.keys() | bad.packages.keys():

@@ -13,6 +13,7 @@ from runner.analysis.inference.posterior import fit
 from runner.analysis.inference.rows import EvidenceRow, Group
 from runner.analysis.inference.table import Bools, EvidenceTable, dimensions_of, encode
 from runner.analysis.inference.terms import Dimension, in_listed_order
+from runner.axes.kinds import kind_of
 from runner.model import Evidence, Explanation
 
 _NEARLY_ALL = 0.75  # real grids have holes
@@ -69,7 +70,7 @@ class FailureAnalysis:
 
 def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
     boundary = evidence.boundary
-    listed = boundary.axis if boundary and boundary.axis.startswith("arg.") else None
+    listed = boundary.axis if boundary and kind_of(boundary.axis).order == "listed" else None
     return [
         in_listed_order(one, evidence.axes[one.axis]) if one.axis == listed else one
         for one in dimensions_of(evidence.axes, group.rows)

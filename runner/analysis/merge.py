@@ -7,11 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from runner.axes.kinds import label
+from runner.axes.kinds import bare_name, named_kind
 from runner.axes.spellings import canonical
 from runner.model import Axes, Cell, Evidence, Observation
-
-_SYNONYMS = {"pytorch": "torch", "operating system": "os", "nvidia driver": "driver"}
 
 _MOST_WORDINGS = 300  # every pair is compared
 
@@ -129,8 +127,9 @@ class _Names:
 
 
 def _folded(axis: str) -> str:
-    name = re.sub(r"[ _-]+version$", "", label(axis).removeprefix("arg.").strip().lower())
-    return _SYNONYMS.get(name, name).replace("_", "-")
+    name = bare_name(axis)
+    kind = named_kind(name)
+    return kind.name if kind else re.sub(r"[ _-]+version$", "", name.strip().lower()).replace("_", "-")
 
 
 def _without_repeats(parts: Sequence[Evidence]) -> list[Evidence]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from runner.analysis.conditions import axis_name, contrasts, positions_in, ranked_labels
+from runner.analysis.conditions import contrasts, positions_in, ranked_labels
 from runner.analysis.confounding import moved_together
 from runner.analysis.failure import FailureAnalysis
 from runner.analysis.inference import rates
@@ -13,8 +13,8 @@ from runner.analysis.inference.explanations import exact_test
 from runner.analysis.inference.rows import EvidenceRow
 from runner.analysis.inference.table import encode
 from runner.analysis.suggestions import capabilities_between
-from runner.axes.kinds import label
-from runner.axes.spellings import derived, order_key
+from runner.axes.kinds import label, title
+from runner.axes.spellings import derived, in_order
 from runner.model import Gap
 from runner.wording import counted, series
 
@@ -88,7 +88,7 @@ def _variety(failure: FailureAnalysis) -> Iterator[str]:
     rows, table = failure.group.rows, failure.table
     yield f"{counted(len(rows), failure.unit)}, {_runs(rows)}."
     varied = [
-        f"{axis_name(axis)} ({series(sorted(values, key=_listed_order(failure.evidence.axes[axis])))})"
+        f"{title(axis)} ({series(sorted(values, key=_listed_order(failure.evidence.axes[axis])))})"
         for axis, values in failure.irrelevant.items()
     ]
     if varied:
@@ -101,7 +101,7 @@ def _variety(failure: FailureAnalysis) -> Iterator[str]:
         if len(values := {row.values[axis] for row in table.rows if axis in row.values}) == 1
     }
     if fixed:
-        yield f"Only ever seen with {series(f'{axis_name(axis)} {value}' for axis, value in fixed.items())}."
+        yield f"Only ever seen with {series(f'{title(axis)} {value}' for axis, value in fixed.items())}."
     if failure.group.masked:
         yield f"The other {failure.unit}s failed in another way, which may hide this failure."
     elif varied:
@@ -198,7 +198,7 @@ def _no_difference(failure: FailureAnalysis) -> Iterator[str]:
     if whole:
         yield f"Made no difference: {_axis_names(whole)}."
     partial = [
-        f"{axis_name(axis)} {series(sorted(seen, key=_listed_order(axes[axis])), most=4)}"
+        f"{title(axis)} {series(sorted(seen, key=_listed_order(axes[axis])), most=4)}"
         for axis, seen in failure.irrelevant.items()
         if axis not in whole
     ]
@@ -212,7 +212,7 @@ def _listed_order(values: Sequence[str]) -> Callable[[str], int]:
 
 
 def _axis_names(axes: Iterable[str], word: str = "and") -> str:
-    return series(map(axis_name, axes), word, most=10)
+    return series(map(title, axes), word, most=10)
 
 
 def _caveats(failure: FailureAnalysis) -> Iterator[str]:
@@ -239,11 +239,11 @@ def _limits(failure: FailureAnalysis) -> Iterator[str]:
 
 
 def _between(gap: Gap) -> str | None:
-    low, high = sorted((gap.good, gap.bad), key=lambda value: order_key(gap.axis, value) or ())
+    low, high = in_order(gap.axis, (gap.good, gap.bad))
     if gap.axis == "gpu.sm":
         inner = sorted(capabilities_between(gap), key=float)
-        return f"{axis_name(gap.axis)} {series(inner)}" if inner else None
-    return f"{axis_name(gap.axis)} between {low} and {high}"
+        return f"{title(gap.axis)} {series(inner)}" if inner else None
+    return f"{title(gap.axis)} between {low} and {high}"
 
 
 def _open_ends(failure: FailureAnalysis) -> Iterator[str]:
@@ -256,7 +256,7 @@ def _open_ends(failure: FailureAnalysis) -> Iterator[str]:
                 continue
             if seen := ranked_labels(value_set, positions_in(table.codes[contrast.inside, contrast.column])):
                 beyond = f"above {seen[-1][1]}" if value_set.has_min else f"below {seen[0][1]}"
-                yield f"{axis_name('gpu.sm')} {beyond}"
+                yield f"{title('gpu.sm')} {beyond}"
 
 
 def _confounding(failure: FailureAnalysis) -> Iterator[str]:
@@ -268,7 +268,7 @@ def _confounding(failure: FailureAnalysis) -> Iterator[str]:
             where = " where that holds" if failure.explanations else ""
             yield f"{what} is no axis here, but separates the runs{where}: {sides}."
         else:
-            yield f"{what} changed along with {axis_name(one.axis)}, so it fits as well: {sides}."
+            yield f"{what} changed along with {title(one.axis)}, so it fits as well: {sides}."
 
 
 def _pooling(failure: FailureAnalysis) -> Iterator[str]:
@@ -295,7 +295,7 @@ def _unjudged(failure: FailureAnalysis) -> Iterator[str]:
 
 def _doubt_about(axis: str, failure: FailureAnalysis, is_unnamed: bool) -> tuple[str, str] | None:
     """The sentence, and the axis's part in it, where a reader may wrongly think that it was tried."""
-    name, values = axis_name(axis), failure.evidence.axes[axis]
+    name, values = title(axis), failure.evidence.axes[axis]
     rows = [row for row in failure.group.rows if axis in row.values]
     given = {row.values[axis] for row in rows}
     failed = {row.values[axis] for row in rows if row.failed}

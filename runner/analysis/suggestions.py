@@ -17,7 +17,8 @@ from runner.analysis.inference.rates import runs_to_show
 from runner.analysis.inference.table import Bools, EvidenceTable, encode
 from runner.axes.feasibility import is_feasible
 from runner.axes.space import matches
-from runner.axes.spellings import order_key, representative_gpu
+from runner.axes.spellings import order_key
+from runner.catalog.gpus import representative_gpu
 from runner.model import Cell, CellResult, Evidence, Gap, Outcome
 
 _MOST = 3
@@ -109,9 +110,9 @@ def _dividing(conclusion: Conclusion, cells: Sequence[Cell]) -> list[Cell]:
 
 def capabilities_between(gap: Gap) -> list[str]:
     """The compute capabilities of real GPUs that lie in a gap, those that open a generation first."""
-    low, high = sorted(order_key(gap.axis, bound) or () for bound in (gap.good, gap.bad))
+    low, high = sorted(order_key(gap.axis, bound) for bound in (gap.good, gap.bad))
     real = filter(representative_gpu, (f"{major}.{minor}" for minor in range(10) for major in range(1, 20)))
-    return [capability for capability in real if low < (order_key(gap.axis, capability) or ()) < high]
+    return [capability for capability in real if low < order_key(gap.axis, capability) < high]
 
 
 def _gpus_in(gaps: Sequence[Gap], table: EvidenceTable) -> Iterator[Cell]:

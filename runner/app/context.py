@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from runner.axes.space import Space
-from runner.axes.values import split_range
+from runner.axes.spellings import split_range
 from runner.errors import InputError
 from runner.execute.hosts import ConnectedHost
 from runner.execute.progress import Progress

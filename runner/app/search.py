@@ -9,6 +9,7 @@ from typing import Any
 
 from runner.app.context import Options, RunContext
 from runner.app.run import execute
+from runner.axes.kinds import kind_of
 from runner.axes.space import Space
 from runner.errors import InputError
 from runner.execute.hosts import open_hosts
@@ -50,12 +51,12 @@ def bisect(context: RunContext, options: Options, goal: Goal, axis: str) -> Repo
 
 def with_candidates(matrix: Matrix, axis: str, indexes: Indexes) -> Matrix:
     """Gives the axis every version between its lowest and highest value."""
-    if axis.startswith("arg."):
+    if kind_of(axis).step is None:
         return matrix
     candidates = versions_between(_with_axis(matrix, axis, Space(matrix).axes[axis]), axis, indexes)
     if len(candidates) < 2:
         return matrix  # the bisection will say what it needs
-    has_ranges = axis in ("torch", "date") or axis.startswith("pip.")
+    has_ranges = kind_of(axis).has_ranges
     values = (
         f"{candidates[0]}..{candidates[-1]}" if has_ranges and len(candidates) > 8 else ", ".join(candidates)
     )

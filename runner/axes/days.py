@@ -1,15 +1,19 @@
-"""Days as people and spreadsheets write them."""
+"""Days and times, in ISO 8601 and as people and spreadsheets write them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime, time, timezone
+from functools import cache
 
-from runner.axes.values import parse_date
 from runner.errors import InputError
 from runner.wording import quote
 
+_COMPACT_DAY = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)", re.ASCII)
+_TIME = re.compile(
+    r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(?:\.\d+)? ?(Z|UTC|[+-]\d\d:?\d\d)?", re.I | re.A
+)
 _MONTHS = (
     "january", "february", "march", "april", "may", "june",
     "july", "august", "september", "october", "november", "december",
@@ -25,6 +29,37 @@ _NAMED_MONTH = (
     re.compile(rf"{_MONTH}[- /]{_DAY},?[- /](?P<year>\d{{4}})"),
     re.compile(rf"(?P<year>\d{{4}})[- /]{_MONTH}[- /]{_DAY}"),
 )
+
+
+def parse_date(text: str) -> date | None:
+    """The day that `2023-11-30` or `20231130` names. Loading rewrites other spellings to the first."""
+    match = re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)", text, re.ASCII) or _COMPACT_DAY.fullmatch(text)
+    try:
+        return date(*map(int, match.groups())) if match else None
+    except ValueError:
+        return None
+
+
+def parse_time(text: str) -> datetime | None:
+    """The moment, in UTC, that `2022-03-28T18:00:00Z` names. A time without a zone is UTC."""
+    if not (match := _TIME.fullmatch(text)):
+        return None
+    day, minute, second, zone = match.groups()
+    offset = zone if zone and zone[0] in "+-" else "Z"
+    try:
+        moment = datetime.strptime(f"{day} {minute}{second or ':00'}{offset}", "%Y-%m-%d %H:%M:%S%z")
+        return moment.astimezone(timezone.utc)
+    except (ValueError, OverflowError):
+        return None
+
+
+@cache
+def last_moment(text: str | None) -> datetime | None:
+    """The last moment, in UTC, that a day or a time takes in."""
+    if text is None:
+        return None
+    day = parse_date(text)
+    return datetime.combine(day, time(23, 59, 59), timezone.utc) if day else parse_time(text)
 
 
 def readings(text: str) -> dict[str, date]:

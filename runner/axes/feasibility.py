@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from runner.axes.spellings import canonical, derived
-from runner.catalog.compatibility import card_problem, driver_problem
+from runner.catalog.compatibility import driver_problem, gpu_problem
 from runner.catalog.gpus import is_other_vendors
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.releases import releases
@@ -32,4 +32,4 @@ def is_feasible(cell: Mapping[str, str]) -> bool:
     if release and python and minor(python) not in (*release.pythons, *release.pythons_alone):
         return False
     wheel = release.version if release else None
-    return not card_problem(cuda, capability, wheel) and not driver_problem(cuda, driver, "linux")
+    return not gpu_problem(cuda, capability, wheel) and not driver_problem(cuda, driver, "linux")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from packaging.utils import canonicalize_name
+
 from runner.axes.values import parse_url
 from runner.errors import InputError
 from runner.wording import quote
@@ -24,14 +26,10 @@ def is_package_name(text: str) -> bool:
     return re.fullmatch(_NAME, text) is not None and not _ARCHIVE.search(text)
 
 
-def normal_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def requirement_name(requirement: str) -> str | None:
     """The normalised name of the package, or None for a bare URL."""
     match = None if is_url(requirement) else re.match(_NAME, requirement)
-    return normal_name(match[0]) if match else None
+    return canonicalize_name(match[0]) if match else None
 
 
 def parse_package_url(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Scalars that stand for something: sizes, durations, counts, days, URLs.
+"""Scalars that stand for something: sizes, durations, counts, URLs.
 
 Each `parse_` function that can refuse its text raises an InputError without a place; the caller knows it.
 """
@@ -9,7 +9,6 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Collection
-from datetime import date, datetime, timezone
 from urllib.parse import urlsplit
 
 from runner.errors import InputError
@@ -29,19 +28,9 @@ _SECONDS_IN = {
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
 _SWITCHES = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
 }
-_COMPACT_DAY = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)", re.ASCII)
-_TIME = re.compile(
-    r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(?:\.\d+)? ?(Z|UTC|[+-]\d\d:?\d\d)?", re.I | re.A
-)
 _URL_CHARACTERS = re.compile(r"[A-Za-z0-9._~:/?#@!&+,=%\[\]-]+")
 
 
@@ -99,36 +88,6 @@ def parse_pattern(text: str) -> str:
         advice = "put a backslash before any of ( ) [ ] + * ? that stands for itself"
         raise InputError(f"{quote(text)} is not a regular expression ({error}); {advice}") from None
     return text
-
-
-def parse_date(text: str) -> date | None:
-    """The day that `2023-11-30` or `20231130` names. Loading rewrites other spellings to the first."""
-    match = re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)", text, re.ASCII) or _COMPACT_DAY.fullmatch(text)
-    try:
-        return date(*map(int, match.groups())) if match else None
-    except ValueError:
-        return None
-
-
-def parse_time(text: str) -> datetime | None:
-    """The moment, in UTC, that `2022-03-28T18:00:00Z` names. A time without a zone is UTC."""
-    if not (match := _TIME.fullmatch(text)):
-        return None
-    day, minute, second, zone = match.groups()
-    offset = zone if zone and zone[0] in "+-" else "Z"
-    try:
-        moment = datetime.strptime(f"{day} {minute}{second or ':00'}{offset}", "%Y-%m-%d %H:%M:%S%z")
-        return moment.astimezone(timezone.utc)
-    except (ValueError, OverflowError):
-        return None
-
-
-def split_range(axis: str, value: str) -> tuple[str, str] | None:
-    """The ends of `A..B`, on the axes that have ranges."""
-    if ".." not in value or "://" in value or not (axis in ("torch", "date") or axis.startswith("pip.")):
-        return None
-    low, _, high = value.partition("..")
-    return low.strip(), high.strip()
 
 
 def parse_url(text: str, schemes: Collection[str], *, credentials: bool = False) -> str:

@@ -1,4 +1,4 @@
-"""Why a CUDA version or a torch build cannot run on a card, a driver or a system."""
+"""Why a CUDA version or a torch build cannot run on a GPU, a driver or a system."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ def driver_problem(cuda: str | None, driver: str | None, platform: Platform) -> 
     return None
 
 
-def card_problem(cuda: str | None, capability: str | None, torch: str | None) -> str | None:
-    """`torch` is the version of a prebuilt wheel. Code that is compiled on the spot suits newer cards too."""
+def gpu_problem(cuda: str | None, capability: str | None, torch: str | None) -> str | None:
+    """`torch` is the version of a prebuilt wheel. Code that is compiled on the spot suits newer GPUs too."""
     if cuda is None or cuda == "cpu" or capability is None:
         return None
     entry, have = toolkit(cuda), numbers(capability)

@@ -1,4 +1,4 @@
-"""CUDA versions: their images, and the drivers and cards that can run them."""
+"""CUDA versions: their images, and the drivers and GPUs that can run them."""
 
 from __future__ import annotations
 

@@ -1,28 +1,22 @@
-"""Operating systems: their spellings, base images, package managers and own Pythons."""
+"""Operating systems: their spellings, base images and own Pythons."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from runner.catalog.loader import section, words
 from runner.catalog.numbers import is_within
 from runner.model import Platform
 
-PackageManager = Literal["apt", "dnf", "yum"]
-
 DEFAULT_OS = "debian12"
 
-_MANAGERS: dict[str, PackageManager] = {"apt": "apt", "dnf": "dnf", "yum": "yum"}
-_DISTRIBUTIONS: dict[str, PackageManager | None] = {
-    "ubuntu": "apt", "debian": "apt", "mint": "apt", "pop": "apt",
-    "rockylinux": "dnf", "almalinux": "dnf", "ubi": "dnf", "rhel": "dnf", "centos": "dnf",
-    "fedora": "dnf", "amazonlinux": "dnf", "oraclelinux": "dnf",
-    "arch": None, "manjaro": None, "alpine": None, "opensuse": None, "sles": None, "suse": None,
-    "gentoo": None, "nixos": None,
-}  # fmt: skip
+_DISTRIBUTIONS = (
+    "ubuntu", "debian", "mint", "pop", "rockylinux", "almalinux", "ubi", "rhel", "centos", "fedora",
+    "amazonlinux", "oraclelinux", "arch", "manjaro", "alpine", "opensuse", "sles", "suse", "gentoo", "nixos",
+)  # fmt: skip
 _RESPELLINGS = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -42,7 +36,6 @@ _RESPELLINGS = tuple(
 @dataclass(frozen=True)
 class System:
     image: str | None = None
-    manager: PackageManager | None = None
     python: str | None = None
     glibc: str | None = None
     names: tuple[str, ...] = ()
@@ -104,7 +97,7 @@ def system(os: str | None) -> System:
         return known
     name, version = split_os(os)
     image = f"{name}:{version or 'latest'}" if name.isalpha() else None
-    return System(image, _DISTRIBUTIONS.get(name))
+    return System(image)
 
 
 def is_catalogued(os: str) -> bool:
@@ -121,12 +114,8 @@ def _systems() -> dict[str, System]:
 
 
 def _parse(_: str, entry: dict[str, Any]) -> System:
-    manager = entry.get("manager")
-    if manager is not None and manager not in _MANAGERS:
-        raise ValueError(f"manager is one of {', '.join(_MANAGERS)}")
     return System(
         image=entry["image"],
-        manager=_MANAGERS[manager] if manager else None,
         python=entry.get("python"),
         glibc=entry.get("glibc"),
         names=words(entry.get("names", [])),

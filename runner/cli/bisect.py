@@ -4,8 +4,12 @@ from typing import Any
 
 import click
 
+from runner.axes.kinds import MATRIX_KINDS
 from runner.cli import options
 from runner.cli.search import run_search
+from runner.wording import series
+
+_BISECTABLE = [kind.usage + " as listed" * (not kind.step) for kind in MATRIX_KINDS if kind.is_bisectable]
 
 
 @click.command(
@@ -16,9 +20,7 @@ Examples:
   repromatrix bisect bug.yaml --axis torch --set 'torch=[2023-11-01, 2023-12-01]'""",
 )
 @options.matrix_argument
-@click.option(
-    "--axis", required=True, help="torch, pip.NAME, date, cuda, toolkit, python, or arg.NAME as listed."
-)
+@click.option("--axis", required=True, help=f"{series(_BISECTABLE, 'or', most=20)}.")
 @options.search_options
 @options.matrix_options
 @options.run_options

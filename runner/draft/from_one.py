@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from runner.axes.requirements import is_url, normal_name
-from runner.catalog.compatibility import card_problem
+from packaging.utils import canonicalize_name
+
+from runner.axes.requirements import is_url
+from runner.catalog.compatibility import gpu_problem
 from runner.catalog.gpus import capability
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.releases import nearest_release, releases
@@ -84,7 +86,9 @@ def _add_software(draft: Draft, facts: dict[str, str]) -> None:
 
 def _named(vary: Sequence[str], paste: Paste) -> list[str]:
     versions = portable_versions(paste)
-    names = dict.fromkeys(normal_name(name.strip()) for argument in vary for name in argument.split(","))
+    names: dict[str, None] = dict.fromkeys(
+        canonicalize_name(name.strip()) for argument in vary for name in argument.split(",")
+    )
     if "torch" in paste.facts:
         names.pop("torch", None)  # it has its axis anyway
     for name in names:
@@ -125,7 +129,7 @@ def _cuda_around(cuda: str, torch: str | None, gpu: str) -> list[str]:
     release = nearest_release(torch)
     near = _around(cuda, release.cudas)
     able = [
-        each for each in (*near, *release.cudas) if not card_problem(each, capability(gpu), release.version)
+        each for each in (*near, *release.cudas) if not gpu_problem(each, capability(gpu), release.version)
     ]
     return list(dict.fromkeys([*near, *able[:1]]))
 

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from runner.axes.parsing import parse_axis_value
-from runner.axes.requirements import is_package_name, normal_name
-from runner.axes.spellings import wheel_cuda
+from runner.axes.requirements import is_package_name
+from runner.axes.syntax import wheel_cuda
 from runner.catalog.numbers import minor
 from runner.catalog.systems import canonical_os, family, split_os
 from runner.errors import InputError
@@ -56,7 +58,7 @@ class Packages:
     def add(self, name: str, version: str) -> None:
         if not is_package_name(name):
             return
-        name = normal_name(name)
+        name = canonicalize_name(name)
         try:
             self.versions.setdefault(name, parse_axis_value(f"pip.{name}", version))
         except InputError:
@@ -80,7 +82,7 @@ def read_pastes(path: Path) -> list[Paste]:
     text = re.sub(r"\\([\[\]_])", r"\1", text)  # Markdown's escapes
     text = re.sub(r"[ \t]+", " ", text)
     source = source_name(path)
-    suspects = tuple(dict.fromkeys(map(normal_name, reversed(_TRACEBACK_PACKAGE.findall(text)))))
+    suspects = tuple(dict.fromkeys(map(canonicalize_name, reversed(_TRACEBACK_PACKAGE.findall(text)))))
     starts = [start.start() for start in _START.finditer(text)] or [0]
     pastes: list[Paste] = []
     for start, end in pairwise([*starts, len(text)]):
@@ -173,7 +175,7 @@ def read_packages(text: str) -> Packages:
             packages.python = version
         elif not build or build.startswith("py"):  # conda's other builds are C libraries
             packages.add(_CONDA_NAMES.get(name, name), version)
-    packages.local += map(normal_name, _EDITABLE.findall(text))
+    packages.local += map(canonicalize_name, _EDITABLE.findall(text))
     packages.complete = bool(packages.versions)
     for name, version in _RELEVANT.findall(text):
         packages.add(name, version)

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from runner.agent.orders import calls_an_installer
+from runner.axes.kinds import package_of
 from runner.backends.base import Job
 from runner.backends.probe import parse_environment, probe_source
 from runner.catalog.gpus import capability, matches
@@ -64,8 +64,8 @@ def resolved_values(cell: Cell, environment: Environment) -> dict[str, str]:
         "toolkit": environment.toolkit,
     }
     for axis in cell:
-        if axis.startswith("pip."):
-            found[axis] = environment.packages.get(canonicalize_name(axis.removeprefix("pip.")))
+        if package := package_of(axis):
+            found[axis] = environment.packages.get(package)
     return {axis: value for axis, value in found.items() if value}
 
 

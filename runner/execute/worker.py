@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from threading import Event
 
+from runner.axes.kinds import kind_of, variable_of
 from runner.axes.values import parse_size
 from runner.backends.base import Job
 from runner.errors import BuildFailed, Cancelled, NoHost, Unsupported
@@ -50,8 +51,8 @@ class Result:
 def variables_of(matrix: Matrix, cell: Cell) -> dict[str, str | None]:
     variables: dict[str, str | None] = {**_DEFAULT_VARIABLES, **date_variables(cell), **matrix.env}
     for axis, value in cell.items():
-        if axis.startswith(("env.", "arg.")):
-            variables[axis[4:]] = None if axis.startswith("env.") and value == "unset" else value
+        if name := variable_of(axis):
+            variables[name] = None if value == kind_of(axis).unset else value
     return variables
 
 

@@ -58,7 +58,6 @@ class Fleet:
 
     hosts: tuple[Host, ...] = ()
     site: Site = Site()
-    path: Path | None = None
 
 
 @dataclass(frozen=True)

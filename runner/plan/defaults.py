@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import islice
 
 from runner.axes.space import Space
-from runner.catalog.compatibility import card_problem, driver_problem, system_problem
+from runner.catalog.compatibility import driver_problem, gpu_problem, system_problem
 from runner.catalog.cuda import toolkit
 from runner.catalog.gpus import capability
 from runner.catalog.nightlies import likely_bases, nightly_variants
@@ -28,7 +28,7 @@ from runner.plan.torch.releases import catalogued
 # Those with the most wheels on offer come first.
 _PYTHONS = ("3.11", "3.10", "3.12", "3.9", "3.13", "3.8", "3.14", "3.15", "3.7", "3.6")
 _SYSTEMS = ("ubuntu22.04", "ubuntu24.04", "ubuntu20.04")
-_MOST_WISHES = 5_000
+_MOST_REQUESTS = 5_000
 
 
 class Defaults:
@@ -47,21 +47,21 @@ class Defaults:
     def pythons(self, torch: TorchRequest, own: str | None) -> list[str]:
         """`own` is the Python that the host or image has already, which wins a tie."""
         if own not in self._python_orders:
-            wishes = [request.torch for request in self._wishes if request.torch and not request.python]
-            self._python_orders[own] = _cover(map(_python_options, wishes), [own or "", *_PYTHONS])
+            requests = [request.torch for request in self._requests if request.torch and not request.python]
+            self._python_orders[own] = _cover(map(_python_options, requests), [own or "", *_PYTHONS])
         likely = _ranked(_python_options(torch), [*self._python_orders[own], own or "", *_PYTHONS])
         # The index may know better than the catalog, so the others stay on the list.
         return list(dict.fromkeys(filter(None, [*likely, own, *_PYTHONS])))
 
     @cached_property
-    def _wishes(self) -> list[CellRequest]:
+    def _requests(self) -> list[CellRequest]:
         axes = {
             axis: values
             for axis, values in self._matrix.axes.items()
             if decides_request(axis) and axis not in ("host", "gpus")
         }
-        wishes = []
-        for cell in islice(Space(replace(self._matrix, axes=axes, only={})).cells(), _MOST_WISHES):
+        requests = []
+        for cell in islice(Space(replace(self._matrix, axes=axes, only={})).cells(), _MOST_REQUESTS):
             with contextlib.suppress(Unsupported):
                 request = request_of(self._matrix, cell)
                 if (
@@ -69,20 +69,22 @@ class Defaults:
                     or request.cuda in (None, "cpu")
                     or _is_built_for(request.torch, request.cuda)
                 ):
-                    wishes.append(request)
-        return wishes
+                    requests.append(request)
+        return requests
 
     @cached_property
     def _cuda_order(self) -> list[str]:
         open_ended = [
-            request for request in self._wishes if request.torch and request.gpu and not request.cuda
+            request for request in self._requests if request.torch and request.gpu and not request.cuda
         ]
         defaults = [likely_release(request.torch).default or "" for request in open_ended if request.torch]
         return _cover(map(_cuda_options, open_ended), sorted(defaults, key=numbers))
 
     @cached_property
     def _system_order(self) -> list[str]:
-        cudas = [(request, request.toolkit or request.cuda) for request in self._wishes if not request.image]
+        cudas = [
+            (request, request.toolkit or request.cuda) for request in self._requests if not request.image
+        ]
         options = [_system_options(request, cuda) for request, cuda in cudas if cuda and cuda != "cpu"]
         return _cover(options, _SYSTEMS)
 
@@ -115,7 +117,7 @@ def _is_built_for(torch: TorchRequest, cuda: str | None) -> bool:
 
 
 def _cuda_options(request: CellRequest) -> list[str]:
-    """With no build that suits the cell's card, all stay, so that the refusal can say why."""
+    """With no build that suits the cell's GPU, all stay, so that the refusal can say why."""
     if request.torch is None:
         return []
     release = likely_release(request.torch)
@@ -125,7 +127,7 @@ def _cuda_options(request: CellRequest) -> list[str]:
     return [
         cuda
         for cuda in builds
-        if not card_problem(cuda, capability(request.gpu or ""), release.version)
+        if not gpu_problem(cuda, capability(request.gpu or ""), release.version)
         and not driver_problem(cuda, request.driver, "linux")
     ] or builds
 

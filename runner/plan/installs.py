@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from functools import lru_cache
 
+from runner.axes.days import last_moment
+from runner.axes.kinds import is_plain_package
 from runner.catalog.releases import needs_old_numpy
 from runner.errors import Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Target, Unreachable, available, newest
 from runner.model import Extra, InstallStep, Matrix
-from runner.plan.request import Package, cutoff, package, packages_of
+from runner.plan.request import Package, package, packages_of
 from runner.plan.toolchain import Toolchain
 from runner.plan.torch.wheels import TorchBuild
 
@@ -33,7 +35,7 @@ class Installs:
 
 def common_axis_of(matrix: Matrix) -> str | None:
     """Where two or more packages vary, the one with the fewest versions: many cells have each of them."""
-    varied = [axis for axis, values in matrix.axes.items() if axis.startswith("pip.") and len(values) > 1]
+    varied = [axis for axis, values in matrix.axes.items() if is_plain_package(axis) and len(values) > 1]
     return min(varied, key=lambda axis: len(matrix.axes[axis])) if len(varied) > 1 else None
 
 
@@ -42,7 +44,7 @@ def installs_of(
 ) -> Installs:
     """Raises `Unsupported` where a floating value has no version, or two values contradict each other."""
     packages, absent = packages_of(matrix, cell)
-    before = cutoff(cell.get("date"))
+    before = last_moment(cell.get("date"))
     installs = Installs(absent=absent, floats=before is not None and before > datetime.now(timezone.utc))
     extra = matrix.extras.get(cell.get("extra", "none"))
     added = [package(text) for text in extra.packages] if extra else []
@@ -80,7 +82,7 @@ def installs_of(
 
 def date_variables(cell: Mapping[str, str]) -> dict[str, str]:
     """What holds a script's own calls of pip and uv to the cell's `date`."""
-    before = cutoff(cell.get("date"))
+    before = last_moment(cell.get("date"))
     return dict.fromkeys(("PIP_UPLOADED_PRIOR_TO", "UV_EXCLUDE_NEWER"), _time(before)) if before else {}
 
 

@@ -1,7 +1,4 @@
-"""`latest` and `nightly` are resolved once per run, even when the run is resumed the next day.
-
-Fitting cells to hosts: what to build, on which cards, and what the result must turn out to hold.
-"""
+"""Fits cells to hosts: what to build, on which GPUs, and what the environment must turn out to hold."""
 
 from __future__ import annotations
 
@@ -14,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import Any, TypeVar
 
-from runner.axes.kinds import is_run_time
+from runner.axes.kinds import Stage, bare_name, is_run_time, kind_of, package_of
 from runner.catalog.numbers import minor, numbers
 from runner.errors import InputError, NoHost, Unsupported
 from runner.index.client import Indexes
@@ -67,7 +64,7 @@ class Planner:
         return self._once(key, lambda: self._place(cell, info, site))
 
     def portable(self, cell: Cell) -> Placement | Blocked:
-        """The cell on any x86_64 Linux container host, whatever cards it has."""
+        """The cell on any x86_64 Linux container host, whatever GPUs it has."""
         return self.place(cell, _ANY_CONTAINER_HOST, self._site)
 
     def notes(self) -> tuple[str, ...]:
@@ -103,7 +100,7 @@ class Planner:
         return Placement(
             recipe=self._recipe(cell, toolchain, installs),
             labels=_labels(toolchain, installs),
-            gpus=toolchain.cards,
+            gpus=toolchain.gpus,
             gpu_count=request.gpu_count,
             resolved=chosen | torch | installs.resolved,
             unchecked=unchecked,
@@ -124,7 +121,7 @@ class Planner:
     def _recipe(self, cell: Cell, toolchain: Toolchain, installs: Installs) -> Recipe:
         matrix, platform = self._matrix, toolchain.target.platform
         setup = matrix.setup.on(platform) if matrix.setup else None
-        arguments = {axis.removeprefix("arg."): cell[axis] for axis in cell if axis.startswith("arg.")}
+        arguments = {bare_name(axis): cell[axis] for axis in cell if kind_of(axis).stage is Stage.SETUP}
         return Recipe(
             base_image=toolchain.base.image,
             os=toolchain.base.os,
@@ -206,7 +203,7 @@ def _describe(chosen: dict[str, dict[str, None]]) -> list[str]:
 
 
 class ResolvedVersions:
-    """What the floating values meant in the results so far."""
+    """What `latest` and `nightly` meant in the results so far, so that a resumed run keeps to that."""
 
     def __init__(self, observations: Iterable[Observation] = ()) -> None:
         seen: defaultdict[tuple[str | None, ...], set[str]] = defaultdict(set)
@@ -225,7 +222,7 @@ class ResolvedVersions:
 
 def _floats(axis: str, value: str) -> bool:
     is_open = value in ("latest", "nightly") or value.startswith(tuple("<>=!~")) or value.endswith("*")
-    return is_open and (axis == "torch" or axis.startswith("pip."))
+    return is_open and package_of(axis) is not None
 
 
 def _key(cell: Cell, axis: str) -> tuple[str | None, ...]:

@@ -8,8 +8,10 @@ from datetime import date, timedelta
 
 from packaging.version import Version
 
-from runner.axes.spellings import OrderKey, canonical, cuda_version, order_key, wheel_cuda
-from runner.axes.values import split_range
+from runner.axes.days import last_moment
+from runner.axes.kinds import bare_name, kind_of, package_of
+from runner.axes.spellings import canonical, in_order, order_key, split_range, within
+from runner.axes.syntax import cuda_version, wheel_cuda
 from runner.catalog.cuda import toolkits
 from runner.catalog.nightlies import nightly_day
 from runner.catalog.numbers import minor, numbers
@@ -18,9 +20,7 @@ from runner.errors import HostFault, InputError
 from runner.index.client import Indexes
 from runner.index.listings import Distribution, Unreachable, available
 from runner.model import Axes, Matrix
-from runner.plan.request import cutoff
 from runner.plan.torch.nightlies import days_of
-from runner.spec.selection import within
 
 _MOST_DAYS = 10_000
 
@@ -85,7 +85,7 @@ def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, 
     except Unreachable as error:
         raise HostFault(f"the releases of {axis} cannot be listed: {error}") from error
     places = {order_key(axis, value) for value in own}
-    if axis in ("cuda", "toolkit", "python"):
+    if kind_of(axis).step == "minor":
         places |= {order_key(axis, minor(canonical(axis, value))) for value in own}
     return _in_order(axis, [*own, *(value for value in between if order_key(axis, value) not in places)])
 
@@ -95,7 +95,7 @@ def _between(
 ) -> list[str]:
     """`holes` keeps the days without a nightly, of which a bisection must tell."""
     if axis == "date":
-        first, last = cutoff(low), cutoff(high)
+        first, last = last_moment(low), last_moment(high)
         days = _days(axis, first.date(), last.date()) if first and last else []
         return _spanned(axis, low, high, map(str, days))
     if axis == "torch":
@@ -110,8 +110,8 @@ def _between(
             patches = (*numbers(canonical(axis, high)), 0, 0)[2]
             return _spanned(axis, low, high, (f"{major}.{oldest}.{patch}" for patch in range(patches + 1)))
         return _spanned(axis, low, high, (f"{major}.{each}" for each in range(oldest, newest + 1)))
-    if axis.startswith("pip."):
-        files = indexes.project(axis.removeprefix("pip."))
+    if package_of(axis):
+        files = indexes.project(bare_name(axis))
         ends = {order_key(axis, low), order_key(axis, high)}
         named = [file.version for file in files if order_key(axis, str(file.version)) in ends]
         wants_early = any(version.is_prerelease for version in named)
@@ -160,8 +160,8 @@ def _settled(axis: str, value: str, indexes: Indexes) -> str:
     """`latest`, or a torch without its patch, as the version that it means: that has a place in the order."""
     if axis == "torch" and value == minor(value):
         return max((each for each in releases() if minor(each) == value), key=Version, default=value)
-    if value == "latest" and (axis == "torch" or axis.startswith("pip.")):
-        return max(_final(indexes.project(axis.removeprefix("pip."))), key=Version, default=value)
+    if value == "latest" and package_of(axis):
+        return max(_final(indexes.project(bare_name(axis))), key=Version, default=value)
     return value
 
 
@@ -176,16 +176,13 @@ def _days(axis: str, first: date, last: date) -> list[date]:
 
 
 def _spanned(axis: str, low: str, high: str, values: Iterable[str]) -> list[str]:
-    lowest, highest = order_key(axis, low) or (), order_key(axis, high) or ()
-    return [value for value in _in_order(axis, values) if lowest <= (order_key(axis, value) or ()) <= highest]
+    lowest, highest = order_key(axis, low), order_key(axis, high)
+    return [value for value in _in_order(axis, values) if lowest <= order_key(axis, value) <= highest]
 
 
 def _in_order(axis: str, values: Iterable[str]) -> tuple[str, ...]:
     """Only those that are versions."""
-    places: dict[str, OrderKey] = {
-        value: key for value in _distinct(axis, values) if (key := order_key(axis, value)) is not None
-    }
-    return tuple(sorted(places, key=places.__getitem__))
+    return tuple(in_order(axis, (value for value in _distinct(axis, values) if order_key(axis, value))))
 
 
 def _distinct(axis: str, values: Iterable[str]) -> tuple[str, ...]:

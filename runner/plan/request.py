@@ -1,10 +1,10 @@
-"""What a cell asks for, in one spelling, before any host or index is consulted."""
+"""Reads a cell's values into a request, in canonical spelling, before any host or index is consulted."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import date, datetime, time, timezone
+from datetime import date, datetime
 from functools import cache, cached_property
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -12,8 +12,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from runner.axes.spellings import canonical, cuda_version, wheel_cuda
-from runner.axes.values import parse_date, parse_time
+from runner.axes.days import last_moment
+from runner.axes.kinds import Stage, bare_name, is_plain_package, kind_of, package_of
+from runner.axes.spellings import canonical
+from runner.axes.syntax import cuda_version, wheel_cuda
 from runner.catalog.gpus import means_no_gpu
 from runner.catalog.nightlies import nightly_day
 from runner.catalog.numbers import minor, numbers
@@ -78,9 +80,9 @@ class CellRequest:
 
 
 def decides_request(axis: str) -> bool:
-    if axis.startswith("pip."):
-        return _project(axis) in TORCH_FAMILY
-    return axis not in ("extra", "shm") and not axis.startswith(("env.", "arg."))
+    """Whether the axis has a say in a `CellRequest`. `date` has, since it limits torch's version."""
+    kind = kind_of(axis)
+    return kind.stage in (Stage.HOST, Stage.BASE) or kind.has_days or package_of(axis) in TORCH_FAMILY
 
 
 def request_of(matrix: Matrix, cell: Mapping[str, str]) -> CellRequest:
@@ -121,7 +123,7 @@ def needs_gpu(matrix: Matrix, cell: Mapping[str, str]) -> bool:
 def packages_of(matrix: Matrix, cell: Mapping[str, str]) -> tuple[list[Package], tuple[str, ...]]:
     """`packages` with the cell's pip.NAME values laid over them, and the names that must be absent."""
     listed = [package(text) for text in matrix.packages]
-    values = {_project(axis): (axis, value) for axis, value in cell.items() if axis.startswith("pip.")}
+    values = {str(package_of(axis)): (axis, cell[axis]) for axis in cell if is_plain_package(axis)}
     extras = {each.name: each.extras for each in listed}
     varied = [
         _varied(axis, value, extras.get(name, ""))
@@ -147,23 +149,8 @@ def package(text: str) -> Package:
 
 
 @cache
-def cutoff(value: str | None) -> datetime | None:
-    """The last moment that a `date` value takes in."""
-    if value is None:
-        return None
-    day = parse_date(value)
-    return datetime.combine(day, time(23, 59, 59), timezone.utc) if day else parse_time(value)
-
-
-@cache
-def _project(axis: str) -> str:
-    return canonicalize_name(axis.removeprefix("pip.").partition("[")[0])
-
-
-@cache
 def _varied(axis: str, value: str, extras: str) -> Package:
-    name = axis.removeprefix("pip.")
-    name += "" if "[" in name else extras
+    name = bare_name(axis) + extras
     if "://" in value:
         return replace(package(f"{name} @ {value}"), axis=axis)
     specifier = "" if value == "latest" else value if value[0] in "<>=!~" else f"=={value}"
@@ -172,7 +159,7 @@ def _varied(axis: str, value: str, extras: str) -> Package:
 
 def _gpus(matrix: Matrix, cell: Mapping[str, str], uses_cuda: bool) -> tuple[str | None, int]:
     count = int(cell["gpus"]) if "gpus" in cell else matrix.gpus
-    # Without a card, a cell labelled with a CUDA version would say nothing about that CUDA.
+    # Without a GPU, a cell labelled with a CUDA version would say nothing about that CUDA.
     implied = uses_cuda or count or ("driver" in cell and cell.get("cuda") != "cpu")
     gpu = cell.get("gpu", "any" if implied else "none")
     return (None, 0) if means_no_gpu(gpu) or count == 0 else (gpu, count or 1)
@@ -205,7 +192,7 @@ def _torch_request(matrix: Matrix, cell: Mapping[str, str], own_base: bool) -> T
             return None
     else:
         return None
-    return replace(request, companions=companions, before=cutoff(cell.get("date")))
+    return replace(request, companions=companions, before=last_moment(cell.get("date")))
 
 
 def _from_axis(value: str) -> TorchRequest:

@@ -1,8 +1,6 @@
-"""What many cells stand on together: the cards, the base image, the Python and the torch build.
+"""Chooses a cell's toolchain on a host: the GPUs, the base image, the Python and the torch build.
 
-The image that a cell's environment is built on.
-
-Whether a host has what a cell asks for. Reasons name no host, so that equal ones read as one.
+The reasons for which a host cannot take a cell name no host, so that equal ones read as one.
 """
 
 from __future__ import annotations
@@ -11,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from runner.catalog import cuda as cuda_catalog
-from runner.catalog.compatibility import card_problem, driver_problem, system_problem
+from runner.catalog.compatibility import driver_problem, gpu_problem, system_problem
 from runner.catalog.gpus import capabilities, capability, matches
 from runner.catalog.numbers import is_within, minor, numbers
 from runner.catalog.releases import releases
@@ -44,14 +42,14 @@ def platform_of(request: CellRequest) -> Platform:
     return family(request.os or "linux") or "linux"
 
 
-def suitable_cards(matrix: Matrix, request: CellRequest, info: HostInfo) -> tuple[Gpu, ...]:
-    """The host's cards that the cell asks for. Raises `NoHost` if the cell does not belong there."""
+def suitable_gpus(matrix: Matrix, request: CellRequest, info: HostInfo) -> tuple[Gpu, ...]:
+    """The host's GPUs that the cell asks for. Raises `NoHost` if the cell does not belong there."""
     if request.host not in (None, info.name):
         raise NoHost(f"no host named {request.host} can take this cell")
     if not has_system(request, info):
         needs = "run it in Docker" if platform_of(request) == "linux" else "add it as a native host"
         raise NoHost(f"no host has {request.os}; {needs}")
-    cards = _cards(request, info)
+    gpus = _matching_gpus(request, info)
     if not info.containers:
         _check_without_containers(matrix, request)
     elif "shm" in matrix.axes and info.kind == "slurm":
@@ -59,7 +57,7 @@ def suitable_cards(matrix: Matrix, request: CellRequest, info: HostInfo) -> tupl
     for key, script in (("run", matrix.run), ("setup", matrix.setup)):
         if script and script.on(info.platform) is None:
             raise NoHost(f"`{key}` has no script for {_PLATFORM_NAMES[info.platform]}")
-    return cards
+    return gpus
 
 
 def has_system(request: CellRequest, info: HostInfo) -> bool:
@@ -70,20 +68,20 @@ def has_system(request: CellRequest, info: HostInfo) -> bool:
     return request.os == info.platform or satisfies(info.os, request.os)
 
 
-def _cards(request: CellRequest, info: HostInfo) -> tuple[Gpu, ...]:
-    cards = tuple(gpu for gpu in info.gpus if request.gpu is None or matches(request.gpu, gpu))
+def _matching_gpus(request: CellRequest, info: HostInfo) -> tuple[Gpu, ...]:
+    gpus = tuple(gpu for gpu in info.gpus if request.gpu is None or matches(request.gpu, gpu))
     kind = "" if request.gpu in (None, "any") else f"{request.gpu} "
-    if request.gpu and not cards:
+    if request.gpu and not gpus:
         raise NoHost(f"no host has {'a GPU' if not kind else f'the GPU {request.gpu}'}")
     if request.driver:
-        cards = tuple(gpu for gpu in cards if is_within(gpu.driver or "", request.driver))
-        if not cards:
+        gpus = tuple(gpu for gpu in gpus if is_within(gpu.driver or "", request.driver))
+        if not gpus:
             raise NoHost(
                 f"no host has driver {request.driver}" + (f" with the GPU {request.gpu}" if kind else "")
             )
-    if len(cards) < request.gpu_count and not info.queues:
+    if len(gpus) < request.gpu_count and not info.queues:
         raise NoHost(f"no host has {request.gpu_count} {kind}GPUs")
-    return cards if request.gpu else ()
+    return gpus if request.gpu else ()
 
 
 def _check_without_containers(matrix: Matrix, request: CellRequest) -> None:
@@ -101,14 +99,14 @@ class Base:
     unchecked: tuple[str, ...] = ()
 
 
-def base_for(request: CellRequest, torch_cuda: str | None, site: Site, choices: Defaults) -> Base:
+def base_for(request: CellRequest, torch_cuda: str | None, site: Site, defaults: Defaults) -> Base:
     """`torch_cuda` is the build chosen where the cell names none. It counts only with a `flavor`."""
     if request.image:
         return Base(site.images.get(request.image, request.image))
     cuda = request.toolkit or request.cuda or (torch_cuda if request.flavor else None)
     if cuda is None or cuda == "cpu":
-        return _plain(request, site, choices)
-    os = next(iter(choices.systems(request, cuda)), request.os)
+        return _plain(request, site, defaults)
+    os = next(iter(defaults.systems(request, cuda)), request.os)
     flavor = request.flavor or (
         "base" if request.torch else "runtime"
     )  # torch's wheels bring their own libraries
@@ -119,7 +117,7 @@ def base_for(request: CellRequest, torch_cuda: str | None, site: Site, choices: 
     entry = cuda_catalog.toolkit(cuda)
     if not entry.systems and request.torch and not request.toolkit and flavor == "base":
         note = f"No nvidia/cuda image is left for CUDA {entry.version}, so those cells have only torch's own."
-        return replace(_plain(request, site, choices), unchecked=(note,))
+        return replace(_plain(request, site, defaults), unchecked=(note,))
     return _nvidia(cuda, flavor, os)
 
 
@@ -137,9 +135,9 @@ def _nvidia(cuda: str, flavor: str, os: str | None) -> Base:
     return Base(image, os, cuda, () if is_sure else (f"The catalog does not know whether {image} exists.",))
 
 
-def _plain(request: CellRequest, site: Site, choices: Defaults) -> Base:
+def _plain(request: CellRequest, site: Site, defaults: Defaults) -> Base:
     asked = request.os or "linux"
-    usual = (choices.usual_system, DEFAULT_OS, "ubuntu22.04", "rockylinux9", "ubi9")
+    usual = (defaults.usual_system, DEFAULT_OS, "ubuntu22.04", "rockylinux9", "ubi9")
     os = next((each for each in usual if each and satisfies(each, asked)), asked)
     image = _replacement(asked, site) or _replacement(os, site) or system(os).image
     if image is None:
@@ -163,7 +161,7 @@ class Toolchain:
     target: Target
     indexes: Indexes
     base: Base
-    cards: tuple[Gpu, ...]
+    gpus: tuple[Gpu, ...]
     torch: TorchBuild | None
     python: str | None  # to install; None keeps the image's or the host's own
     likely_python: str | None  # what the cell will have either way, where that is known
@@ -172,7 +170,7 @@ class Toolchain:
 class Toolchains:
     def __init__(self, matrix: Matrix, indexes_for: Callable[[Site], Indexes]) -> None:
         self._matrix, self._indexes_for = matrix, indexes_for
-        self._choices = Defaults(matrix)
+        self._defaults = Defaults(matrix)
 
     def check(self, request: CellRequest, site: Site) -> None:
         """Raises `Unsupported` for what no host could change."""
@@ -183,9 +181,9 @@ class Toolchains:
         base = Base()
         if platform_of(request) == "linux" and (info.containers or not has_system(request, info)):
             # Also for a host that cannot take the cell: that its image does not exist is the better reason.
-            base = base_for(request, None, site, self._choices)
+            base = base_for(request, None, site, self._defaults)
         asked = replace(request, gpu=None, gpu_count=0, driver=None, host=None) if portable else request
-        cards = suitable_cards(self._matrix, asked, info)
+        gpus = suitable_gpus(self._matrix, asked, info)
         lacks_torch = (
             info.containers and request.installed_torch and not self._may_hold_torch(request, base, site)
         )
@@ -193,15 +191,13 @@ class Toolchains:
             raise NoHost("no host has torch installed; name an `image` that has it, or use a native host")
         target, indexes = Target(info.platform, info.arch), self._indexes_for(site)
         own = system_python(base.os) if info.containers else info.python
-        torch, cards = self._torch(request, target, indexes, own, cards, info.queues)
+        torch, gpus = self._torch(request, target, indexes, own, gpus, info.queues)
         if info.containers and torch and request.flavor:
-            base = base_for(request, _cuda_of(torch, target), site, self._choices)
+            base = base_for(request, _cuda_of(torch, target), site, self._defaults)
         if problem := system_problem(torch.version if torch else None, base.os or info.os):
             raise Unsupported(problem)
         python = _python_to_install(request, torch, own, info.containers)
-        return Toolchain(
-            request, target, indexes, base, cards, torch, python, request.python or python or own
-        )
+        return Toolchain(request, target, indexes, base, gpus, torch, python, request.python or python or own)
 
     def _may_hold_torch(self, request: CellRequest, base: Base, site: Site) -> bool:
         """The stock base images have none."""
@@ -214,13 +210,13 @@ class Toolchains:
         target: Target,
         indexes: Indexes,
         own_python: str | None,
-        cards: tuple[Gpu, ...],
+        gpus: tuple[Gpu, ...],
         queues: bool = False,
     ) -> tuple[TorchBuild | None, tuple[Gpu, ...]]:
-        """The first build that exists and runs on enough of the cards, with those cards."""
+        """The first build that exists and runs on enough of the GPUs, with those GPUs."""
         needed = 1 if queues else request.gpu_count
         if request.torch is None:
-            return None, _able_cards(request, request.cuda or request.toolkit, None, target, cards, needed)
+            return None, _able_gpus(request, request.cuda or request.toolkit, None, target, gpus, needed)
         if target.platform == "macos" and request.cuda not in (None, "cpu"):
             raise Unsupported("torch has no CUDA build for macOS")
         pythons = self._pythons(request, request.torch, own_python)
@@ -230,7 +226,7 @@ class Toolchains:
             try:
                 build = (find_nightly if request.torch.nightly else find_release)(query, indexes)
                 version = build.version or likely_release(request.torch).version
-                return build, _able_cards(request, _cuda_of(build, target), version, target, cards, needed)
+                return build, _able_gpus(request, _cuda_of(build, target), version, target, gpus, needed)
             except Unsupported as refusal:
                 refusals.append(refusal)
         raise refusals[0]
@@ -244,9 +240,9 @@ class Toolchains:
         default = likely_release(torch).default
         if not request.gpu:
             if torch.nightly or indexes.has_torch_mirror:
-                return ["cpu", *self._choices.cudas(request), *([] if torch.nightly else [None])]
+                return ["cpu", *self._defaults.cudas(request), *([] if torch.nightly else [None])]
             return [None]
-        builds: list[str | None] = [*self._choices.cudas(request)]
+        builds: list[str | None] = [*self._defaults.cudas(request)]
         if request.toolkit and minor(request.toolkit) in builds:
             builds.sort(key=lambda cuda: cuda != minor(request.toolkit or ""))
         if not torch.nightly and not indexes.has_torch_mirror and target == Target():
@@ -263,7 +259,7 @@ class Toolchains:
             return (request.python or minor(own or ""),)
         # Where `os` varies, following each system's own Python would make the two vary together.
         steady = len(self._matrix.axes.get("os", ())) < 2 and numbers(own or "") >= _OLDEST_USABLE_PYTHON
-        return tuple(self._choices.pythons(torch, minor(own or "") if steady else None))
+        return tuple(self._defaults.pythons(torch, minor(own or "") if steady else None))
 
 
 def _cuda_of(build: TorchBuild, target: Target) -> str | None:
@@ -271,23 +267,23 @@ def _cuda_of(build: TorchBuild, target: Target) -> str | None:
     return build.cuda or (release.default if release and target == Target() else None)
 
 
-def _able_cards(
+def _able_gpus(
     request: CellRequest,
     cuda: str | None,
     torch: str | None,
     target: Target,
-    cards: tuple[Gpu, ...],
+    gpus: tuple[Gpu, ...],
     needed: int,
 ) -> tuple[Gpu, ...]:
-    """Those that can run the build. Without cards at hand, the cell's own `gpu` and `driver` are judged."""
+    """Those that can run the build. Without GPUs at hand, the cell's own `gpu` and `driver` are judged."""
     if request.gpu is None:
         return ()
 
     def problem(compute: str | None, driver: str | None) -> str | None:
-        return card_problem(cuda, compute, torch) or driver_problem(cuda, driver, target.platform)
+        return gpu_problem(cuda, compute, torch) or driver_problem(cuda, driver, target.platform)
 
-    if cards:
-        problems = [problem(card.capability or capability(card.name), card.driver) for card in cards]
+    if gpus:
+        problems = [problem(gpu.capability or capability(gpu.name), gpu.driver) for gpu in gpus]
     else:
         problems, needed = (
             [problem(compute, request.driver) for compute in capabilities(request.gpu) or [None]],
@@ -295,7 +291,7 @@ def _able_cards(
         )
     if problems.count(None) < needed:
         raise Unsupported(next(filter(None, problems)))
-    return tuple(card for card, found in zip(cards, problems, strict=False) if found is None)
+    return tuple(gpu for gpu, found in zip(gpus, problems, strict=False) if found is None)
 
 
 def _python_to_install(

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from runner.analysis.conditions import axis_name
 from runner.analysis.inference.explanations import conclude
 from runner.analysis.inference.likelihood import PASSES, Priors
 from runner.analysis.inference.posterior import Posterior, fit
 from runner.analysis.inference.rows import EvidenceRow, group_of, signature_groups
 from runner.analysis.inference.table import EvidenceTable
+from runner.axes.kinds import title
 from runner.axes.space import Space
 from runner.model import Cell, Observation, SearchSummary
 from runner.search.acquisition import CellPicker, CellSampler
@@ -196,7 +196,7 @@ class AdaptiveSearch:
         for axis, values in self._state.space.axes.items():
             seen = {cell[axis] for cell in self._state.rows}
             if unseen := [value for value in values if value not in seen]:
-                yield f"{axis_name(axis)} {series(unseen, most=4)}"
+                yield f"{title(axis)} {series(unseen, most=4)}"
 
 
 def _fits_exactly(posterior: Posterior) -> bool:

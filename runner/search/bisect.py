@@ -9,7 +9,6 @@ from math import prod
 
 import numpy as np
 
-from runner.analysis.conditions import axis_name
 from runner.analysis.inference.explanations import conclude
 from runner.analysis.inference.information import Forecast
 from runner.analysis.inference.likelihood import Priors
@@ -17,6 +16,7 @@ from runner.analysis.inference.posterior import Posterior, fit
 from runner.analysis.inference.rows import EvidenceRow
 from runner.analysis.inference.table import EvidenceTable, covered, encode
 from runner.analysis.inference.terms import Dimension, dimension, in_listed_order
+from runner.axes.kinds import kind_of, title
 from runner.axes.space import Space
 from runner.axes.spellings import order_key
 from runner.errors import InputError
@@ -197,7 +197,7 @@ class Bisection:
         return Cell(pair for pair in line[0].items() if pair[0] != self._axis)
 
     def _notes(self, estimate: _Estimate | None) -> Iterator[str]:
-        rows, name = self._state.rows, axis_name(self._axis)
+        rows, name = self._state.rows, title(self._axis)
         if estimate is not None:
             if estimate.boundary is None:
                 yield f"The failure comes and goes along {name} with no boundary that stands out from chance."
@@ -230,15 +230,15 @@ def _differ(first: EvidenceRow, second: EvidenceRow) -> bool:
 
 def _along(axis: str, values: Sequence[str]) -> Dimension:
     along = dimension(axis, values)
-    along = in_listed_order(along, values) if axis.startswith("arg.") else along
+    along = in_listed_order(along, values) if kind_of(axis).order == "listed" else along
     return replace(along, forms=along.forms[:1], thresholds_only=True)
 
 
 def _in_order(axis: str, values: Sequence[str]) -> Sequence[str]:
     """The values, oldest first. An `arg.` axis, such as a list of commits, keeps its listed order."""
-    if axis.startswith("arg.") and len(values) > 1:
+    if kind_of(axis).order == "listed" and len(values) > 1:
         return values
-    keys = {value: key for value in values if (key := order_key(axis, value)) is not None}
+    keys = {value: key for value in values if (key := order_key(axis, value))}
     if len(set(keys.values())) < 2 or not dimension(axis, keys).forms[0].levels:
         raise InputError(
             f"--axis {axis}: bisect needs an ordered axis with two or more versions or dates; use search"

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from runner.axes.days import shared_order
+from runner.axes.kinds import kind_of
 from runner.axes.parsing import axis_identity, parse_axis_name, parse_axis_value
 from runner.axes.requirements import parse_requirement
 from runner.axes.values import parse_switch, parse_url
 from runner.errors import InputError
 from runner.model import Axes, Extra
+from runner.spec.schema import EXTRA_KEYS
 from runner.spec.selection import (
     Listed,
     argument_items,
@@ -25,11 +27,9 @@ from runner.spec.selection import (
 from runner.spec.yaml_tree import Fields, Node, duplicate
 from runner.wording import quote
 
-EXTRA_KEYS = ("name", "packages", "index", "no_deps", "no_build_isolation")
-
 
 @dataclass(frozen=True)
-class Grid:
+class CellDefinition:
     axes: Axes
     extras: dict[str, Extra]
     exclude: tuple[Axes, ...]
@@ -37,7 +37,7 @@ class Grid:
     only: Axes
 
 
-def read_grid(fields: Fields, overrides: Sequence[str], only: Sequence[str]) -> Grid:
+def read_cells(fields: Fields, overrides: Sequence[str], only: Sequence[str]) -> CellDefinition:
     extras = _Extras()
     written = _read_axes(fields["axes"], extras)
     replaced = _read_overrides(overrides, written, extras)
@@ -57,7 +57,7 @@ def read_grid(fields: Fields, overrides: Sequence[str], only: Sequence[str]) -> 
     include = tuple(entry for entry in entries if all(entry.values()))
     everything = {axis: values.values for axis, values in listed.items()}
     used_extras = {name: extras[name] for name in everything.get("extra", ()) if name != "none"}
-    return Grid(axes, used_extras, exclude, include, parse_assignments("--only", only, everything))
+    return CellDefinition(axes, used_extras, exclude, include, parse_assignments("--only", only, everything))
 
 
 class _Extras(dict[str, Extra]):
@@ -128,7 +128,7 @@ def _read_values(
 ) -> tuple[str, ...]:
     if not items:
         raise key.error(f"{axis} has no values; list at least one, or leave the axis out")
-    has_days = axis in ("date", "torch")
+    has_days = kind_of(axis).has_days
     order = shared_order(end for item in items for end in item.text(axis).split("..")) if has_days else None
     parse = partial(parse_axis_value, axis, day_order=order)
     values: dict[str, Node] = {}

@@ -1,9 +1,4 @@
-"""Finding the hosts file and reading it.
-
-Site settings, which stand at the top of the hosts file or on one host.
-
-Where a host is. An address can never be taken for an option of ssh.
-"""
+"""Finds the hosts file and reads it: each host with its address, and the site settings."""
 
 from __future__ import annotations
 
@@ -14,11 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
-from runner.axes.parsing import parse_gpu_name, parse_host_name, parse_image
+from runner.axes.parsing import parse_axis_value
+from runner.axes.syntax import parse_image
 from runner.axes.values import matching, one_of, parse_count, parse_switch, parse_url
 from runner.errors import InputError
 from runner.model import Fleet, Host, HostKind, Mount, Site
 from runner.paths import config_folder
+from runner.spec.schema import KEYS_BY_KIND, MOUNT_KEYS, RUNTIMES, SITE_KEYS
 from runner.spec.yaml_tree import Fields, Node, duplicate, parse_document
 from runner.text import MIB, read_text, source_name
 from runner.wording import listing, quote
@@ -32,11 +29,6 @@ _parse_kubernetes_context = matching(r"\w[\w.:/@-]*", "the name of a context in 
 _parse_docker_context = matching(
     r"\w[\w.+-]*", f"an engine: write unix:///PATH, {_SSH_SHAPE}, tcp://HOST:PORT or a Docker context's name"
 )
-SITE_KEYS = (
-    "images", "build_network", "network", "mounts", "ca_bundle", "index_url", "torch_index_url",
-    "registry", "jobs",
-)  # fmt: skip
-MOUNT_KEYS = ("source", "target", "read_only")
 
 _MOUNT = re.compile(r"(?P<source>(?:[A-Za-z]:[\\/])?[^:]+)(?::(?P<target>/[^:]*))?(?::(?P<mode>ro|rw))?")
 
@@ -48,13 +40,6 @@ _parse_registry = matching(
 _parse_index = partial(parse_url, schemes=("https", "http", "file"), credentials=True)
 MAX_BYTES = 4 * MIB
 KINDS: tuple[HostKind, ...] = get_args(HostKind)
-KEYS_BY_KIND: dict[HostKind, tuple[str, ...]] = {
-    "docker": ("tls",),
-    "native": ("python", "workdir"),
-    "slurm": ("gpus", "partition", "account", "options", "runtime", "builder", "python", "workdir"),
-    "kubernetes": ("gpus", "namespace", "builder"),
-}
-RUNTIMES = ("apptainer", "native")
 
 _KIND_KEYS = tuple(dict.fromkeys(key for keys in KEYS_BY_KIND.values() for key in keys))
 _HOST_HINTS = {
@@ -72,6 +57,7 @@ _parse_gpu_request = matching(
 
 
 def parse_address(kind: HostKind, text: str) -> str:
+    """Where a host is, in a form that ssh can never take for an option."""
     address = re.sub(r"^\w+://|(?i:^local$)", lambda start: start[0].lower(), text.strip())
     if kind == "kubernetes":
         return _parse_kubernetes_context(address)
@@ -182,7 +168,7 @@ def load_fleet(path: Path | None) -> Fleet:
         hosts.append(_read_host(key, node, site, path.parent))
         if (first := names.setdefault(hosts[-1].name.lower(), key)) is not key:
             raise duplicate("host", key, first)
-    return Fleet(tuple(hosts), site, path)
+    return Fleet(tuple(hosts), site)
 
 
 def _default_path() -> Path | None:
@@ -196,7 +182,7 @@ def _default_path() -> Path | None:
 
 
 def _read_host(key: Node, node: Node, site: Site, folder: Path) -> Host:
-    name = key.parse("hosts", parse_host_name)
+    name = key.parse("hosts", partial(parse_axis_value, "host"))
     fields = node.fields(f"host {name}", (*KINDS, *_KIND_KEYS, *SITE_KEYS), _HOST_HINTS)
     kind = _kind(key, fields)
     return Host(
@@ -247,7 +233,7 @@ def _read_gpus(node: Node) -> dict[str, str]:
         if isinstance(request.value, dict):  # a node selector, as Kubernetes itself writes one
             labels = [f"{label}={value.text(label)}" for label, (_, value) in request.value.items()]
             request = Node(",".join(labels), request.source, request.line)
-        gpus[key.parse("gpus", parse_gpu_name)] = request.parse("gpus", _parse_gpu_request)
+        gpus[key.parse("gpus", partial(parse_axis_value, "gpu"))] = request.parse("gpus", _parse_gpu_request)
     return gpus
 
 

@@ -7,24 +7,22 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from runner.axes.kinds import PLAIN_AXES
-from runner.axes.parsing import parse_flavor, parse_variable_name
+from runner.axes.kinds import MATRIX_KINDS
+from runner.axes.parsing import parse_axis_value
 from runner.axes.requirements import parse_requirement
+from runner.axes.syntax import parse_variable_name
 from runner.axes.values import matching, parse_count, parse_duration, parse_number, parse_pattern, parse_size
 from runner.errors import InputError
 from runner.model import Matrix, Metric, Script
 from runner.paths import bundled
-from runner.spec.cells import read_grid
+from runner.spec.cells import read_cells
 from runner.spec.files import read_files
+from runner.spec.schema import MATRIX_KEYS, METRIC_KEYS
 from runner.spec.yaml_tree import Fields, Node, duplicate, parse_document
 from runner.text import MIB, read_text, source_name
 from runner.wording import listing, near_miss, quote
 
 MAX_BYTES = 4 * MIB
-KEYS = (
-    "run", "axes", "name", "expect", "metric", "files", "packages", "apt", "setup", "env", "exclude",
-    "include", "repeat", "timeout", "flavor", "gpus", "memory", "shm", "network",
-)  # fmt: skip
 
 # In a checkout, users keep their own and strangers' matrices in the same folder as these.
 EXAMPLES = (
@@ -34,7 +32,7 @@ EXAMPLES = (
 
 _SUFFIXES = (".yaml", ".yml")
 _HINTS = {
-    **{axis: f"{axis} is an axis, so put it under axes" for axis in PLAIN_AXES},
+    **{kind.name: f"{kind.name} is an axis, so put it under axes" for kind in MATRIX_KINDS},
     **dict.fromkeys(("hosts", "mounts", "volumes", "index_url", "images"), "that belongs in the hosts file"),
     **dict.fromkeys(("command", "cmd", "script", "commands"), 'did you mean "run"?'),
     **dict.fromkeys(("deps", "dependencies", "requirements", "pip"), 'did you mean "packages"?'),
@@ -89,7 +87,7 @@ def load_matrix(
     """Read a matrix file. `only` and `overrides` are the arguments of --only and --set."""
     root = parse_document(read_text(path, MAX_BYTES), source_name(path))
     fields = _read_fields(root)
-    grid = read_grid(fields, overrides, only)
+    cells = read_cells(fields, overrides, only)
     if repeat is not None:
         fields["repeat"] = Node(str(repeat), "--repeat")
     run = _read_script("run", fields["run"])
@@ -97,12 +95,12 @@ def load_matrix(
     return Matrix(
         name=fields.parse("name", _parse_name) or re.sub(r"^\W+", "", path.stem) or "matrix",
         run=run,
-        axes=grid.axes,
+        axes=cells.axes,
         path=path,
-        extras=grid.extras,
-        exclude=grid.exclude,
-        include=grid.include,
-        only=grid.only,
+        extras=cells.extras,
+        exclude=cells.exclude,
+        include=cells.include,
+        only=cells.only,
         expect=fields.parse("expect", _parse_expect),
         metric=_read_metric(fields["metric"]) if "metric" in fields else None,
         files=read_files(
@@ -112,7 +110,7 @@ def load_matrix(
         apt=fields.parse_each("apt", _parse_system_package),
         setup=setup,
         env=_read_env(fields["env"]) if "env" in fields else {},
-        flavor=fields.parse("flavor", parse_flavor),
+        flavor=fields.parse("flavor", partial(parse_axis_value, "flavor")),
         gpus=fields.parse("gpus", partial(parse_count, least=0)),
         memory=fields.parse("memory", _parse_memory),
         shm=fields.parse("shm", parse_size),
@@ -127,11 +125,11 @@ def _read_fields(root: Node) -> Fields:
         raise root.error(
             "this is not a matrix, which has the keys run and axes; `repromatrix init` drafts one"
         )
-    fields = root.fields("the matrix", KEYS, _HINTS)
+    fields = root.fields("the matrix", MATRIX_KEYS, _HINTS)
     for key, example in (("run", "run: python repro.py"), ("axes", "axes: {python: [3.11, 3.12]}")):
         if key not in fields:
             raise root.error(f"{key} is missing or empty; add a line such as `{example}`")
-    for key in ("flavor", "gpus", "shm"):
+    for key in (kind.name for kind in MATRIX_KINDS):
         if key in fields and isinstance(fields[key].value, list):
             raise fields[key].error(f"{key} takes one value here; to vary it, put it under axes")
     return fields
@@ -191,7 +189,7 @@ def _read_commands(key: str, node: Node) -> str:
 def _read_metric(node: Node) -> Metric:
     if isinstance(node.value, str):
         return Metric(node.parse("metric", _parse_expect))
-    fields = node.fields("metric", ("pattern", "max", "min"))
+    fields = node.fields("metric", METRIC_KEYS)
     pattern = fields.parse("pattern", _parse_expect)
     if pattern is None:
         raise node.error(r"metric needs a pattern, such as pattern: 'error: (\S+)'")

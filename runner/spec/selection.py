@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from runner.axes.kinds import PREFIXES
-from runner.axes.parsing import axis_identity, parse_axis_value
-from runner.axes.requirements import normal_name
-from runner.axes.spellings import canonical, order_key
-from runner.axes.values import parse_date, parse_size, split_range
+from packaging.utils import canonicalize_name
+
+from runner.axes.kinds import bare_name, variable_of
+from runner.axes.parsing import parse_axis_value
+from runner.axes.spellings import canonical, split_range, within
+from runner.axes.values import parse_size
 from runner.errors import InputError
 from runner.model import Axes
 from runner.spec.yaml_tree import Node, parse_document
@@ -52,23 +53,7 @@ def value_identity(axis: str, value: str) -> str:
     """Equal for two spellings of one value."""
     if ends := split_range(axis, value):
         return "..".join(canonical(axis, end) for end in ends)
-    if axis == "shm":
-        return str(parse_size(value))
-    return value if axis in ("extra", "image", "host") else canonical(axis, value)
-
-
-def within(axis: str, span: str, value: str) -> bool:
-    """Whether the range `span` holds the value. A range of days holds no releases."""
-    ends = split_range(axis, span)
-    if ends is None or split_range(axis, value):
-        return False
-    if not axis.startswith("pip.") and (first := parse_date(ends[0])) and (last := parse_date(ends[1])):
-        day = parse_date(re.sub(r".*\.dev(\d{8}).*|T.*", r"\1", value))
-        return day is not None and first <= day <= last
-    low, key, high = (order_key(axis, each) for each in (ends[0], value, ends[1]))
-    if low is None or key is None or high is None or (axis == "torch" and parse_date(value)):
-        return False
-    return low <= key <= high or (axis == "torch" and value.startswith(f"{ends[1]}."))
+    return str(parse_size(value)) if axis == "shm" else canonical(axis, value)
 
 
 def find_axis(name: str, axes: Collection[str]) -> str | None:
@@ -76,20 +61,21 @@ def find_axis(name: str, axes: Collection[str]) -> str | None:
     name = name.strip()
     if name in axes:
         return name
-    for fold in (str, normal_name):
+    for fold in (str, canonicalize_name):
         whole = [axis for axis in axes if fold(axis) == fold(name)]
-        found = whole or [axis for axis in axes if axis.startswith(PREFIXES) and fold(axis[4:]) == fold(name)]
+        found = whole or [axis for axis in axes if fold(bare_name(axis)) == fold(name)]
         if len(found) > 1:
             raise InputError(f"{quote(name)} can be {' or '.join(found)}; write the whole name")
         if found:
             return found[0]
-    return next((axis for axis in axes if axis_identity(axis) == name == "torch"), None)
+    return None
 
 
 def require_axis(name: str, axes: Collection[str]) -> str:
     if axis := find_axis(name, axes):
         return axis
-    closest = near_miss(name, axes) or near_miss(f"pip.{name}", axes) or near_miss(f"env.{name}", axes)
+    spelled = {bare_name(axis): axis for axis in axes} | {axis: axis for axis in axes}
+    closest = spelled.get(near_miss(name, spelled) or "")
     advice = f"did you mean {quote(closest)}?" if closest else f"its axes are {listing(axes)}"
     raise InputError(f"the matrix has no axis {quote(name)}; {advice}")
 
@@ -112,7 +98,7 @@ def argument_items(option: str, axis: str, text: str) -> list[Node]:
         except InputError as error:
             problem = str(error).removeprefix(f"{option}:{error.line}: ")
             raise InputError(f"{quote(text)}: {problem}", option) from None
-    whole = axis == "extra" or axis.startswith(("env.", "arg.")) or re.search(r"[<>=(]", text)
+    whole = axis == "extra" or variable_of(axis) or re.search(r"[<>=(]", text)
     return [Node(part, option) for part in ([text] if whole else text.split(","))]
 
 

@@ -1,9 +1,7 @@
-"""YAML and JSON into nodes.
+"""Parses YAML and JSON into nodes: text, lists and mappings that know where they were written.
 
 The tree is built from the parser's events, so no scalar is ever converted, no tag is ever acted on,
 and a file that is too deep or expands too far is refused before it has cost anything.
-
-A parsed file: text, lists and mappings that remember where they were written.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
-from runner.axes.spellings import wheel_cuda
+from runner.axes.syntax import wheel_cuda
 from runner.model import Site
 
 PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")

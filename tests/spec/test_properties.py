@@ -11,7 +11,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from runner.axes.kinds import PLAIN_AXES
+from runner.axes.kinds import MATRIX_KINDS
 from runner.axes.parsing import parse_axis_value
 from runner.axes.requirements import parse_requirement
 from runner.errors import InputError
@@ -72,7 +72,7 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(save, name, edits):
 )
 def test_an_accepted_value_is_one_line_and_no_option(start, middle, end):
     accepted = []
-    for axis in {*PLAIN_AXES, "pip.a"} - {"extra"}:
+    for axis in {*(kind.usage for kind in MATRIX_KINDS if kind.sets != "variable")} - {"extra"}:
         with suppress(InputError):
             accepted.append(parse_axis_value(axis, start + middle + end))
     with suppress(InputError):

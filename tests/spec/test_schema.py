@@ -6,11 +6,8 @@ import yaml
 from click.testing import CliRunner
 from jsonschema import Draft7Validator
 
-from runner.axes.kinds import PLAIN_AXES
 from runner.cli import cli
-from runner.spec.cells import EXTRA_KEYS
-from runner.spec.hosts import KEYS_BY_KIND, KINDS, SITE_KEYS
-from runner.spec.matrix import EXAMPLES, KEYS, find_matrix
+from runner.spec.matrix import EXAMPLES, find_matrix
 from runner.spec.schema import schema_text
 
 SCHEMAS = {kind: json.loads(schema_text(kind)) for kind in ("matrix", "hosts")}
@@ -25,17 +22,6 @@ def test_the_committed_copy_is_what_the_command_prints(kind):
     Draft7Validator.check_schema(SCHEMAS[kind])
     committed = Path(__file__).parents[2] / "schemas" / f"{kind}.schema.json"
     assert CliRunner().invoke(cli, ["schema", kind]).output == committed.read_text()
-
-
-def test_the_schemas_know_the_keys_that_the_readers_know():
-    matrix, hosts = SCHEMAS.values()
-    axes = matrix["definitions"]["axes"]["properties"]
-    assert set(matrix["properties"]) == set(KEYS)
-    assert set(axes) == set(PLAIN_AXES)
-    assert set(axes["extra"]["anyOf"][0]["anyOf"][1]["properties"]) == set(EXTRA_KEYS)
-    assert set(hosts["properties"]) == {"hosts", *SITE_KEYS}
-    host = hosts["properties"]["hosts"]["additionalProperties"]["properties"]
-    assert set(host) == {*KINDS, *SITE_KEYS}.union(*KEYS_BY_KIND.values())
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.analysis.inference.rates import log_choose
-from runner.axes.kinds import PREFIXES, is_ordered
+from runner.axes.kinds import is_ordered, variable_of
 from runner.axes.spellings import canonical, derived, order_key
 
 # How an ordered axis's prior is shared out. Sets get more where the order is only a guess from the values.
@@ -92,8 +92,8 @@ def dimension(
     `others` are the table's axes; `capabilities` gives what GPUs reported about themselves.
     """
     listed = tuple(sorted(values))
-    ranks = _ranks(axis, listed) if is_ordered(axis) or not axis.startswith(PREFIXES) else None
-    if len(listed) == 2 and all(map(str.isdecimal, listed)) and not is_ordered(axis.lower()):
+    ranks = None if variable_of(axis) else _ranks(axis, listed)
+    if len(listed) == 2 and all(map(str.isdecimal, listed)) and not is_ordered(axis):
         ranks = None  # a switch, such as 0 and 1
     forms = [Form(axis, listed, ranks or (None,) * len(listed))]
     facts = [derived(axis, value) for value in listed]
@@ -105,7 +105,7 @@ def dimension(
         labels = tuple(fact.get(name) for fact in facts)
         if name not in taken and len(set(labels)) > 1:
             forms.append(Form(name, labels, _ranks(name, labels) or (None,) * len(listed), is_derived=True))
-    return Dimension(axis, listed, tuple(forms), _SETS if is_ordered(axis.lower()) else _SETS_IF_GUESSED)
+    return Dimension(axis, listed, tuple(forms), _SETS if is_ordered(axis) else _SETS_IF_GUESSED)
 
 
 def in_listed_order(one: Dimension, listed: Sequence[str]) -> Dimension:
@@ -150,9 +150,9 @@ def generality(value_set: ValueSet) -> tuple[bool, int, bool]:
 
 
 def _ranks(axis: str, labels: Sequence[str | None]) -> tuple[int | None, ...] | None:
-    keys = [None if text is None else order_key(axis, text) for text in labels]
-    order = {key: rank for rank, key in enumerate(sorted({key for key in keys if key is not None}))}
-    return tuple(None if key is None else order[key] for key in keys) if len(order) > 1 else None
+    keys = [order_key(axis, text) if text else () for text in labels]
+    order = {key: rank for rank, key in enumerate(sorted({key for key in keys if key}))}
+    return tuple(map(order.get, keys)) if len(order) > 1 else None
 
 
 def _value_sets(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[tuple[ValueSet, float]]:

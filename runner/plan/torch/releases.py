@@ -9,7 +9,7 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from runner.axes.spellings import wheel_cuda
+from runner.axes.syntax import wheel_cuda
 from runner.catalog.cuda import variant
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.releases import Release, nearest_release, releases

@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import Environment as Templates
 from jinja2 import StrictUndefined
 
-from runner.axes.kinds import label
+from runner.axes.kinds import is_plain_package, label
 from runner.model import CellResult, Metric, Observation, Outcome, Report
 from runner.report.text import clean, excerpt, measure, one_line
 from runner.report.view import build_view, commands
@@ -125,10 +125,10 @@ class _Shared:
         if key not in self._environment_index:
             self._environment_index[key] = len(self.environments)
             system = {
-                label(axis): value for axis, value in result.resolved.items() if not axis.startswith("pip.")
+                label(axis): value for axis, value in result.resolved.items() if not is_plain_package(axis)
             }
             packages = {
-                label(axis): value for axis, value in result.resolved.items() if axis.startswith("pip.")
+                label(axis): value for axis, value in result.resolved.items() if is_plain_package(axis)
             }
             if built:
                 probed = {

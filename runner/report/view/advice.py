@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from runner.axes.kinds import kind_of
 from runner.model import Finding, Outcome
 from runner.report.text import distinct
 from runner.report.view import commands
@@ -11,7 +12,6 @@ from runner.report.view.blocks import Block, Limits, Line, Listing, bullets, cod
 from runner.report.view.index import ReportIndex, leading_explanations, shown
 
 _NEXT_CELLS = 3
-_PLACING = {"gpu", "gpu.sm", "driver", "host", "os", "os.family"}
 _PURPOSE = {"ambiguous": "to tell the explanations apart", "tentative": "to confirm it"}
 _ADD_HOST: Line = (
     "for the no-host cells, add a machine that has what they need to a hosts file, such as ",
@@ -121,7 +121,7 @@ def _hidden_axes(index: ReportIndex) -> Iterator[Line]:
     for finding in index.findings[:1] if index.evidence.matrix else ():
         tracked = {term.axis for one in finding.explanations for terms in one.when for term in terms}
         axis = next((each for each in ("host", "gpu") if each in finding.confounded_with), None)
-        if axis is None or tracked & _PLACING:
+        if axis is None or any(kind_of(each).limits_hosts for each in tracked):
             continue
         runs = (seen for result in index.cells for seen in result.observations if seen.runs)
         values = distinct(seen.host if axis == "host" else seen.resolved.get(axis) for seen in runs)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import datetime
 import json
 import math
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from runner.axes.spellings import canonical, order_key
+from runner.axes.kinds import kind_of
+from runner.axes.spellings import in_order
 from runner.model import Evidence, Gap
 from runner.report.text import clean
 
-_BISECTABLE = ("torch", "date", "cuda", "toolkit", "python")
-_BY_MINOR = ("cuda", "toolkit", "python")  # bisect steps through these by minor version
 _MOST_CELLS_TOGETHER = 8
 _BARE_IN_YAML = re.compile(r"\w[\w.+-]*")
 _WORD = re.compile(r"""(?:'[^']*'|"'"|[^\s'])+""")  # as shlex.quote writes one
@@ -67,9 +65,8 @@ def setting(axis: str, values: Sequence[str]) -> str:
 
 
 def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:
-    """The bisection that closes a gap; None where nothing can lie in it or the axis has no list of values."""
-    is_bisectable = gap.axis in evidence.axes and (gap.axis in _BISECTABLE or gap.axis.startswith("pip."))
-    if not is_bisectable or _are_neighbours(gap):
+    """The bisection that closes a gap; None where the values in it cannot be listed."""
+    if gap.axis not in evidence.axes or kind_of(gap.axis).step is None:
         return None
     ends = ends_of(gap)
     words = ["repromatrix", "bisect", evidence.matrix or "MATRIX", "--axis", gap.axis, *_set(gap.axis, ends)]
@@ -79,7 +76,7 @@ def closing_bisect(evidence: Evidence, gap: Gap) -> str | None:
 
 
 def ends_of(gap: Gap) -> list[str]:
-    return sorted([gap.good, gap.bad], key=lambda value: order_key(gap.axis, value) or ())
+    return in_order(gap.axis, [gap.good, gap.bad])
 
 
 def wrapped(commands: str, width: int) -> str:
@@ -133,28 +130,6 @@ def _flags(evidence: Evidence, replaced: Collection[str], drop: Collection[str])
         value = value if has_value else next(words, "")
         if option == "--set" and value.partition("=")[0].strip() not in replaced:
             yield from (option, value)
-
-
-def _are_neighbours(gap: Gap) -> bool:
-    good, bad = (canonical(gap.axis, value) for value in (gap.good, gap.bad))
-    days = [_day(value) for value in (good, bad)]
-    if days[0] and days[1]:
-        return abs((days[0] - days[1]).days) <= 1
-    # Not the canonical spelling for packages: between 2.1 and 2.2 there may be a 2.1.1.
-    ends = (good, bad) if gap.axis in _BY_MINOR else (gap.good, gap.bad)
-    (stem, _, last), (other_stem, _, other_last) = (end.rpartition(".") for end in ends)
-    is_finest_step = gap.axis in _BY_MINOR or stem.count(".") >= 1
-    if not (is_finest_step and stem == other_stem and last.isdecimal() and other_last.isdecimal()):
-        return False
-    return abs(int(last) - int(other_last)) <= 1
-
-
-def _day(value: str) -> datetime.date | None:
-    match = re.search(r"(20\d\d)-?(\d\d)-?(\d\d)", value)
-    try:
-        return datetime.date(*map(int, match.groups())) if match else None
-    except ValueError:
-        return None
 
 
 def _join(words: Sequence[str]) -> str:

@@ -136,6 +136,6 @@ def _in_order(axis: str, values: Sequence[str]) -> list[str]:
     keys = {
         value: order_key("gpu.sm", sm) if sm else order_key(axis, value) for value, sm in capabilities.items()
     }
-    if None in keys.values() and not (is_ordered(axis) or any(capabilities.values())):
+    if not all(keys.values()) and not (is_ordered(axis) or any(capabilities.values())):
         return list(values)
-    return sorted(values, key=lambda value: (keys[value] is None, keys[value] or ()))
+    return sorted(values, key=lambda value: (not keys[value], keys[value]))

@@ -9,12 +9,12 @@ from datetime import date, timedelta
 from functools import cache
 
 from runner.axes.days import readings, shared_order, standard_day
+from runner.axes.kinds import kind_of, variable_of
 from runner.errors import InputError
 from runner.spec.observations.outcomes import is_outcome
 from runner.spec.observations.table import MAX_COLUMNS, ROLES, STAND_INS, UNKNOWN, Table, fold, names_outcome
 from runner.wording import listing, near_miss, quote
 
-_DAY_COLUMNS = frozenset({"date", "day", "nightly", "torch", "pytorch"})
 _EXPORTED_GAP = re.compile(r"NaN|<NA>|#(?:REF!|VALUE!|DIV/0!|NUM!|NAME\?)")  # from pandas and spreadsheets
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as an East Asian keyboard types ASCII
@@ -70,10 +70,13 @@ def _value_reader(table: Table, column: str) -> Callable[[str], str | None]:
     texts = {
         text for text in {row.texts.get(column, "") for row in table.rows} if text.lower() not in UNKNOWN
     }
-    has_days = not _DAY_COLUMNS.isdisjoint(fold(column).split()) or all(map(readings, texts))
+    names_days = any(word in ("day", "nightly") or kind_of(word).has_days for word in fold(column).split())
+    has_days = names_days or all(map(readings, texts))
     order = shared_order(texts) if has_days else None
     # In a variable such as CUDA_VISIBLE_DEVICES, 0,1 is a list.
-    has_decimal_commas = table.decimal_comma and not re.match(r"env\.|arg\.|[A-Z]+_[A-Z]", column)
+    has_decimal_commas = table.decimal_comma and not (
+        variable_of(column) or re.match(r"[A-Z]+_[A-Z]", column)
+    )
 
     @cache
     def read(text: str) -> str | None:

@@ -1,12 +1,6 @@
-"""Telling which format a file of rows is in. Its content decides, for pastes have no file name.
+"""Reads a file of rows into tables: Markdown, YAML, JSON, CSV and its kin, or columns lined up with spaces.
 
-Rows in YAML or JSON: a list of mappings, alone or under a key, or one JSON object on each line.
-
-Markdown tables as they are cut from an issue: amid prose, quoted, and often not quite well-formed.
-
-CSV and its kin, with whatever separator the spreadsheet chose and whatever stands above the header.
-
-Columns lined up with spaces, as in a code block.
+The content decides the format, since a paste has no file name. A table may stand amid prose or below a title.
 """
 
 from __future__ import annotations

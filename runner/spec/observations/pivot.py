@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from runner.axes.kinds import kind_of
 from runner.axes.spellings import derived
 from runner.spec.observations.outcomes import is_outcome
 from runner.spec.observations.table import UNKNOWN, Row, Table
@@ -12,7 +13,6 @@ from runner.spec.observations.table import UNKNOWN, Row, Table
 _NAME_AND_VALUE = re.compile(r"(\D[^=:]*?) ?[ =:] ?(\S+)")
 _JOINED = re.compile(r"(?i)([a-z]{2,}?)-?(v?\d+(?:\.\w+)+)")  # py3.8, torch-2.1
 _CORNER = re.compile(r"(.+?) ?[\\/] ?(.+)")
-_SHORT_NAMES = {"py": "python"}
 _UNNAMED = "column 1"
 
 
@@ -53,7 +53,8 @@ def _axis_of(headers: list[str]) -> tuple[str, list[str]] | None:
     for pattern in (_NAME_AND_VALUE, _JOINED):
         pairs = [pair for header in headers if (pair := pattern.fullmatch(header))]
         if len(pairs) == len(headers) and len({pair[1].lower() for pair in pairs}) == 1:
-            return _SHORT_NAMES.get(pairs[0][1].lower(), pairs[0][1]), [pair[2] for pair in pairs]
+            name, kind = pairs[0][1], kind_of(pairs[0][1])
+            return kind.name if name.lower() in kind.aliases else name, [pair[2] for pair in pairs]
     return None
 
 

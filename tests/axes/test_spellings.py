@@ -2,8 +2,8 @@ from itertools import pairwise
 
 import pytest
 
-from runner.axes.spellings import canonical, derived, order_key, representative_gpu
-from runner.catalog.gpus import matches
+from runner.axes.spellings import canonical, derived, order_key
+from runner.catalog.gpus import matches, representative_gpu
 from runner.catalog.systems import satisfies
 from runner.model import Gpu
 
@@ -60,7 +60,7 @@ def test_order(axis, values):
 
 @pytest.mark.parametrize(("axis", "value"), [("torch", "nightly"), ("pip.numpy", "<2"), ("gpu", "3080")])
 def test_what_is_no_version_has_no_place(axis, value):
-    assert order_key(axis, value) is None
+    assert order_key(axis, value) == ()
 
 
 @pytest.mark.parametrize(
