@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -94,13 +93,9 @@ def _name_of(path: Path) -> str:
 
 
 def _read_markdown(path: Path) -> str:
-    try:
-        content = sys.stdin.buffer.read() if path.name == "-" else path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{error.strerror}; name a run's folder or a Markdown file", path) from error
-    # PowerShell's `>` writes UTF-16.
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    text = content.decode(encoding, errors="replace")
+    from runner.text import read_text
+
+    text = read_text(path)
     if not text.strip():
         raise InputError("this is empty, so there is nothing to post", path)
     return text

@@ -13,7 +13,7 @@ from runner.axes.space import Space
 from runner.errors import InputError
 from runner.github.runners import RunnerLabels, Shard, make_shards
 from runner.model import Blocked, Cell, Evidence, Observation, Outcome
-from runner.store.serial import from_plain, to_plain
+from runner.store.format import from_plain, to_plain
 
 Command = Literal["run", "search", "bisect"]
 

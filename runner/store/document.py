@@ -8,16 +8,15 @@ from typing import Any, TypeVar
 
 from runner.errors import InputError
 from runner.model import Boundary, Cell, Environment, Evidence, Observation, Outcome
-from runner.store.serial import from_plain
+from runner.store.format import FORMAT, KEYS, from_plain
 
 T = TypeVar("T")
 
-FORMAT = 1
-# The document's keys that are the Evidence's fields, as they are.
-RUN_KEYS = (
-    "command", "matrix", "flags", "exclude", "expect", "metric", "repeat", "steady", "interrupted", "started",
-    "version", "notes", "hosts", "gapless", "reproducer",
-)  # fmt: skip
+# The keys of the evidence that stand at the top of the document, after `search`. The others have their own
+# places there, but for `timeout`, which only resuming needs.
+RUN_KEYS = tuple(
+    key for key in KEYS[Evidence] if key not in ("name", "axes", "observations", "cells", "search", "timeout")
+)
 OUTPUT_KEYS = ("excerpt", "log_tail")  # an observation's indexes into `outputs`
 
 
@@ -62,13 +61,15 @@ def _check_format(document: object, source: object) -> None:
 
 
 def _evidence(document: Mapping[str, Any]) -> Evidence:
-    keys = ("name", "axes", "search", *RUN_KEYS)
-    evidence = from_plain(Evidence, {key: document[key] for key in keys if document.get(key) is not None})
+    run = {
+        key: document[key] for key in ("name", "axes", "search", *RUN_KEYS) if document.get(key) is not None
+    }
+    evidence = from_plain(Evidence, run)
     tables = from_plain(_Tables, document)
     observations: list[Observation] = []
     for index, (record, plain) in enumerate(zip(tables.cells, document["cells"], strict=True)):
         try:
-            observations += map(_checked, _observations(record, plain.get("observations"), tables))
+            observations += map(_checked, _observations(record, plain, tables))
         except InputError as error:
             raise InputError(f"cells[{index}]: {error}") from None
     return replace(
@@ -79,23 +80,21 @@ def _evidence(document: Mapping[str, Any]) -> Evidence:
     )
 
 
-def _observations(record: _CellRecord, listed: object, tables: _Tables) -> list[Observation]:
-    if listed is None:
+def _observations(record: _CellRecord, cell: Mapping[str, Any], tables: _Tables) -> list[Observation]:
+    if (listed := cell.get("observations")) is None:
         return _from_summary(record)
     if not isinstance(listed, list) or not all(isinstance(plain, Mapping) for plain in listed):
         raise InputError("observations should be a list of objects")
-    return [_observation(record, plain, tables) for plain in listed]
+    # An observation leaves out what it shares with its cell.
+    shared = {"values": cell["values"], "host": record.host, "resolved": record.resolved or {}}
+    return [_observation(shared | plain, tables) for plain in listed]
 
 
-def _observation(record: _CellRecord, plain: Mapping[str, Any], tables: _Tables) -> Observation:
-    facts = {**plain, "cell": plain.get("values", {})}
-    shared: dict[str, Any] = {"cell": record.values} if "values" not in plain else {}
-    shared |= {"host": record.host} if "host" not in plain else {}
-    shared |= {"resolved": record.resolved or {}} if "resolved" not in plain else {}
-    for key in OUTPUT_KEYS:
-        shared[key] = _look_up(tables.outputs, facts.pop(key, None), key)
-    shared["environment"] = _look_up(tables.environments, facts.pop("environment", None), "environment")
-    return replace(from_plain(Observation, facts), **shared)
+def _observation(plain: dict[str, Any], tables: _Tables) -> Observation:
+    outputs = {key: _look_up(tables.outputs, plain.get(key), key) for key in OUTPUT_KEYS}
+    environment = _look_up(tables.environments, plain.pop("environment", None), "environment")
+    seen = from_plain(Observation, {**plain, **outputs, "cell": plain["values"]})
+    return replace(seen, environment=environment) if environment else seen
 
 
 def _look_up(table: Sequence[T], index: object, key: str) -> T | None:
@@ -128,7 +127,7 @@ def _from_summary(record: _CellRecord) -> list[Observation]:
 
 
 def _checked(seen: Observation) -> Observation:
-    """Counts that contradict their outcome would lead to a finding that no run supports."""
+    """Refuses counts that contradict their outcome, which would lead to a finding that no run supports."""
     agrees = {
         Outcome.PASS: 0 == seen.failures < seen.runs,
         Outcome.FAIL: 0 < seen.failures == seen.runs,

@@ -1,4 +1,4 @@
-"""A run's folder. Every result is on disk the moment that it is known."""
+"""Writes a run's folder. Each result is on disk as soon as it is known."""
 
 from __future__ import annotations
 
@@ -20,10 +20,11 @@ from filelock import FileLock, Timeout
 
 from runner.errors import InputError, RepromatrixError
 from runner.model import Axes, Cell, Environment, Evidence
-from runner.store.records import FORMAT, RECORDS, Attempt, End, Start, StoredRun, latest_run, read_run
-from runner.store.serial import to_plain
+from runner.store.format import FORMAT, to_plain
+from runner.store.open import RECORDS, latest_run, read_run
+from runner.store.records import Attempt, End, Start, StoredRun
 
-_OURS = (RECORDS, "report.md", "results.json")
+_RUN_FILES = (RECORDS, "report.md", "results.json")
 
 
 class StoreError(RepromatrixError):
@@ -33,14 +34,14 @@ class StoreError(RepromatrixError):
 
 
 def new_folder(name: str) -> Path:
-    stem = _results_of(name) / datetime.now().strftime("%Y%m%d-%H%M%S")
+    stem = _results_folder(name) / datetime.now().strftime("%Y%m%d-%H%M%S")
     with _writing(stem):
         stem.parent.mkdir(parents=True, exist_ok=True)
-        return _unused(stem)
+        return _make_unique_folder(stem)
 
 
 def latest_folder(name: str) -> Path | None:
-    return latest_run(_results_of(name))
+    return latest_run(_results_folder(name))
 
 
 class Store:
@@ -56,7 +57,7 @@ class Store:
             self._lock = _lock(folder)
             self.earlier = self._reopen() if resume else None
             if self.earlier is None:
-                self._set_aside()
+                self._move_earlier_run()
             (folder / "logs").mkdir(exist_ok=True)
             self._file = (folder / RECORDS).open("ab", buffering=0)
         self.run_id = self.earlier.start.run_id if self.earlier else secrets.token_hex(4)
@@ -77,7 +78,7 @@ class Store:
         self._append("start", to_plain(start))
 
     def next_number(self, cell: Cell) -> int:
-        """The lowest free one, so that a job that was in flight gets its old name after --resume."""
+        """The cell's lowest free job number, so that an unfinished job keeps its name after --resume."""
         with self._mutex:
             taken = self._numbers[cell]
             number = len(taken) + 1 if max(taken, default=0) == len(taken) else _lowest_missing(taken)
@@ -107,7 +108,7 @@ class Store:
         return name
 
     def replace(self, name: str, content: str) -> None:
-        """A reader sees the old file or the new one, never half of one."""
+        """Writes a file atomically."""
         self.write(f"{name}.new", content.encode(errors="replace"))
         with _writing(self.folder / name):
             (self.folder / f"{name}.new").replace(self.folder / name)
@@ -119,7 +120,7 @@ class Store:
     def _environment_id(self, environment: Environment, host: str) -> str:
         if (key := (host, environment.key)) not in self._environments:
             identity = secrets.token_hex(6)
-            self._append("environment", {"id": identity, **to_plain(replace(environment, handle=""))})
+            self._append("environment", {"id": identity, **to_plain(environment)})
             self._environments[key] = identity
         return self._environments[key]
 
@@ -145,14 +146,14 @@ class Store:
         path.unlink(missing_ok=True)
         return None
 
-    def _set_aside(self) -> None:
-        """A new run never reuses results, and never destroys them."""
-        names = [name for name in _OURS if (self.folder / name).exists()]
+    def _move_earlier_run(self) -> None:
+        """Moves what the folder holds to earlier/, since a new run neither reuses nor destroys results."""
+        names = [name for name in _RUN_FILES if (self.folder / name).exists()]
         if RECORDS in names:
             names += [name for name in ("logs", "dockerfiles") if (self.folder / name).exists()]
         if names:
             (self.folder / "earlier").mkdir(exist_ok=True)
-            kept = _unused(self.folder / "earlier" / "run")
+            kept = _make_unique_folder(self.folder / "earlier" / "run")
             for name in names:
                 (self.folder / name).rename(kept / name)
 
@@ -167,11 +168,11 @@ def _with_earlier_values(axes: Axes, earlier: StoredRun) -> Axes:
     return merged
 
 
-def _results_of(name: str) -> Path:
+def _results_folder(name: str) -> Path:
     return Path("results", re.sub(r"[^\w.-]+", "-", name).strip(".-") or "matrix")
 
 
-def _unused(stem: Path) -> Path:
+def _make_unique_folder(stem: Path) -> Path:
     """Makes a folder that nobody else has, even if two invocations start in the same second."""
     candidates = (stem if number == 1 else stem.with_name(f"{stem.name}-{number}") for number in count(1))
     while True:
@@ -199,5 +200,5 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise StoreError(
-            f"cannot write {path}: {error.strerror}. What finished is kept: mend that, then use --resume"
+            f"cannot write {path}: {error.strerror}. What finished is kept: fix that, then use --resume"
         ) from error

@@ -1,17 +1,22 @@
-"""Opening stored runs: a run's folder, or the `results.json` that somebody sent."""
+"""Opens stored runs: a run's folder, or the `results.json` that somebody sent."""
 
 from __future__ import annotations
 
-import codecs
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from runner.errors import InputError
-from runner.model import Evidence
+from runner.judge.run import judge
+from runner.model import Environment, Evidence, Observation, Outcome, Output
 from runner.store.document import from_document
-from runner.store.records import RECORDS, latest_run, read_run
+from runner.store.format import FORMAT, from_plain
+from runner.store.records import Attempt, End, Start, StoredRun
+from runner.text import read_text
+
+RECORDS = "records.jsonl"  # one JSON object a line, only ever appended
 
 
 def is_stored_run(path: Path) -> bool:
@@ -66,11 +71,11 @@ def _is_document(content: object) -> bool:
 
 
 def _read_json(path: Path) -> Any:
+    if not path.exists():
+        raise InputError("No such file or directory; name a run's folder or its results.json", path)
+    text = read_text(path)
     try:
-        # Given bytes, json detects the UTF-16 that PowerShell's `>` writes.
-        return json.loads(path.read_bytes().removeprefix(codecs.BOM_UTF8))
-    except OSError as error:
-        raise InputError(f"{error.strerror}; name a run's folder or its results.json", path) from error
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(
             "this is not whole JSON; name a run's folder or its results.json, "
@@ -78,3 +83,71 @@ def _read_json(path: Path) -> Any:
             path,
             getattr(error, "lineno", None),
         ) from error
+
+
+def latest_run(parent: Path) -> Path | None:
+    """The folder below `parent` whose run was written to last."""
+    latest = max(parent.glob(f"*/{RECORDS}"), key=lambda records: records.stat().st_mtime_ns, default=None)
+    return latest and latest.parent
+
+
+def read_run(folder: Path) -> StoredRun:
+    path = folder / RECORDS
+    run: StoredRun | None = None
+    environments: dict[str | None, Environment] = {}
+    damaged: list[int] = []
+    for kind, record in _records(path, damaged):
+        if kind == "start":
+            _check_format(record, path)
+            run = StoredRun(from_plain(Start, record, path), attempts=run.attempts if run else [])
+        elif kind == "environment":
+            environments[record.get("id")] = from_plain(Environment, record, path)
+        elif run and kind == "attempt":
+            attempt = from_plain(Attempt, record, path)
+            observation = _judged_again(attempt, run.start.evidence, folder)
+            observation = replace(observation, environment=environments.get(attempt.environment))
+            run.attempts.append(replace(attempt, observation=observation))
+        elif run and kind == "end":
+            run.end = from_plain(End, record, path)
+    if run is None:
+        raise InputError("this run stopped before it recorded anything; run the matrix again", path)
+    run.damaged_lines = damaged
+    return run
+
+
+def _records(path: Path, damaged: list[int]) -> Iterator[tuple[str, dict[str, Any]]]:
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                record = json.loads(line)
+                yield record["kind"], record
+            except (ValueError, KeyError, TypeError):
+                # A last line with no end is a write that was cut short: that run was never finished.
+                if line.endswith(b"\n") and line.strip():
+                    damaged.append(number)
+
+
+def _check_format(record: dict[str, Any], path: Path) -> None:
+    if record.get("format") != FORMAT:
+        raise InputError(f"this run has format {record.get('format')}; upgrade repromatrix to open it", path)
+
+
+def _judged_again(attempt: Attempt, run: Evidence, folder: Path) -> Observation:
+    """Judges a failed command again from its log, so that better signatures apply to old runs."""
+    observation, completion = attempt.observation, attempt.completion
+    if completion is None or completion.exit_code == 0 or observation.log is None:
+        return observation
+    log = (folder / observation.log).resolve()
+    if not log.is_relative_to(folder.resolve()) or not log.is_file():
+        return observation
+    output = Output(log.read_bytes().decode(errors="replace"), attempt.expected, observation.metric)
+    verdict = judge(completion, output, expect=run.expect, metric=run.metric, on_gpu=attempt.on_gpu)
+    return replace(
+        observation,
+        outcome=verdict.outcome,
+        runs=int(verdict.outcome.is_evidence),
+        failures=int(verdict.outcome is Outcome.FAIL),
+        signature=verdict.signature,
+        reason=verdict.reason,
+        excerpt=verdict.excerpt,
+    )

@@ -10,7 +10,8 @@ import pytest
 from runner.model import Cell, Completion, Evidence, Extra, Matrix, Metric, Observation, Outcome, Script
 from runner.spec.matrix import load_matrix
 from runner.store.folder import Store
-from runner.store.records import Attempt, read_run
+from runner.store.open import read_run
+from runner.store.records import Attempt
 from runner.store.resume import extra_digests, reproducer_digest, what_changed
 
 DEP = Extra("dep", ("six==1.15.0",))

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from runner.errors import InputError
 from runner.model import Cell, Completion, Environment, Evidence, Observation, Outcome
 from runner.store.folder import Store
-from runner.store.records import Attempt, End, read_run
+from runner.store.open import read_run
+from runner.store.records import Attempt, End
 
 RUN = Evidence("bug", {"env.A": ("1",)}, reproducer="digest")
 

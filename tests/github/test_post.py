@@ -88,7 +88,7 @@ def test_a_dry_run_needs_no_token_and_sends_nothing(github):
         (["bug.md", "--issue", "o/r#8"], "secret-of-ann", "check the issue's number"),
         (["bug.md", "--issue", "7"], "secret-of-ann", "--repo"),
         (["bug.md"], "secret-of-ann", "name one issue"),
-        (["absent.md", URL], "secret-of-ann", "absent.md: No such file"),
+        (["absent.md", URL], "secret-of-ann", "absent.md: cannot be read: no such file"),
         (["long.md", URL], "secret-of-ann", "GitHub takes 65,536"),
     ],
 )

@@ -145,7 +145,7 @@ def test_a_document_with_only_each_cells_summary_is_enough():
         ([1], "not a results.json"),
         ({"name": "n"}, "not a results.json"),
         ({"format": 2}, "format 2.*upgrade"),
-        ({"format": 1, "name": "n", "axes": {}}, 'has no "cells"'),
+        ({"format": 1, "name": "n", "axes": {}}, "cells is missing"),
         (summary_only() | {"axes": {"python": [3.1]}}, r"axes.python\[0\] should be text, not 3.1"),
         (summary_only(outcome="broken"), r"cells\[0\].outcome should be one of pass, fail"),
         (summary_only(failures=4), r"cells\[0\].*runs 3 and failures 4"),

@@ -1,6 +1,7 @@
 """Files as editors, spreadsheets and browsers save them give the clean file's result, or name the cause."""
 
 import codecs
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from runner.spec.hosts import load_fleet
 from runner.spec.matrix import load_matrix
 from runner.spec.observations.reader import load_observations
+from runner.text import read_text
 
 SAMPLES = {
     "bug.yaml": (load_matrix, "run: |\n  echo é\n  true\naxes:\n  python: [3.10, 3.11]\n"),
@@ -35,6 +37,36 @@ def test_encodings_and_line_ends(save, name, way):
     load, text = SAMPLES[name]
     clean = load(save(name, text))
     assert load(save(name, WAYS[way](text))) == clean
+
+
+@pytest.mark.parametrize(
+    ("value", "encoding"),
+    [
+        ("°C", "utf-8"),
+        ("✅ ação ✅ 🚧 🚧 ✅", "utf-8"),
+        ("режим ❌", "utf-16-be"),
+        ("Größe – “ação” £5 m²", "cp1252"),
+    ],
+)
+def test_short_and_unusual_text_is_read_exactly(tmp_path, value, encoding):
+    (tmp_path / "a.csv").write_bytes(f"a,b\n{value}\n".encode(encoding))
+    assert read_text(tmp_path / "a.csv") == f"a,b\n{value}\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param("run: echo Größe\n".encode() + b"# caf\xe9\n", id="a stray byte in UTF-8"),
+        pytest.param("mode,outcome\r\nбыстро,fail\r\n".encode("cp1251"), id="Cyrillic"),
+        pytest.param("mode,outcome\nbłąd,fail\n".encode("cp1250"), id="Polish"),
+        pytest.param("mode,outcome\nテスト,fail\n".encode("shift_jis"), id="Japanese"),
+        pytest.param("mode,outcome\n快速,fail\n".encode("gbk"), id="Chinese"),
+    ],
+)
+def test_text_that_would_be_garbled_is_refused_at_its_line(save, complaint, content):
+    path = save("odd.txt", content)
+    for load, _ in SAMPLES.values():
+        assert re.match(r"odd\.txt:2: .*save the file as UTF-8", complaint(load, path))
 
 
 def test_letter_case(matrix):

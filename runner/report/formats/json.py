@@ -5,22 +5,34 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
-from runner.model import CellResult, Environment, Evidence, Explanation, Finding, Observation, Report, Term
+from runner.model import (
+    CellResult,
+    Difference,
+    Environment,
+    Evidence,
+    Explanation,
+    Finding,
+    Observation,
+    Report,
+    Term,
+)
 from runner.redact import scrub
-from runner.store.document import FORMAT, OUTPUT_KEYS, RUN_KEYS
-from runner.store.serial import to_plain
+from runner.store.document import OUTPUT_KEYS, RUN_KEYS
+from runner.store.format import FORMAT, to_plain, with_defaults
 
 _LONG_LISTS = ("cells", "environments", "outputs")
-_FACTS = (
-    "runs", "failures", "reported", "signature", "reason", "metric", "libraries", "seconds", "source", "note",
+# The order in which version 0.1.0 wrote keys. Later keys follow these.
+_FIRST_RUN_KEYS = (
+    "command", "matrix", "flags", "exclude", "expect", "metric", "repeat", "steady", "interrupted", "started",
+    "version", "notes", "hosts",
 )  # fmt: skip
 
 
 def to_json(report: Report) -> str:
-    """Indented, but with a line for each cell: that is short, quick, and still fit for grep and diff."""
+    """The document as text. Indented, but with a line for each cell: short, and fit for grep and diff."""
     members = []
     for key, value in to_document(report).items():
         if key in _LONG_LISTS and value:
@@ -36,7 +48,7 @@ def to_document(report: Report) -> dict[str, Any]:
 
 
 class _Scrubbed(dict[str, str]):
-    """Each text without home paths and credentials, worked out once."""
+    """Maps a text to itself without home paths and credentials, and caches the answer."""
 
     def __missing__(self, text: str) -> str:
         self[text] = scrub(text)
@@ -74,11 +86,12 @@ class _Writer:
             "findings": self._plain([_finding(finding) for finding in report.findings]),
         }
         if evidence.mode.finds_boundary or evidence.boundary:
-            document["boundary"] = self._plain(evidence.boundary and _every_field(evidence.boundary))
+            document["boundary"] = self._plain(evidence.boundary and with_defaults(evidence.boundary))
         document["search"] = self._plain(search and replace(search, boundary=None))
         document["warnings"] = self._plain(report.warnings)
-        document |= {key: self._plain(getattr(evidence, key)) for key in RUN_KEYS}
-        document["environments"] = self._plain([replace(each, handle="") for each in self._environments])
+        run = with_defaults(replace(evidence, observations=(), cells=()))
+        document |= {key: self._scrub(run[key]) for key in (*_FIRST_RUN_KEYS, *RUN_KEYS)}
+        document["environments"] = self._plain(self._environments)
         document["outputs"] = list(self._outputs)
         return document
 
@@ -118,22 +131,24 @@ class _Writer:
         return cell
 
     def _observation(self, seen: Observation, result: CellResult) -> dict[str, Any]:
-        plain: dict[str, Any] = {"outcome": seen.outcome.value}
-        if seen.cell is not result.cell and seen.cell != result.cell:
-            plain["values"] = self._values(seen.cell)
-        if seen.host != result.host:
-            plain["host"] = self._plain(seen.host)
-        if seen.resolved != result.resolved:
-            plain["resolved"] = self._values(seen.resolved)
-        for key in _FACTS:
-            if (fact := getattr(seen, key)) or type(fact) is float:
-                plain[key] = self._plain(fact)
+        facts = to_plain(replace(seen, environment=None))
+        plain: dict[str, Any] = {"outcome": facts.pop("outcome")}
+        cell, host, resolved = facts.pop("cell"), facts.pop("host", None), facts.pop("resolved", {})
+        if seen.cell != result.cell:
+            plain["values"] = cell
+        if host != result.host:
+            plain["host"] = host
+        if resolved != result.resolved:
+            plain["resolved"] = resolved
+        log = facts.pop("log", None)
+        outputs = {key: facts.pop(key) for key in OUTPUT_KEYS if key in facts}
+        plain |= {key: fact for key, fact in facts.items() if fact != ""}
+        plain = {key: self._scrub(fact) for key, fact in plain.items()}
         # A log is named after its cell's values, in a spelling in which `scrub` would not know a secret.
-        if seen.log and all(self._texts[value] == value for value in seen.cell.values()):
-            plain["log"] = seen.log
-        for key in OUTPUT_KEYS:
-            if (text := getattr(seen, key)) is not None:
-                plain[key] = self._outputs.setdefault(self._texts[text], len(self._outputs))
+        if log and all(self._texts[value] == value for value in cell.values()):
+            plain["log"] = log
+        for key, text in outputs.items():
+            plain[key] = self._outputs.setdefault(self._texts[text], len(self._outputs))
         if seen.environment:
             plain["environment"] = self._environment(seen.environment)
         return plain
@@ -148,12 +163,7 @@ class _Writer:
         return indexes[-1]
 
 
-def _every_field(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value)}
-
-
 def _finding(finding: Finding) -> dict[str, Any]:
-    difference = finding.difference
     return {
         "signature": finding.signature,
         "status": finding.status,
@@ -167,8 +177,25 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "other_signatures": finding.other_signatures,
         "example": finding.failing[0] if finding.failing else None,
         "excerpt": finding.excerpt,
-        "difference": difference
-        and _every_field(difference) | {"changes": [_every_field(change) for change in difference.changes]},
+        "difference": finding.difference and _difference(finding.difference),
+    }
+
+
+def _difference(difference: Difference) -> dict[str, Any]:
+    return {
+        "passing": difference.passing,
+        "failing": difference.failing,
+        "summary": difference.summary,
+        "changes": [
+            {
+                "name": each.name,
+                "passing": each.passing,
+                "failing": each.failing,
+                "kind": each.kind,
+                "pulled_in_by": each.pulled_in_by,
+            }
+            for each in difference.changes
+        ],
     }
 
 
@@ -177,7 +204,9 @@ def _explanation(explanation: Explanation) -> dict[str, Any]:
         "text": explanation.text,
         "confidence": explanation.confidence,
         "when": [[_term(term) for term in terms] for terms in explanation.when],
-        "gaps": explanation.gaps,
+        "gaps": [
+            {"axis": gap.axis, "good": gap.good, "bad": gap.bad, "held": gap.held} for gap in explanation.gaps
+        ],
     }
 
 
