@@ -67,10 +67,10 @@ def find_gpus() -> "dict[str, object]":
     try:
         gpus = ask_driver()
     except OSError:
-        return {"cards": listed}
+        return {"gpus": listed}
     except RuntimeError as error:
-        return {"cards": [], "problem": str(error)}
-    return {"cards": [dict(listed[0] if listed else {}, **gpu) for gpu in gpus], "cuda_driver": True}
+        return {"gpus": [], "problem": str(error)}
+    return {"gpus": [dict(listed[0] if listed else {}, **gpu) for gpu in gpus], "cuda_driver": True}
 
 
 def report(facts: "dict[str, object]") -> None:

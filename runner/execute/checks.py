@@ -172,7 +172,7 @@ def read_check(
         with contextlib.suppress(ValueError):
             reported |= json.loads(line)
     listed = [dict(zip(("id", "name"), row.split(", "), strict=False)) for row in facts.get("nvidia_smi", ())]
-    gpus = [_reported_gpu(gpu, job.gpus) for gpu in reported.get("cards", listed) if "name" in gpu]
+    gpus = [_reported_gpu(gpu, job.gpus) for gpu in reported.get("gpus", listed) if "name" in gpu]
     if problem := _gpu_problem(gpus, job.gpus, asked, by_uuid):
         return GpuCheck(
             f"{problem}: {reported['problem']}" if "problem" in reported else problem, host_fault=True

@@ -57,6 +57,8 @@ def variables_of(matrix: Matrix, cell: Cell) -> dict[str, str | None]:
 
 
 def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str, str]) -> Job:
+    """The cell's job. A variable that the cell names wins over --env, which wins over the file's `env`."""
+    labelled = set(map(variable_of, work.cell))
     return Job(
         run_id=run_id,
         name=f"rm-{run_id}-{work.cell.key}",
@@ -64,8 +66,7 @@ def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str,
         environment=work.environment,
         script=matrix.run.on(work.host.info.platform) or "",
         variables=variables_of(matrix, work.cell),
-        # A cell's label wins over a variable passed with --env.
-        secrets={name: value for name, value in secrets.items() if f"env.{name}" not in work.cell},
+        secrets={name: value for name, value in secrets.items() if name not in labelled},
         gpus=work.gpus,
         timeout=matrix.timeout,
         memory=matrix.memory,

@@ -133,6 +133,13 @@ def test_only_passed_variables_arrive_and_logs_hide_them(anywhere):
     assert not [path for path in anywhere.out.rglob("*.*") if b"open-sesame" in path.read_bytes()]
 
 
+def test_a_label_wins_over_a_passed_variable_which_wins_over_the_file(anywhere):
+    anywhere.variables |= dict.fromkeys("ABC", "flag")
+    axes = {"env.A": ["label"], "arg.B": ["label"]}
+    anywhere.matrix('test "$A $B $C $D" = "label label flag file"', axes, env=dict.fromkeys("CD", "file"))
+    assert anywhere.run("--env", "A", "--env", "B", "--env", "C")["cells"][0]["outcome"] == "pass"
+
+
 def test_a_hang_shows_where_it_hung(anywhere):
     anywhere.matrix(
         "python -c 'import time\ndef stuck(): time.sleep(600)\nstuck()'", {"env.A": ["1"]}, timeout="8s"

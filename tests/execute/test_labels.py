@@ -59,7 +59,7 @@ def test_false_labels(labels, told):
     ],
 )
 def test_the_gpu_check(gpu, torch, by_uuid, problem, host_fault):
-    facts = {"gpu": [json.dumps({"cards": [{"id": gpu[0], "name": gpu[1]}]}), json.dumps(torch)]}
+    facts = {"gpu": [json.dumps({"gpus": [{"id": gpu[0], "name": gpu[1]}]}), json.dumps(torch)]}
     check = read_check(facts, JOB, "A10G", Labels(torch_cuda="11.8"), by_uuid=by_uuid)
     assert (problem in check.problem) if problem else (check.resolved["gpu.sm"] == "8.6")
     assert check.host_fault == host_fault
