@@ -72,12 +72,12 @@ def test_runs_without_evidence_change_no_explanation(seed):
 def test_tracks_names_an_unplanted_axis_in_at_most_one_case_in_a_hundred():
     wrong = Counter()
     for scenario in benchmark.SCENARIOS:
-        for cause, observations in islice(benchmark.cases(scenario, random.Random(0)), 50):
+        for cause, observations in islice(benchmark.cases(scenario, random.Random(0)), 100):
             found = benchmark.tracked(scenario.axes, observations)
             wrong[scenario.name] += any(one.keys() - cause.keys() for one in found)
-    assert wrong.total() <= 0.01 * 50 * len(benchmark.SCENARIOS), wrong
-    # At a true rate of 1%, one scenario's 50 cases give up to two wrong answers 99 times in 100.
-    assert max(wrong.values()) <= 2, wrong
+    assert wrong.total() <= 0.01 * 100 * len(benchmark.SCENARIOS), wrong
+    # At a true rate of 1%, one scenario's 100 cases give up to three wrong answers 98 times in 100.
+    assert max(wrong.values()) <= 3, wrong
 
 
 def test_full_steady_grids_give_the_planted_cause():
