@@ -28,7 +28,7 @@ _PARALLEL_PROBES = 8
 
 
 class Indexes:
-    """Every look-up may raise `Unreachable`. That is remembered too, so a run sees one state of the world."""
+    """Looks things up, or raises `Unreachable`. Both are cached, so all cells of a run see the same files."""
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
@@ -48,13 +48,13 @@ class Indexes:
         """A project's files on all of the site's indexes together."""
         name, sources = canonicalize_name(name), self._sources
 
-        def look() -> tuple[Distribution, ...]:
+        def look_up() -> tuple[Distribution, ...]:
             indexes = (sources.index_url or _default_index(), *sources.extra_index_urls)
             pages = [*(f"{index.rstrip('/')}/{name}/" for index in indexes), *sources.find_links]
             files = [file for page in pages for file in self._listing(page) if file.name == name]
             return _with_required_pythons(files)
 
-        return self._once(("project", name), look)
+        return self._cached(("project", name), look_up)
 
     def torch_project(self, name: str, cuda: str, *, nightly: bool = False) -> tuple[Distribution, ...]:
         files = self._listing(f"{self.torch_url(cuda, nightly=nightly)}/{name}/")
@@ -64,12 +64,12 @@ class Indexes:
         return files
 
     def first_existing(self, urls: Sequence[str]) -> str | None:
-        """Probes for files that an index does not list."""
+        """The first of the URLs that exists, for files that an index does not list."""
 
         def exists(url: str) -> bool:
             return self._fetcher.fetch(url, body=False) is not None
 
-        def look() -> str | None:
+        def look_up() -> str | None:
             with ThreadPoolExecutor(_PARALLEL_PROBES) as pool:
                 for start in range(0, len(urls), _PARALLEL_PROBES):
                     batch = urls[start : start + _PARALLEL_PROBES]
@@ -78,34 +78,34 @@ class Indexes:
                         return found[0]
             return None
 
-        return self._once(("probe", tuple(urls)), look)
+        return self._cached(("probe", tuple(urls)), look_up)
 
     def requirements(self, wheel_url: str, *, small: bool = False) -> tuple[Requirement, ...]:
         """What a wheel requires, from the metadata file beside it. Lacking that, a small wheel is opened."""
 
-        def look() -> tuple[Requirement, ...]:
+        def look_up() -> tuple[Requirement, ...]:
             if page := self._fetcher.fetch(f"{wheel_url}.metadata"):
                 return _requirements(page.body)
             wheel = self._fetcher.fetch(wheel_url) if small else None
             return _requirements(_metadata_in(wheel.body)) if wheel else ()
 
-        return self._once(("requirements", wheel_url, small), look)
+        return self._cached(("requirements", wheel_url, small), look_up)
 
     def _listing(self, url: str) -> tuple[Distribution, ...]:
-        def look() -> tuple[Distribution, ...]:
+        def look_up() -> tuple[Distribution, ...]:
             page = self._fetcher.fetch(url)
             try:
                 return tuple(parse_page(page.body, page.url)) if page else ()
             except ValueError as error:
                 raise Unreachable(f"{url} is not a package index") from error
 
-        return self._once(("listing", url), look)
+        return self._cached(("listing", url), look_up)
 
-    def _once(self, key: Hashable, look: Callable[[], Answer]) -> Answer:
+    def _cached(self, key: Hashable, look_up: Callable[[], Answer]) -> Answer:
         with self._lock:
             if key not in self._answers:
                 try:
-                    self._answers[key] = look()
+                    self._answers[key] = look_up()
                 except Unreachable as error:
                     self._answers[key] = error
         if isinstance(self._answers[key], Unreachable):
@@ -121,7 +121,7 @@ class Indexes:
 
 
 def _with_required_pythons(files: Sequence[Distribution]) -> tuple[Distribution, ...]:
-    """A folder of wheels does not say which Pythons a release needs, but an index beside it does."""
+    """Fills in `requires_python` from other files of the same release: a folder of wheels gives none."""
     needs = {file.version: file.requires_python for file in files if file.requires_python}
     return tuple(
         file if file.requires_python else replace(file, requires_python=needs.get(file.version))

@@ -1,8 +1,7 @@
-"""Requests to indexes, with the site's credentials, proxies and certificates, and little patience."""
+"""Requests to indexes, with the site's logins, proxies and certificates, and short timeouts."""
 
 from __future__ import annotations
 
-import shlex
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,26 +30,25 @@ class Page:
 class Fetcher:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._logins = _logins(sources.netrc)
         self._session = requests.Session()
         self._answering: set[str] = set()
-        self._silent: set[str] = set()
+        self._unreachable: set[str] = set()
 
     def fetch(self, url: str, *, body: bool = True) -> Page | None:
-        """None where the index says that it has no such thing."""
+        """The page at a URL or local path, or None if there is none. Without `body`, only checks for it."""
         if "://" not in url or url.startswith("file:"):
             return _read(url, body)
         server = urlsplit(url).netloc
         # A server that has answered before gets a second try; one that never has is given up at once.
         for _ in range(2):
-            if server in self._silent:
+            if server in self._unreachable:
                 break
             try:
                 return self._request(url, body)
             except requests.RequestException:
                 if server not in self._answering:
                     break
-        self._silent.add(server)
+        self._unreachable.add(server)
         raise Unreachable(f"{server} could not be reached")
 
     def _request(self, url: str, body: bool) -> Page | None:
@@ -64,7 +62,7 @@ class Fetcher:
         with self._session.get(
             url,
             headers={"Accept": _ACCEPT},
-            auth=self._logins.get(parts.hostname or ""),
+            auth=sources.logins.get(parts.hostname or ""),
             proxies={parts.scheme: proxy} if proxy and not exempt else None,
             verify=not trusted and (str(sources.ca_bundle) if sources.ca_bundle else True),
             timeout=_TIMEOUT,
@@ -90,7 +88,7 @@ def _content(response: requests.Response) -> bytes:
 
 
 def _read(url: str, body: bool) -> Page | None:
-    """A local folder reads as its index.html, or else as links to its files."""
+    """Reads a local file. A folder reads as its index.html, or else as links to its files."""
     path = Path(url2pathname(urlsplit(url).path) if url.startswith("file:") else url).expanduser().absolute()
     if (path / "index.html").is_file():
         path /= "index.html"
@@ -101,15 +99,3 @@ def _read(url: str, body: bool) -> Page | None:
         return Page(path.as_uri(), path.read_bytes() if body else b"") if path.is_file() else None
     except OSError as error:
         raise Unreachable(f"{path} could not be read") from error
-
-
-def _logins(netrc: str) -> dict[str, tuple[str, str]]:
-    """Each line is `machine HOST login NAME password SECRET`, with double quotes where needed."""
-    logins = {}
-    for line in netrc.splitlines():
-        lexer = shlex.shlex(line, posix=True)
-        lexer.whitespace_split, lexer.commenters, lexer.quotes = True, "", '"'
-        tokens = list(lexer)
-        if len(tokens) == 6:
-            logins[tokens[1]] = (tokens[3], tokens[5])
-    return logins

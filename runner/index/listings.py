@@ -1,18 +1,15 @@
-"""Turning a floating version into the one that an installer would take.
-
-The files that an index lists for a project, whatever form its page takes.
-"""
+"""The files that an index lists for a project, and the choice among them that an installer would make."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from functools import cache
-from urllib.parse import unquote, urldefrag, urljoin
+from urllib.parse import unquote, urldefrag
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
@@ -59,9 +56,9 @@ class Distribution:
 
 
 def distribution(
-    url: str, requires_python: str | None = None, yanked: bool = False, uploaded: str | None = None
+    url: str, requires_python: str | None = None, yanked: bool = False, uploaded: datetime | None = None
 ) -> Distribution | None:
-    """None for a file that no installer would take, such as an egg."""
+    """Describes the file at a URL from its name. None if no installer would take it, as with an egg."""
     url = urldefrag(url).url
     filename = unquote(url.partition("?")[0].rpartition("/")[2])
     tags: frozenset[Tag] = frozenset()
@@ -72,43 +69,39 @@ def distribution(
             name, version = parse_sdist_filename(filename)
     except ValueError:
         return None
-    return Distribution(name, version, url, tags, requires_python, yanked, _moment(uploaded))
+    uploaded = uploaded and uploaded.replace(microsecond=0, tzinfo=uploaded.tzinfo or timezone.utc)
+    return Distribution(name, version, url, tags, requires_python, yanked, uploaded)
 
 
 def parse_page(body: bytes, url: str) -> list[Distribution]:
-    """A project's page as JSON (PEP 691) or HTML (PEP 503). Raises ValueError if it is neither."""
-    found = _json_files(body, url) if body.lstrip().startswith(b"{") else _html_files(body, url)
+    """The files on a project's page, in JSON (PEP 691) or HTML (PEP 503). ValueError if it is neither."""
+    import pypi_simple  # slow to import, and most plans look nothing up
+
+    warnings.simplefilter("ignore", pypi_simple.UnexpectedRepoVersionWarning)
+    try:
+        if body.lstrip().startswith(b"{"):
+            files = pypi_simple.ProjectPage.from_json_data(json.loads(body), url).packages
+        else:
+            # ProjectPage.from_html would drop the upload times that mirrors put in their links.
+            files = [
+                replace(
+                    pypi_simple.DistributionPackage.from_link(link),
+                    upload_time=_upload_time(link.get_str_attrib("data-upload-time")),
+                )
+                for link in pypi_simple.RepositoryPage.from_html(body, url).links
+            ]
+    except pypi_simple.UnsupportedRepoVersionError as error:
+        raise ValueError(str(error)) from error
+    found = (distribution(file.url, file.requires_python, file.is_yanked, file.upload_time) for file in files)
     return [each for each in found if each]
 
 
-def _json_files(body: bytes, url: str) -> Iterator[Distribution | None]:
+def _upload_time(text: str | None) -> datetime | None:
     try:
-        for file in json.loads(body)["files"]:
-            where, yanked = urljoin(url, file["url"]), bool(file.get("yanked"))
-            yield distribution(where, file.get("requires-python"), yanked, file.get("upload-time"))
-    except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError("not a project page") from error
-
-
-def _html_files(body: bytes, url: str) -> Iterator[Distribution | None]:
-    from pypi_simple import RepositoryPage, UnsupportedRepoVersionError
-
-    try:
-        links = RepositoryPage.from_html(body, url).links
-    except UnsupportedRepoVersionError as error:
-        raise ValueError(str(error)) from error
-    for link in links:
-        facts = {name: str(value) for name, value in link.attrs.items()}
-        yanked = "data-yanked" in facts
-        yield distribution(link.url, facts.get("data-requires-python"), yanked, facts.get("data-upload-time"))
-
-
-def _moment(text: str | None) -> datetime | None:
-    with contextlib.suppress(ValueError):
-        if text:
-            moment = datetime.fromisoformat(re.sub(r"\.\d+", "", text).replace("Z", "+00:00"))
-            return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-    return None
+        # Python 3.10 reads neither the Z nor every number of decimals.
+        return datetime.fromisoformat(re.sub(r"\.\d+", "", text or "").replace("Z", "+00:00"))
+    except ValueError:
+        return None
 
 
 @cache
@@ -139,7 +132,7 @@ def _suits_target(tag: Tag, target: Target) -> bool:
 
 
 def available(files: Iterable[Distribution], before: datetime | None) -> list[Distribution]:
-    """The files that are not yanked and were there by that moment."""
+    """The files that are not yanked and were uploaded by `before`."""
     kept = [file for file in files if not file.yanked]
     if before is None:
         return kept
@@ -151,7 +144,7 @@ def available(files: Iterable[Distribution], before: datetime | None) -> list[Di
 def newest(
     files: Iterable[Distribution], specifier: str, python: str | None, target: Target
 ) -> Version | None:
-    """A pre-release counts only where the specifier names one, or nothing else fits."""
+    """The newest version that fits. A pre-release counts only if the specifier names one or no other fits."""
     versions = {file.version for file in files if file.suits(python, target)}
     wanted = SpecifierSet(specifier)
     fitting = [version for version in versions if wanted.contains(version, prereleases=True)]

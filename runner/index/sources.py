@@ -38,55 +38,48 @@ def site_sources(site: Site) -> Sources:
     proxies = _proxies(settings.get("proxy"))
     tuning = {name: os.environ[name] for name in _TUNING if os.environ.get(name)}
     for url in (*proxies.values(), *tuning.values()):
-        credentials.hide(url)
+        credentials.add_secrets(url)
     user_bundle = Path(settings.get("cert", "")).expanduser()
     return Sources(
-        index_url=credentials.take(index_url) or None,
-        extra_index_urls=tuple(map(credentials.take, _existing(extra_urls))),
-        find_links=tuple(map(credentials.take, _existing(settings.get("find-links", "").split()))),
+        index_url=credentials.without_login(index_url) or None,
+        extra_index_urls=tuple(map(credentials.without_login, _existing(extra_urls))),
+        find_links=tuple(map(credentials.without_login, _existing(settings.get("find-links", "").split()))),
         trusted_hosts=tuple(settings.get("trusted-host", "").split()),
-        torch_index_url=credentials.take(site.torch_index_url or "") or None,
+        torch_index_url=credentials.without_login(site.torch_index_url or "") or None,
         ca_bundle=site.ca_bundle or (user_bundle if user_bundle.is_file() else None),
         proxies=proxies,
         tuning=tuning,
-        netrc="".join(credentials.entries.values()),
+        logins=credentials.logins,
         secrets=tuple(credentials.secrets),
     )
 
 
 class _Credentials:
-    """Moves logins out of URLs into netrc entries, so that the URLs can be shown and stored."""
+    """Takes logins out of URLs, so that the URLs can be shown and stored."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, str] = {}
+        self.logins: dict[str, tuple[str, str]] = {}
         self.secrets: list[str] = []
 
-    def take(self, url: str) -> str:
+    def without_login(self, url: str) -> str:
         parts = urlsplit(url)
         if not parts.hostname:
             return url
         if parts.username:
-            self.hide(url)
+            self.add_secrets(url)
             self._add(parts.hostname, unquote(parts.username), unquote(parts.password or ""))
         elif saved := _saved_login(parts.hostname):
             self._add(parts.hostname, *saved)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
-    def hide(self, url: str) -> None:
+    def add_secrets(self, url: str) -> None:
         parts = urlsplit(url)
         if secret := parts.password or parts.username:
             self.secrets += [secret, unquote(secret)]
 
     def _add(self, host: str, login: str, password: str) -> None:
         self.secrets += [password or login, base64.b64encode(f"{login}:{password}".encode()).decode()]
-        self.entries.setdefault(host, f"machine {host} login {_token(login)} password {_token(password)}\n")
-
-
-def _token(text: str) -> str:
-    # Pythons before 3.11 do not read quotes in a netrc file, so quote only where it is needed.
-    if text and not any(character.isspace() or character in '"\\' for character in text):
-        return text
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        self.logins.setdefault(host, (login, password))
 
 
 def _saved_login(host: str) -> tuple[str, str] | None:
@@ -98,13 +91,13 @@ def _saved_login(host: str) -> tuple[str, str] | None:
 
 
 def _without_name(index: str) -> str:
-    """uv allows `name=URL`."""
+    """The URL alone, from uv's `name=URL`."""
     name, _, url = index.partition("=")
     return url if url and "/" not in name else index
 
 
 def _existing(locations: Iterable[str]) -> list[str]:
-    """pip only warns of a local index that is not there; uv would fail every install."""
+    """Drops local indexes that are not there: pip only warns of them, but uv would fail every install."""
     return [
         location
         for location in locations

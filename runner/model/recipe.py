@@ -15,7 +15,7 @@ from runner.model.hosts import Gpu
 
 @dataclass(frozen=True)
 class Sources:
-    """Where installs get their packages. No URL holds a credential: those travel in `netrc`."""
+    """Where installs get their packages. No URL holds a credential: those are in `logins`."""
 
     index_url: str | None = None  # None: the installer's own default
     extra_index_urls: tuple[str, ...] = ()
@@ -25,8 +25,23 @@ class Sources:
     ca_bundle: Path | None = None
     proxies: Mapping[str, str] = field(default_factory=dict, repr=False)  # HTTPS_PROXY and its kin
     tuning: Mapping[str, str] = field(default_factory=dict, repr=False)  # UV_HTTP_TIMEOUT and its kin
-    netrc: str = field(default="", repr=False)
+    logins: Mapping[str, tuple[str, str]] = field(default_factory=dict, repr=False)  # host → name, password
     secrets: tuple[str, ...] = field(default=(), repr=False)  # texts to strike from every log
+
+    @property
+    def netrc(self) -> str:
+        """The logins as a netrc file, which is how installers take them."""
+        return "".join(
+            f"machine {host} login {_netrc_token(name)} password {_netrc_token(password)}\n"
+            for host, (name, password) in self.logins.items()
+        )
+
+
+def _netrc_token(text: str) -> str:
+    # Pythons before 3.11 do not read quotes in a netrc file, so quote only where it is needed.
+    if text and not any(character.isspace() or character in '"\\' for character in text):
+        return text
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 @dataclass(frozen=True)

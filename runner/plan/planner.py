@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import threading
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 from runner.axes.kinds import Stage, bare_name, is_run_time, kind_of, package_of
 from runner.catalog.numbers import minor, numbers
+from runner.digest import file_digest
 from runner.errors import InputError, NoHost, Unsupported
 from runner.index.client import Indexes
 from runner.model import (
@@ -142,15 +142,12 @@ class Planner:
     def _files(self) -> tuple[File, ...]:
         files = []
         for name, path in sorted(self._matrix.files.items()):
-            digest = hashlib.sha256()
             try:
-                with path.open("rb") as stream:
-                    while chunk := stream.read(2**20):
-                        digest.update(chunk)
+                digest = file_digest(path)
             except OSError as error:
                 raise InputError(f"{name} cannot be read: {error.strerror}", self._matrix.path) from error
             executable = os.name != "nt" and bool(path.stat().st_mode & 0o100)
-            files.append(File(name, path, digest.hexdigest(), executable))
+            files.append(File(name, path, digest, executable))
         return tuple(files)
 
     def _once(self, key: Hashable, work: Callable[[], Answer]) -> Answer | Blocked:

@@ -45,6 +45,8 @@ def latest_folder(name: str) -> Path | None:
 
 
 class Store:
+    """Locks a run's folder and appends records to it. Safe to use from several threads."""
+
     def __init__(self, folder: Path, *, resume: bool) -> None:
         self.folder = folder
         self._mutex = threading.RLock()

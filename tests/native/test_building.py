@@ -108,7 +108,7 @@ def test_credentials_reach_the_index_and_stay_on_no_disk(cache, wheels, tmp_path
         sources = Sources(
             index_url=(tmp_path / "index").as_uri(),
             find_links=(f"http://127.0.0.1:{server.server_port}/",),
-            netrc="machine 127.0.0.1 login me password open-sesame\n",
+            logins={"127.0.0.1": ("me", "open-sesame")},
         )
         with open_target(Host("here", "native", "local"), sources=sources) as target:
             assert target.build(steps=packages("base"))[1].packages == {"base": "2.0"}

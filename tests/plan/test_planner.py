@@ -65,8 +65,8 @@ def test_look_ups_use_the_sites_credentials(index):
     sources = Sources(index_url=index.site.index_url)
     with pytest.raises(Unreachable, match="401"):
         Indexes(sources).project("demo")
-    netrc = 'machine 127.0.0.1 login me password "two words"\n'
-    assert len(Indexes(replace(sources, netrc=netrc)).project("demo")) == 1
+    logins = {"127.0.0.1": ("me", "two words")}
+    assert len(Indexes(replace(sources, logins=logins)).project("demo")) == 1
 
 
 def test_look_ups_see_a_folder_of_wheels(index, tmp_path):

@@ -9,7 +9,6 @@ import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from runner.backends.base import Write
 from runner.backends.docker.engine import Engine, explanation
 from runner.build.context import Context, build_context, context_archive, file_mode, private_build_arguments
 from runner.build.steps import Copy, Step, build_steps
+from runner.digest import file_digest
 from runner.errors import BuildFailed, Cancelled, HostFault, Unsupported
 from runner.model import Recipe, Site, Sources
 
@@ -203,15 +203,6 @@ def _fingerprint(context: Context, folder: str = "") -> bytes:
         content = context[name]
         digest.update(f"{name}\0{file_mode(name, content)}\0".encode())
         if isinstance(content, Path):
-            content = _file_digest(content, content.stat().st_mtime_ns)
+            content = bytes.fromhex(file_digest(content))
         digest.update(content)
-    return digest.digest()
-
-
-@cache
-def _file_digest(path: Path, _modified: int) -> bytes:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
     return digest.digest()

@@ -130,7 +130,7 @@ def test_without_a_builder_a_missing_base_image_is_unsupported(cluster):
 
 
 def test_without_a_builder_credentials_reach_the_install_but_not_the_run(cluster):
-    sources = Sources(netrc="machine index.test login me password hidden-word\n")
+    sources = Sources(logins={"index.test": ("me", "hidden-word")})
     with open_target(cluster.host(builder=False), sources=sources) as target:
         built = target.build(setup='grep -q hidden-word "$NETRC"')
         completion, output = target.run("env; cat /proc/1/environ; ls /dev/shm /run/repromatrix/", built)
