@@ -3,27 +3,41 @@
 from __future__ import annotations
 
 import shlex
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import Path
 
 from runner.analysis.analyse import analyse
 from runner.app.context import Options, RunContext
+from runner.backends.base import DEFAULT_SHM
 from runner.execute.hosts import ConnectedHost, Route, Router, open_hosts
-from runner.execute.worker import variables_of
+from runner.execute.worker import job_for
 from runner.index.sources import site_sources
-from runner.model import Blocked, Cell, Environment, Matrix, Observation, Outcome, Placement, Recipe, Report
-from runner.plan.request import needs_gpu
+from runner.model import (
+    Blocked,
+    Cell,
+    Environment,
+    Gpu,
+    Observation,
+    Outcome,
+    Placement,
+    Recipe,
+    Report,
+)
 
 
 @dataclass
 class Rendered:
+    """The folders that `render` wrote with their cells, and what it left out or could not check."""
+
     contexts: dict[Path, list[Cell]] = field(default_factory=dict)
     blocked: dict[Cell, Blocked] = field(default_factory=dict)
     unchecked: dict[str, None] = field(default_factory=dict)
 
 
 def plan(context: RunContext, options: Options) -> Report:
+    """A report of where each cell would run, or why it cannot."""
     cells, planner = context.cells(), context.planner()
     with open_hosts(context.fleet, options.backend, allow_native=lambda: None) as hosts:
         router = Router(context.matrix, planner, hosts)
@@ -46,12 +60,13 @@ def plan(context: RunContext, options: Options) -> Report:
 
 
 def write_contexts(context: RunContext, folder: Path) -> Rendered:
-    """One build context for each distinct environment, whatever hosts there are."""
+    """Writes one build context for each distinct environment, whatever hosts there are."""
     from runner.build.context import build_context, write_context  # `plan` can do without Jinja
 
     planner, sources = context.planner(), site_sources(context.fleet.site)
     rendered = Rendered()
     recipes: dict[Path, Recipe] = {}
+    commands: defaultdict[Path, list[str]] = defaultdict(list)
     for cell in context.cells():
         placed = planner.check(cell) or planner.portable(cell)
         if isinstance(placed, Blocked):
@@ -59,23 +74,38 @@ def write_contexts(context: RunContext, folder: Path) -> Rendered:
             continue
         target = folder / placed.recipe.key
         recipes[target] = placed.recipe
+        commands[target].append(_docker_run(context, cell, placed))
         rendered.contexts.setdefault(target, []).append(cell)
         rendered.unchecked |= dict.fromkeys(placed.unchecked)
     for target, recipe in recipes.items():
         listing = "".join(f"{cell.describe()}\n" for cell in rendered.contexts[target])
-        commands = "".join(_docker_run(context.matrix, cell, recipe) for cell in rendered.contexts[target])
-        notes = {"cells.txt": listing.encode(), "run.txt": commands.encode()}
+        notes = {"cells.txt": listing.encode(), "run.txt": "".join(commands[target]).encode()}
         write_context({**build_context(recipe, sources), **notes}, target)
     return rendered
 
 
-def _docker_run(matrix: Matrix, cell: Cell, recipe: Recipe) -> str:
-    """The image holds no command and no run-time variable, since many cells and matrices share it."""
-    words = ["docker", "run", "--rm", "--init", *(["--gpus=all"] if needs_gpu(matrix, cell) else [])]
-    words += [
-        f"--env={name}={value}" for name, value in variables_of(matrix, cell).items() if value is not None
+def _docker_run(context: RunContext, cell: Cell, placement: Placement) -> str:
+    """The command that runs the cell's job in the rendered image, which holds no script or variable."""
+    recipe, gpus = placement.recipe, (Gpu("", "any"),) * placement.gpu_count
+    job = job_for(context.matrix, cell, recipe, Environment(recipe.key), gpus, "linux", "", {})
+    flags = {
+        "gpus": len(job.gpus),
+        "network": "none" if job.offline else context.fleet.site.network,
+        "memory": job.memory,
+        "memory-swap": job.memory,
+        "shm-size": job.shm or DEFAULT_SHM,
+    }
+    words = [
+        "docker",
+        "run",
+        "--rm",
+        "--init",
+        *(f"--{flag}={value}" for flag, value in flags.items() if value),
     ]
-    return shlex.join([*words, recipe.key, "bash", "-eo", "pipefail", "-c", matrix.run.linux or ""]) + "\n"
+    words += [f"--env={name}={value}" for name, value in job.variables.items() if value is not None]
+    # `--env=NAME` would pass on the user's own value.
+    unset = [word for name, value in job.variables.items() if value is None for word in ("env", "-u", name)]
+    return shlex.join([*words, recipe.key, *unset, "bash", "-eo", "pipefail", "-c", job.script]) + "\n"
 
 
 def _planned(cell: Cell, host: ConnectedHost, placement: Placement) -> Observation:

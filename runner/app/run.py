@@ -59,7 +59,7 @@ def execute(
             _recover(hosts, store.run_id)
             for observation in finished(store.run, Space(matrix), evidence, rebuild=options.rebuild):
                 strategy.observe(observation)
-            progress.planned(len(strategy.remaining()) if isinstance(strategy, FullGrid) else None)
+            progress.planned(strategy.runs_left())
             scheduler.run(strategy)
         except KeyboardInterrupt:
             interrupted = True

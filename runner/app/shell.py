@@ -15,12 +15,13 @@ from runner.execute.checks import false_label
 from runner.execute.gpu_locks import GpusBusy, lease
 from runner.execute.hosts import ConnectedHost, Router
 from runner.execute.queues import HostState
-from runner.execute.worker import Assignment, job_for
+from runner.execute.worker import job_for
 from runner.judge.run import judge_build
 from runner.model import Cell, Environment, Gpu, Placement
 
 
 def open_shell(context: RunContext, options: Options) -> int:
+    """Builds the one chosen cell, gives the terminal a shell in it, and returns the shell's exit code."""
     cell, passed, notice = _the_cell(context), passed_variables(options.env), options.progress.notice
     with working_hosts(context, options) as hosts:
         route = Router(context.matrix, context.planner(), hosts).route(cell)
@@ -33,8 +34,16 @@ def open_shell(context: RunContext, options: Options) -> int:
             notice(f"warning: {problem}")
 
         def enter(gpus: tuple[Gpu, ...]) -> int:
-            work = Assignment(cell, host, placement, environment, gpus)
-            job = job_for(context.matrix, work, secrets.token_hex(4), passed)
+            job = job_for(
+                context.matrix,
+                cell,
+                placement.recipe,
+                environment,
+                gpus,
+                host.info.platform,
+                secrets.token_hex(4),
+                passed,
+            )
             notice(f"the matrix runs: {job.script.strip()}")
             return host.backend.shell(job)
 
@@ -65,6 +74,7 @@ def _with_gpus(
     enter: Callable[[tuple[Gpu, ...]], int],
     notice: Callable[[str], None],
 ) -> int:
+    """Waits for free GPUs, and calls `enter` while holding them."""
     state, notified = HostState.of(host, None), False
     while True:
         if (gpus := state.free_gpus(placement)) is None:

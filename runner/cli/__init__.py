@@ -10,29 +10,29 @@ import signal
 import sys
 import time
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from runner.errors import RepromatrixError
 from runner.version import __version__
 
-# The summaries stand here so that --help imports no command.
+# Each command's module, which holds NAME_command, and its summary: --help imports none of them.
 _COMMANDS = {
-    "run": "Run every cell and report what the failure tracks.",
-    "search": "Reach the finding in as few runs as possible.",
-    "bisect": "Find the release, nightly or day where it broke or was fixed.",
-    "plan": "List cells, environments and hosts, and build nothing.",
-    "render": "Write the Dockerfiles with their build contexts.",
-    "report": "Report on stored runs, merging several.",
-    "explain": "Analyse results that were gathered by hand.",
-    "init": "Print a draft matrix, from nothing or from a bug report.",
-    "shell": "Open a shell in one cell's environment.",
-    "hosts": "Show each host, its GPUs and what is wrong with it.",
-    "post": "Put a report in a GitHub issue comment.",
-    "clean": "Free the disk space that environments take.",
-    "schema": "Print the JSON Schema of the matrix or hosts file.",
-    "ci": "The steps of the GitHub workflow.",
+    "run": ("run", "Run every cell and report what the failure tracks."),
+    "search": ("run", "Reach the finding in as few runs as possible."),
+    "bisect": ("run", "Find the release, nightly or day where it broke or was fixed."),
+    "plan": ("preview", "List cells, environments and hosts, and build nothing."),
+    "render": ("preview", "Write the Dockerfiles with their build contexts."),
+    "report": ("report", "Report on stored runs, merging several."),
+    "explain": ("report", "Analyse results that were gathered by hand."),
+    "init": ("init", "Print a draft matrix, from nothing or from a bug report."),
+    "shell": ("run", "Open a shell in one cell's environment."),
+    "hosts": ("hosts", "Show each host, its GPUs and what is wrong with it."),
+    "post": ("post", "Put a report in a GitHub issue comment."),
+    "clean": ("hosts", "Free the disk space that environments take."),
+    "schema": ("init", "Print the JSON Schema of the matrix or hosts file."),
+    "ci": ("ci", "The steps of the GitHub workflow."),
 }
 _INTERRUPTED = 130
 _SAME_SIGNAL_SECONDS = 1  # make and CI runners pass a signal on, so one Ctrl-C may arrive twice
@@ -43,11 +43,14 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"runner.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"runner.cli.{_COMMANDS[cmd_name][0]}")
+        return cast(click.Command, getattr(module, f"{cmd_name}_command"))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -8,13 +8,12 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
-from runner.cli import options
+from runner.cli import options, run
 from runner.errors import InputError
 from runner.github.actions import Inputs, add_summary, set_outputs
 
@@ -29,7 +28,7 @@ def _inputs(function: options.F) -> options.F:
     for option in (
         _input("options", default="", help="Further flags of that command, quoted as in a shell."),
         _input("overrides", default="", help="'AXIS=[V1, V2]'; several go on separate lines or after `;`."),
-        _input("command", type=click.Choice(["run", "search", "bisect"]), default="run"),
+        _input("command", type=click.Choice(list(run.STRATEGIES)), default="run"),
         _input("matrix", required=True, help="A path or a name."),
     ):
         function = option(function)
@@ -50,11 +49,11 @@ Example:
   repromatrix ci shard --shard shard-1
   repromatrix ci merge""",
 )
-def command() -> None:
+def ci_command() -> None:
     """The steps of the GitHub workflow, which also run anywhere else."""
 
 
-@command.command("plan")
+@ci_command.command("plan")
 @_inputs
 @_input("runners", default="", help="JSON: each GPU type, or `default`, with its runner's labels.")
 @_folder
@@ -79,14 +78,12 @@ def plan_step(runners: str, folder: Path, **typed: Any) -> None:
     click.echo(set_outputs({"shards": json.dumps(jobs), "prefix": inputs.artifact_prefix(runners)}), nl=False)
 
 
-@command.command("shard")
+@ci_command.command("shard")
 @_inputs
 @_input("shard", required=True, help="The id of one of the plan's jobs.")
 @_folder
 def shard_step(shard: str, folder: Path, **typed: Any) -> None:
     """Run one job's cells. Failing cells are results: the exit status is 0 once they are stored."""
-    from runner.app.run import run_grid
-    from runner.app.search import Goal, bisect, search
     from runner.cli import progress
     from runner.github.plan import read_plan
 
@@ -96,23 +93,16 @@ def shard_step(shard: str, folder: Path, **typed: Any) -> None:
     if shard not in shards:
         raise InputError(f"the plan has no job {shard!r}; it has {', '.join(shards) or 'none'}")
     context = options.context_from(given)
-    start = _start_on(shards[shard].gpus, given.get("start", ()), context.matrix.axes.get("gpu", ()))
+    given["start"] = _start_on(shards[shard].gpus, given.get("start", ()), context.matrix.axes.get("gpu", ()))
     if gpus := shards[shard].gpus:
         context = replace(context, matrix=replace(context.matrix, only={**context.matrix.only, "gpu": gpus}))
     with _commands_stopped(err=True), progress.shown() as shown:
-        how = options.options_from(given, shown)
-        if typed["command"] == "run":
-            report = run_grid(context, how)
-        else:
-            goal = Goal(start, given["budget"], given["confidence"], given["steady"])
-            report = (
-                bisect(context, how, goal, given["axis"]) if "axis" in given else search(context, how, goal)
-            )
+        report = run.STRATEGIES[typed["command"]](context, options.options_from(given, shown), given)
     if report.evidence.interrupted:
         raise KeyboardInterrupt
 
 
-@command.command("merge")
+@ci_command.command("merge")
 @_folder
 def merge_step(folder: Path) -> None:
     """Merge whatever the jobs sent into reports in the folder, and into the job's summary."""
@@ -134,7 +124,7 @@ def merge_step(folder: Path) -> None:
 
 def _parsed(inputs: Inputs) -> dict[str, Any]:
     """The inputs as the command itself reads them, so that every one of its flags works here."""
-    chosen: click.Command = import_module(f"runner.cli.{inputs.command}").command
+    chosen: click.Command = getattr(run, f"{inputs.command}_command")
     try:
         given = chosen.make_context(inputs.command, inputs.arguments()).params
     except click.UsageError as error:
@@ -147,7 +137,7 @@ def _parsed(inputs: Inputs) -> dict[str, Any]:
 
 
 def _start_on(gpus: tuple[str, ...], start: tuple[str, ...], listed: tuple[str, ...]) -> tuple[str, ...]:
-    """A cell known to fail on another job's GPU is not known to fail here."""
+    """The --from values for a job on these GPUs: none, if they name another job's GPU."""
     from runner.spec.selection import parse_assignments
 
     named = [argument for argument in start if argument.partition("=")[0].strip().lower() == "gpu"]
@@ -157,7 +147,7 @@ def _start_on(gpus: tuple[str, ...], start: tuple[str, ...], listed: tuple[str, 
 
 @contextlib.contextmanager
 def _commands_stopped(*, err: bool) -> Iterator[None]:
-    """We quote the reproducer's output, in which the runner would obey workflow commands."""
+    """Keeps GitHub's runner from obeying workflow commands in the reproducer's output, which we quote."""
     if "GITHUB_ACTIONS" not in os.environ:
         yield
         return

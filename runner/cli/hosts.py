@@ -1,3 +1,5 @@
+"""`hosts` and `clean`."""
+
 from __future__ import annotations
 
 import contextlib
@@ -12,6 +14,7 @@ from runner.cli import options
 from runner.errors import HostFault
 
 if TYPE_CHECKING:
+    from runner.backends.base import Leftover
     from runner.execute.hosts import ConnectedHost
     from runner.model import Gpu
 
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 @options.host_options
 @click.option("--format", type=click.Choice(["json"]), help="Print JSON instead of text.")
 @click.option("--check", is_flag=True, help="Exit 1 if a host has a problem.")
-def command(hosts: Path | None, backend: str | None, format: str | None, check: bool) -> None:
+def hosts_command(hosts: Path | None, backend: str | None, format: str | None, check: bool) -> None:
     """Show each host, its GPUs and what is wrong with it, with the fix."""
     from dataclasses import asdict
 
@@ -68,3 +71,53 @@ def _describe_gpu(gpu: Gpu, busy: bool) -> str:
     return f"GPU{'' if gpu.index is None else f' {gpu.index}'}: " + ", ".join(
         str(each) for each in facts if each
     )
+
+
+@click.command("clean", epilog="\b\nExample:\n  repromatrix clean --dry-run")
+@options.host_options
+@click.option("--dry-run", is_flag=True, help="Only show what would be removed.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first, even on a terminal.")
+def clean_command(hosts: Path | None, backend: str | None, dry_run: bool, yes: bool) -> None:
+    """Remove the environments, images and downloads that repromatrix made. Results are kept."""
+    from rich.filesize import decimal
+
+    from runner.app import clean
+    from runner.cli.progress import asker
+    from runner.execute.hosts import open_hosts_to_clean
+    from runner.spec.hosts import load_fleet
+
+    if not dry_run:
+        clean.check_not_in_use()
+    with open_hosts_to_clean(load_fleet(hosts), backend) as connected:
+        found = [(host.name, each) for host in connected for each in _leftovers(host)]
+        found += [("local", each) for each in clean.cached_files()]
+        if not found:
+            click.echo("There is nothing to remove.")
+            return
+        for host, leftover in found:
+            click.echo(f"{decimal(leftover.size):>10}  {host}: {leftover.description}")
+        click.echo(f"{decimal(sum(leftover.size for _, leftover in found)):>10}  in all")
+        ask = None if yes else asker()
+        if dry_run or (ask and not ask("Remove these?")):
+            return
+        clean.check_not_in_use()  # the question may have waited long
+        click.echo(f"Removed {sum(_remove(leftover) for _, leftover in found)} of {len(found)}.")
+
+
+def _leftovers(host: ConnectedHost) -> list[Leftover]:
+    try:
+        if not host.info.usable:
+            raise HostFault(host.info.problems[0].what)
+        return host.backend.leftovers()
+    except HostFault as fault:
+        click.echo(f"left out host {host.name}: {fault}", err=True)
+        return []
+
+
+def _remove(leftover: Leftover) -> bool:
+    try:
+        leftover.remove()
+    except (HostFault, OSError) as error:
+        click.echo(f"kept {leftover.description}: {error}", err=True)
+        return False
+    return True

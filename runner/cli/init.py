@@ -1,4 +1,4 @@
-"""`repromatrix init`."""
+"""`init` and `schema`, which help to write a matrix."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from runner.cli.options import hosts_option
 @click.argument("pastes", nargs=-1, metavar="[PASTE]...", type=click.Path(allow_dash=True, path_type=Path))
 @click.option("--vary", multiple=True, metavar="PACKAGE", help="With one paste: give this package an axis.")
 @hosts_option
-def command(pastes: tuple[Path, ...], vary: tuple[str, ...], hosts: Path | None) -> None:
+def init_command(pastes: tuple[Path, ...], vary: tuple[str, ...], hosts: Path | None) -> None:
     """Print a draft matrix, from nothing or from a bug report.
 
     A PASTE is a file, or - for standard input, with the output of `python -m torch.utils.collect_env` or
@@ -31,3 +31,21 @@ def command(pastes: tuple[Path, ...], vary: tuple[str, ...], hosts: Path | None)
     from runner.spec.hosts import load_fleet
 
     click.echo(draft_matrix(pastes, load_fleet(hosts).site, vary), nl=False)
+
+
+@click.command("schema")
+@click.argument("kind", type=click.Choice(["matrix", "hosts"], case_sensitive=False))
+def schema_command(kind: str) -> None:
+    """Print the JSON Schema of the matrix or hosts file, for editors.
+
+    \b
+    Example:
+      repromatrix schema matrix > matrix.schema.json
+
+    \b
+    Then start the matrix with this line:
+      # yaml-language-server: $schema=matrix.schema.json
+    """
+    from runner.spec.schema import schema_text
+
+    click.echo(schema_text(kind), nl=False)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
     from runner.app.context import Options, RunContext
+    from runner.app.search import Goal
     from runner.execute.progress import Progress
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -108,7 +109,7 @@ search_options = _together(
 
 
 def context_from(given: dict[str, Any]) -> RunContext:
-    """From `matrix_argument`, `matrix_options` and `hosts_option`."""
+    """Loads the matrix and the hosts file, from `matrix_argument`, `matrix_options` and `hosts_option`."""
     from runner.api import load
     from runner.app.context import RunContext
 
@@ -123,7 +124,7 @@ def context_from(given: dict[str, Any]) -> RunContext:
 
 
 def options_from(given: dict[str, Any], progress: Progress) -> Options:
-    """From whichever of `run_options` the command has."""
+    """The options from whichever of `run_options` the command has."""
     from runner.app.context import Options
     from runner.cli.progress import asker
 
@@ -131,3 +132,10 @@ def options_from(given: dict[str, Any], progress: Progress) -> Options:
     return Options(
         **{name: given[name] for name in names if name in given}, progress=progress, confirm=asker()
     )
+
+
+def goal_from(given: dict[str, Any]) -> Goal:
+    """The goal from `search_options`."""
+    from runner.app.search import Goal
+
+    return Goal(given["start"], given["budget"], given["confidence"], given["steady"])

@@ -26,7 +26,7 @@ def emit(report: Report, format: str | None) -> None:
 
 
 def finish(report: Report, format: str | None, *, check: bool = False, live: bool = True) -> NoReturn:
-    """`live` is false for a stored run, whose interruption was an earlier invocation's."""
+    """Prints the report and exits. `live` is false for a stored run, whose interruption is long past."""
     emit(report, format)
     sys.exit(130 if live and report.evidence.interrupted else _status(report, check))
 

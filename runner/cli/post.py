@@ -1,3 +1,5 @@
+"""`post`."""
+
 from __future__ import annotations
 
 import contextlib
@@ -34,7 +36,7 @@ Examples:
     "--max-wait", type=click.IntRange(0), default=600, metavar="SECONDS", help="For rate limits [600]."
 )
 @click.option("--dry-run", is_flag=True, help="Print the comment and send nothing. Needs no token.")
-def command(sources: tuple[str, ...], **given: Any) -> None:
+def post_command(sources: tuple[str, ...], **given: Any) -> None:
     """Put a report in an issue comment, or update the one you posted there for the same matrix.
 
     RUN is a run's folder or results.json; several are merged. A Markdown file, or - for standard input,

@@ -50,11 +50,12 @@ def shown() -> Iterator[Progress]:
 
 
 def asker() -> Callable[[str], bool] | None:
+    """A function that asks the user yes or no, if there is a terminal."""
     if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         return lambda question: click.confirm(question, err=True)
     return None
 
 
 def one_line(text: str) -> str:
-    """A value or an error may hold terminal escapes, or a new line that a CI runner reads as a command."""
+    """Blanks out terminal escapes, and new lines that a CI runner would read as commands."""
     return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)

@@ -1,10 +1,44 @@
+"""The commands that run cells: `run`, `search`, `bisect` and `shell`."""
+
 from __future__ import annotations
 
-from typing import Any
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from runner.axes.kinds import MATRIX_KINDS
 from runner.cli import options
+from runner.wording import series
+
+if TYPE_CHECKING:
+    from runner.app.context import Options, RunContext
+    from runner.model import Report
+
+RunStrategy = Callable[["RunContext", "Options", dict[str, Any]], "Report"]
+
+STRATEGIES: dict[str, RunStrategy] = {}  # by command; the workflow can run each of them
+_BISECTABLE = [kind.usage + " as listed" * (not kind.step) for kind in MATRIX_KINDS if kind.is_bisectable]
+
+
+def _strategy(name: str) -> Callable[[RunStrategy], Callable[..., None]]:
+    """Lists a function in `STRATEGIES`, and wraps it to show progress, print its report and exit."""
+
+    def register(function: RunStrategy) -> Callable[..., None]:
+        @wraps(function)
+        def callback(**given: Any) -> None:
+            from runner.cli import output, progress
+
+            with progress.shown() as shown:
+                report = function(options.context_from(given), options.options_from(given, shown), given)
+            output.finish(report, given["format"], check=given["check"])
+
+        STRATEGIES[name] = function
+        return callback
+
+    return register
 
 
 @click.command(
@@ -18,14 +52,70 @@ Examples:
 @options.matrix_argument
 @options.matrix_options
 @options.run_options
-def command(**given: Any) -> None:
+@_strategy("run")
+def run_command(context: RunContext, how: Options, given: dict[str, Any]) -> Report:
     """Run every cell of MATRIX, and report what the failure tracks.
 
     MATRIX is a path, or a name in matrices/ or among the bundled examples.
     """
     from runner.app.run import run_grid
-    from runner.cli import output, progress
 
-    with progress.shown() as shown:
-        report = run_grid(options.context_from(given), options.options_from(given, shown))
-    output.finish(report, given["format"], check=given["check"])
+    return run_grid(context, how)
+
+
+@click.command(
+    "search",
+    epilog="""\b
+Examples:
+  repromatrix search bug.yaml --budget 40
+  repromatrix search bug.yaml --from gpu=A10G --from cuda=11.8 --steady""",
+)
+@options.matrix_argument
+@options.search_options
+@options.matrix_options
+@options.run_options
+@_strategy("search")
+def search_command(context: RunContext, how: Options, given: dict[str, Any]) -> Report:
+    """Reach the finding for MATRIX in as few runs as possible."""
+    from runner.app.search import search
+
+    return search(context, how, options.goal_from(given))
+
+
+@click.command(
+    "bisect",
+    epilog="""\b
+Examples:
+  repromatrix bisect flask_werkzeug --axis pip.flask --only pip.werkzeug=3.0.0
+  repromatrix bisect bug.yaml --axis torch --set 'torch=[2023-11-01, 2023-12-01]'""",
+)
+@options.matrix_argument
+@click.option("--axis", required=True, help=f"{series(_BISECTABLE, 'or', most=20)}.")
+@options.search_options
+@options.matrix_options
+@options.run_options
+@_strategy("bisect")
+def bisect_command(context: RunContext, how: Options, given: dict[str, Any]) -> Report:
+    """Find where, on one axis of MATRIX, the failure begins or ends.
+
+    Every release, nightly or day between the axis's lowest and highest value is a candidate.
+    """
+    from runner.app.search import bisect
+
+    return bisect(context, how, options.goal_from(given), given["axis"])
+
+
+@click.command(
+    "shell",
+    epilog="\b\nExample:\n  repromatrix shell flask_werkzeug --only flask=2.2.2 --only werkzeug=3.0.0",
+)
+@options.matrix_argument
+@options.matrix_options
+@options.host_options
+@options.build_options
+def shell_command(**given: Any) -> None:
+    """Open a shell in one cell of MATRIX, with its files, variables and GPU. Choose it with --only."""
+    from runner.app.shell import open_shell
+    from runner.cli import progress
+
+    sys.exit(open_shell(options.context_from(given), options.options_from(given, progress.Lines())))

@@ -17,8 +17,19 @@ from runner.execute.checks import GpuCheck, environment_after, false_label, reso
 from runner.execute.conflicts import CachedConflict
 from runner.execute.gpu_locks import lease
 from runner.execute.hosts import ConnectedHost
-from runner.judge.run import judge, judge_build, judge_silent_pytest
-from runner.model import Cell, Environment, Gpu, Matrix, Observation, Outcome, Placement, Recipe, Verdict
+from runner.judge.run import judge, judge_build
+from runner.model import (
+    Cell,
+    Environment,
+    Gpu,
+    Matrix,
+    Observation,
+    Outcome,
+    Placement,
+    Platform,
+    Recipe,
+    Verdict,
+)
 from runner.plan.installs import date_variables
 from runner.store.folder import Store
 from runner.store.records import Attempt
@@ -48,7 +59,7 @@ class Result:
     host_fault: bool = False
 
 
-def variables_of(matrix: Matrix, cell: Cell) -> dict[str, str | None]:
+def _variables(matrix: Matrix, cell: Cell) -> dict[str, str | None]:
     variables: dict[str, str | None] = {**_DEFAULT_VARIABLES, **date_variables(cell), **matrix.env}
     for axis, value in cell.items():
         if name := variable_of(axis):
@@ -56,21 +67,30 @@ def variables_of(matrix: Matrix, cell: Cell) -> dict[str, str | None]:
     return variables
 
 
-def job_for(matrix: Matrix, work: Assignment, run_id: str, secrets: Mapping[str, str]) -> Job:
-    """The cell's job. A variable that the cell names wins over --env, which wins over the file's `env`."""
-    labelled = set(map(variable_of, work.cell))
+def job_for(
+    matrix: Matrix,
+    cell: Cell,
+    recipe: Recipe,
+    environment: Environment,
+    gpus: tuple[Gpu, ...],
+    platform: Platform,
+    run_id: str,
+    secrets: Mapping[str, str],
+) -> Job:
+    """The job that runs a cell, with the matrix's script, variables and limits."""
+    labelled = set(map(variable_of, cell))
     return Job(
         run_id=run_id,
-        name=f"rm-{run_id}-{work.cell.key}",
-        recipe=work.placement.recipe,
-        environment=work.environment,
-        script=matrix.run.on(work.host.info.platform) or "",
-        variables=variables_of(matrix, work.cell),
+        name=f"rm-{run_id}-{cell.key}",
+        recipe=recipe,
+        environment=environment,
+        script=matrix.run.on(platform) or "",
+        variables=_variables(matrix, cell),
         secrets={name: value for name, value in secrets.items() if name not in labelled},
-        gpus=work.gpus,
+        gpus=gpus,
         timeout=matrix.timeout,
         memory=matrix.memory,
-        shm=parse_size(work.cell["shm"]) if "shm" in work.cell else matrix.shm,
+        shm=parse_size(cell["shm"]) if "shm" in cell else matrix.shm,
         offline=matrix.offline,
     )
 
@@ -116,7 +136,16 @@ class Worker:
         host = work.host
         with lease(() if host.info.queues else work.gpus, host.backend.busy_gpus):
             number = self._store.next_number(work.cell)
-            job = job_for(self._matrix, work, self._store.run_id, self._secrets)
+            job = job_for(
+                self._matrix,
+                work.cell,
+                work.placement.recipe,
+                work.environment,
+                work.gpus,
+                host.info.platform,
+                self._store.run_id,
+                self._secrets,
+            )
             job = replace(job, name=f"{job.name}-{number}")
             capture = self._capture(host)
             log = f"logs/{_slug('-'.join(work.cell.values()))}-{work.cell.key[:8]}-{number}.log"
@@ -148,13 +177,17 @@ class Worker:
             check = _read_check(capture, job, work)
         libraries = tuple(capture.facts["library"])
         judged = judge(
-            completion, output, expect=self._matrix.expect, metric=self._matrix.metric, on_gpu=bool(work.gpus)
+            completion,
+            output,
+            expect=self._matrix.expect,
+            metric=self._matrix.metric,
+            on_gpu=bool(work.gpus),
+            script=script,
         )
         environment = environment_after(work.environment, capture.facts["environment"])
         verdict = (
             _gpu_verdict(judged, check, libraries if tracing else None)
             or _label_verdict(work, environment)
-            or (judged.outcome is not Outcome.SKIP and judge_silent_pytest(script, completion))
             or judged
         )
         observation = replace(
@@ -172,7 +205,8 @@ class Worker:
             log=log,
             log_tail=output.text[-_TAIL:] or None,
         )
-        raw = completion if verdict is judged else None
+        # A stored completion is judged again on reading, without the script that a skip may rest on.
+        raw = completion if verdict is judged and verdict.outcome is not Outcome.SKIP else None
         return Attempt(observation, completion=raw, expected=output.expected, on_gpu=bool(work.gpus)), verdict
 
     def _check_gpu(self, work: Assignment, job: Job) -> GpuCheck:

@@ -6,16 +6,13 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from runner.app.context import Options, RunContext
 from runner.axes.space import Space
 from runner.errors import InputError
 from runner.github.runners import RunnerLabels, Shard, make_shards
-from runner.model import Blocked, Cell, Evidence, Observation, Outcome
+from runner.model import Blocked, Cell, Command, Evidence, Observation, Outcome
 from runner.store.format import from_plain, to_plain
-
-Command = Literal["run", "search", "bisect"]
 
 _FILE = "plan.json"
 
@@ -36,17 +33,18 @@ def make_plan(
     *,
     check: bool,
 ) -> Plan:
+    evidence = replace(context.evidence((), options), command=command)
     by_gpu = _cells_by_gpu(context, command)
     # A search learns from each run where to look next, so it gains from having all its cells in one job.
-    shards = make_shards([gpu for gpu in by_gpu if gpu], runners, together=command != "run")
-    cells = context.cells() if command == "run" else tuple(by_gpu.values())
+    shards = make_shards([gpu for gpu in by_gpu if gpu], runners, together=evidence.mode.is_sample)
+    cells = tuple(by_gpu.values()) if evidence.mode.is_sample else context.cells()
     planner = context.planner()
     observations = tuple(
         Observation(cell, blocked.outcome, reason=blocked.reason)
         for cell in cells
         if (blocked := planner.check(cell) or _without_runner(cell, shards))
     )
-    evidence = replace(context.evidence((), options), command=command, cells=cells, observations=observations)
+    evidence = replace(evidence, cells=cells, observations=observations)
     return Plan(evidence, shards, check, Space(context.matrix).size)
 
 

@@ -21,7 +21,7 @@ from runner.judge.signatures.failure import (
 from runner.judge.signatures.lines import Line, Role, plain, read_lines, said
 from runner.model import Completion, Metric, Outcome, Output, Verdict
 
-__all__ = ["judge", "judge_build", "judge_reported", "judge_silent_pytest"]
+__all__ = ["judge", "judge_build", "judge_reported"]
 
 SKIP_CODE = 125
 _PYTEST_NO_TESTS = 5
@@ -72,7 +72,13 @@ _UNITTEST = re.compile(
 
 
 def judge(
-    completion: Completion, output: Output, *, expect: str | None, metric: Metric | None, on_gpu: bool
+    completion: Completion,
+    output: Output,
+    *,
+    expect: str | None,
+    metric: Metric | None,
+    on_gpu: bool,
+    script: str = "",
 ) -> Verdict:
     """The first outcome that applies to a command that ran."""
     code = None if completion.timed_out else completion.exit_code
@@ -80,18 +86,14 @@ def judge(
         return _skipped(output.text)
     if code in (0, _PYTEST_NO_TESTS) and (reason := _no_test_passed(output.text)):
         return Verdict(Outcome.SKIP, reason=reason)
+    # With -qq, or with its output in a file, only pytest's status tells that it found no test.
+    if code == _PYTEST_NO_TESTS and re.search(r"\bpy\.?test\b", script):
+        return Verdict(Outcome.SKIP, reason="no test passed (pytest: no tests ran)")
     if code != 0:
         return _judge_failure(completion, output, expect, on_gpu)
     if on_gpu and (verdict := _ran_on_cpu(read_lines(output.text))):
         return verdict
     return _judge_metric(metric, output) if metric else _PASSED
-
-
-def judge_silent_pytest(script: str, completion: Completion) -> Verdict | None:
-    """Makes a skip of a pytest run that shows only by its exit status that it found no test."""
-    if completion.exit_code == _PYTEST_NO_TESTS and re.search(r"\bpy\.?test\b", script):
-        return Verdict(Outcome.SKIP, reason="no test passed (pytest: no tests ran)")
-    return None
 
 
 def judge_reported(error: str) -> Verdict:

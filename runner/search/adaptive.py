@@ -88,6 +88,9 @@ class AdaptiveSearch:
         picker = CellPicker(state, self._sampler, costs, pending)
         return state.answer(self._narrow(picker) if state.has_failure else self._cover(picker), pending)
 
+    def runs_left(self) -> None:
+        return None
+
     def summary(self) -> SearchSummary:
         return self._state.summary(self._state.space.size, list(self._notes()))
 

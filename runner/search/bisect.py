@@ -72,6 +72,9 @@ class Bisection:
             return []
         return self._state.answer(step, pending)
 
+    def runs_left(self) -> None:
+        return None
+
     def summary(self) -> SearchSummary:
         estimate = self._estimate()
         line = estimate.line if estimate else self._lines[0]

@@ -30,6 +30,9 @@ class Strategy(Protocol):
         the run.
         """
 
+    def runs_left(self) -> int | None:
+        """How many more runs it will propose, if it knows beforehand."""
+
     def summary(self) -> SearchSummary | None:
         """Why it stopped, or `interrupted` if it has not."""
 
@@ -45,14 +48,17 @@ class FullGrid:
     def observe(self, observation: Observation) -> None:
         self._done[observation.cell] += 1
 
-    def remaining(self) -> list[Cell]:
+    def _remaining(self) -> list[Cell]:
         """The runs left, round by round, so that every cell has run before any is repeated."""
         return [cell for round_ in range(self._repeat) for cell in self._cells if self._done[cell] <= round_]
 
     def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
-        cells = [] if self._proposed else self.remaining()
+        cells = [] if self._proposed else self._remaining()
         self._proposed = True
         return cells
+
+    def runs_left(self) -> int:
+        return len(self._remaining())
 
     def summary(self) -> SearchSummary | None:
         return None

@@ -67,7 +67,7 @@ class MemoryBackend:
     def run(self, job, output, cancel):
         if "REPROMATRIX_GPU_PROBE" in job.variables:
             seen = [{"id": each.id, "name": each.name} for each in job.gpus]
-            output(f"repromatrix-fact gpu {json.dumps({'cards': seen})}\n".encode())
+            output(f"repromatrix-fact gpu {json.dumps({'gpus': seen})}\n".encode())
             return Completion(0)
         self.jobs.append(job)
         return Completion(self._call("on_run", job, cancel) or 0)

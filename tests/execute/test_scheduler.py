@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from runner.api import open_runs
 from runner.app.search import Goal, bisect
 from runner.errors import BuildFailed, Cancelled, Displaced, HostFault, NoHost, Unsupported
 from runner.execute.progress import Progress
@@ -206,3 +207,9 @@ def test_a_bisection_holds_a_gpu_that_the_cells_only_imply(run):
     report = run([host], {"toolkit": ["12.1"], "arg.REF": list("1234")}, command=command)
     assert report.evidence.axes["gpu"] == ("NVIDIA A100", "NVIDIA A10G")
     assert "gpu" in report.evidence.search.boundary.held
+
+
+@pytest.mark.parametrize(("script", "outcome"), [("pytest -qq > log", "skip"), ("exit 5", "fail")])
+def test_a_silent_pytest_without_tests_is_a_skip_also_when_reopened(run, tmp_path, script, outcome):
+    report = run([MemoryBackend(on_run=lambda *_: 5)], ONE, {"run": script})
+    assert outcomes(report) == outcomes(open_runs([tmp_path / "out"])) == {"1": outcome}

@@ -1,3 +1,5 @@
+"""`plan` and `render`."""
+
 from __future__ import annotations
 
 from collections import Counter
@@ -10,12 +12,27 @@ from runner.cli import options
 from runner.errors import InputError
 
 
+@click.command("plan", epilog="\b\nExample:\n  repromatrix plan vit_h_14 --hosts hosts.yaml")
+@options.matrix_argument
+@options.matrix_options
+@options.host_options
+@options.format_option
+def plan_command(**given: Any) -> None:
+    """List the cells of MATRIX, their environments and hosts, and what cannot run. Builds nothing."""
+    from runner.app.preview import plan
+    from runner.cli import output, progress
+
+    output.emit(
+        plan(options.context_from(given), options.options_from(given, progress.Lines())), given["format"]
+    )
+
+
 @click.command("render", epilog="\b\nExample:\n  repromatrix render vit_h_14 --out contexts --only cuda=11.8")
 @options.matrix_argument
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
 @options.matrix_options
 @options.hosts_option
-def command(out: Path, **given: Any) -> None:
+def render_command(out: Path, **given: Any) -> None:
     """Write a folder for each environment of MATRIX, which `docker build FOLDER` builds."""
     from runner.app.preview import write_contexts
     from runner.cli.progress import one_line
