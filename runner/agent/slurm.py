@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 import shlex
 import sys
 import time
@@ -22,28 +23,13 @@ from .processes import Write, ask
 
 _PIECE = 1 << 20
 _ENDING_SECONDS = 15
-_FINAL = frozenset(
-    (
-        "COMPLETED",
-        "FAILED",
-        "CANCELLED",
-        "TIMEOUT",
-        "OUT_OF_MEMORY",
-        "NODE_FAIL",
-        "BOOT_FAIL",
-        "DEADLINE",
-        "PREEMPTED",
-    )
-)
+_FINAL = (
+    "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY",
+    "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "PREEMPTED",
+)  # fmt: skip
 # The controller could not be asked. Any other failure of sbatch is its answer.
-_UNREACHABLE = (
-    "timed out",
-    "unable to contact",
-    "connection refused",
-    "zero bytes",
-    "temporarily",
-    "gave no answer",
-)
+_UNREACHABLE = r"timed out|unable to contact|connection refused|zero bytes|temporarily|gave no answer"
+_NOT_PASSED_ON = r"SQUEUE_|SCANCEL_|SLURM_MEM_|SLURM_CPU_BIND|SBATCH_WAIT|SBATCH_ARRAY|CUDA_VISIBLE"
 
 
 class SlurmAgent(HostAgent):
@@ -107,7 +93,7 @@ class SlurmAgent(HostAgent):
         if code or not job_id.isdigit():
             remove(folder)  # should Slurm have taken the job after all, it finds nothing to run
             message = " ".join((errors or output).replace("sbatch: error:", "").split())
-            transient = code == 127 or any(sign in message.lower() for sign in _UNREACHABLE)
+            transient = code == 127 or re.search(_UNREACHABLE, message.lower())
             raise (AgentError if transient else NoHost)(f"Slurm refused the job: {message}")
         write_json(folder / "id.json", job_id)
         return job_id
@@ -190,14 +176,5 @@ def _queue() -> dict[str, tuple[str, str]]:
 
 
 def _slurm_variables() -> dict[str, str]:
-    """Without the user's display filters, and the traces of a job that this command may run inside."""
-    unwanted = (
-        "SQUEUE_",
-        "SCANCEL_",
-        "SLURM_MEM_",
-        "SLURM_CPU_BIND",
-        "SBATCH_WAIT",
-        "SBATCH_ARRAY",
-        "CUDA_VISIBLE",
-    )
-    return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+    """Our variables, less the user's display filters and those of a job that we may be running in."""
+    return {name: value for name, value in os.environ.items() if not re.match(_NOT_PASSED_ON, name)}

@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from runner import agent
+from runner.build.steps import TOOLS
 from runner.errors import BuildFailed
 from runner.model import Environment
+
+# For `sh`, in a built image. A user's own image need not have Python.
+PROBE_COMMAND = f"""if command -v python >/dev/null; then python {TOOLS}/probe.py
+else echo '{{"packages": {{}}}}'; fi"""
 
 
 @cache
@@ -31,14 +36,6 @@ def parse_environment(key: str, handle: str, output: str) -> Environment:
 
 
 def environment_from(key: str, handle: str, facts: Mapping[str, Any]) -> Environment:
-    return Environment(
-        key=key,
-        handle=handle,
-        python=facts.get("python"),
-        os=facts.get("os"),
-        glibc=facts.get("glibc"),
-        torch_cuda=facts.get("torch_cuda"),
-        toolkit=facts.get("toolkit"),
-        packages=facts["packages"],
-        requires={name: tuple(needs) for name, needs in facts.get("requires", {}).items()},
-    )
+    versions = {name: facts.get(name) for name in ("python", "os", "glibc", "torch_cuda", "toolkit")}
+    requires = {name: tuple(needs) for name, needs in facts.get("requires", {}).items()}
+    return Environment(key, handle, packages=facts["packages"], requires=requires, **versions)

@@ -1,4 +1,4 @@
-"""An install step as arguments for uv, shared by Dockerfiles and native environments."""
+"""An install step as arguments for uv or pip, shared by Dockerfiles and native environments."""
 
 from __future__ import annotations
 
@@ -9,25 +9,38 @@ from runner.model import InstallStep, Sources
 
 def uv_options(step: InstallStep, sources: Sources) -> list[str]:
     """Options for `uv pip install`. The caller adds the constraints file, `--` and the requirements."""
-    own_index = step.index_url is not None
-    index_url = step.index_url or sources.index_url
-    extra_urls = step.extra_index_urls + (() if own_index else sources.extra_index_urls)
-    options = [f"--default-index={index_url}"] if index_url else []
-    options += [f"--index={url}" for url in extra_urls]
-    if extra_urls:
+    sources = _sources_of(step, sources)
+    options = [f"--default-index={sources.index_url}"] if sources.index_url else []
+    options += [f"--index={url}" for url in sources.extra_index_urls]
+    if sources.extra_index_urls:
         # uv would let an extra index hide newer releases on the main one; pip, which users know, does not.
         options.append("--index-strategy=unsafe-best-match")
-    if not own_index:
-        options += [f"--find-links={link}" for link in sources.find_links]
+    options += [f"--find-links={link}" for link in sources.find_links]
     options += [f"--allow-insecure-host={host}" for host in sources.trusted_hosts]
     if step.exclude_newer:
         options.append(f"--exclude-newer={step.exclude_newer}")
         options += [f"--exclude-newer-package={name}=false" for name in step.undated]
-    if step.no_deps:
-        options.append("--no-deps")
-    if step.no_build_isolation:
-        options.append("--no-build-isolation")
-    return options
+    return options + _switches(step)
+
+
+def pip_options(step: InstallStep, sources: Sources) -> list[str]:
+    """Options for `pip install`, on a host that has no uv. They leave out `exclude_newer`."""
+    sources = _sources_of(step, sources)
+    options = [f"--index-url={sources.index_url}"] if sources.index_url else []
+    options += [f"--extra-index-url={url}" for url in sources.extra_index_urls]
+    options += [f"--find-links={link}" for link in sources.find_links]
+    options += [f"--trusted-host={host}" for host in sources.trusted_hosts]
+    return [*options, "--no-input", *_switches(step)]
+
+
+def _sources_of(step: InstallStep, sources: Sources) -> Sources:
+    if step.index_url is None:
+        return replace(sources, extra_index_urls=step.extra_index_urls + sources.extra_index_urls)
+    return replace(sources, index_url=step.index_url, extra_index_urls=step.extra_index_urls, find_links=())
+
+
+def _switches(step: InstallStep) -> list[str]:
+    return ["--no-deps"] * step.no_deps + ["--no-build-isolation"] * step.no_build_isolation
 
 
 def pip_variables(sources: Sources) -> dict[str, str]:

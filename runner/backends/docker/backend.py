@@ -16,14 +16,12 @@ from runner.backends.docker.containers import OWNER_LABEL, RUN_LABEL, Containers
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.gpus import GpuFinder
 from runner.backends.docker.images import REPOSITORY, Images, first_error
-from runner.backends.probe import parse_environment
-from runner.build.steps import IMAGE_LABEL, TOOLS
+from runner.backends.probe import PROBE_COMMAND, parse_environment
+from runner.build.steps import IMAGE_LABEL
 from runner.catalog.systems import canonical_os
 from runner.errors import BuildFailed, HostFault
 from runner.model import Completion, Environment, Host, HostInfo, Recipe, Sources
 from runner.paths import cache_folder
-
-_PROBE = ["sh", "-c", f"if command -v python >/dev/null; then python {TOOLS}/probe.py; else echo {{}}; fi"]
 
 
 class DockerBackend:
@@ -45,7 +43,7 @@ class DockerBackend:
         self._containers = Containers(self._engine, self._host.site, self._unremoved, podman=podman)
         for container in list(self._unremoved):  # it may still be holding a GPU
             with contextlib.suppress(HostFault):
-                self._remove(container)
+                self._containers.remove(container)
         self._gpus = GpuFinder(self._engine, self._containers, info)
         gpus, problems = self._gpus.find()
         return HostInfo(
@@ -93,7 +91,11 @@ class DockerBackend:
             images = self._engine.api.images(filters={"label": IMAGE_LABEL})
             shared = {image["Id"]: max(image["SharedSize"], 0) for image in self._engine.api.df()["Images"]}
         found = [
-            Leftover(f"container {each['Id'][:12]}", each.get("SizeRw", 0), partial(self._remove, each["Id"]))
+            Leftover(
+                f"container {each['Id'][:12]}",
+                each.get("SizeRw", 0),
+                partial(self._containers.remove, each["Id"]),
+            )
             for each in containers
             if _abandoned(each)
         ]
@@ -141,19 +143,13 @@ class DockerBackend:
             if (text := saved.read_text(encoding="utf-8")).endswith("}\n"):
                 return text
         job = Job(self._run_id or "probe", "probe", recipe, Environment(recipe.key, image), "", offline=True)
-        output = bytearray()
-        completion = self._containers.run(job, _PROBE, output.extend, cancel)
-        text = output.decode(errors="replace")
-        if completion.exit_code:
+        exit_code, text = self._containers.output_of(job, ["sh", "-c", PROBE_COMMAND], cancel)
+        if exit_code:
             raise BuildFailed("python", text)
         with contextlib.suppress(OSError):
             saved.parent.mkdir(parents=True, exist_ok=True)
             saved.write_text(text, encoding="utf-8")
         return text
-
-    def _remove(self, container: str) -> None:
-        with self._engine.faults():
-            self._containers.remove(container)
 
     def _remove_image(self, name: str) -> None:
         with self._engine.faults(), contextlib.suppress(docker.errors.NotFound):

@@ -61,6 +61,10 @@ class Containers:
             return completion
         raise HostFault(refusals[0])
 
+    def output_of(self, job: Job, command: Sequence[str], cancel: threading.Event) -> tuple[int, str]:
+        output = bytearray()
+        return self.run(job, command, output.extend, cancel).exit_code, output.decode(errors="replace")
+
     def shell(self, job: Job) -> int:
         if not shutil.which("docker"):
             raise InputError("`shell` needs the docker command on this machine; install Docker's CLI")
@@ -73,7 +77,7 @@ class Containers:
             return subprocess.call([*self._engine.command_line(), "start", "-ai", container])
 
     def remove(self, container: str) -> None:
-        with contextlib.suppress(docker.errors.NotFound):
+        with self._engine.faults(), contextlib.suppress(docker.errors.NotFound):
             self._engine.api.remove_container(container, force=True, v=True)
         self._unremoved.discard(container)
 
@@ -97,7 +101,7 @@ class Containers:
         finally:
             self._unremoved.add(container)
             # A result must not be lost to a failed removal.
-            with contextlib.suppress(HostFault), self._engine.faults():
+            with contextlib.suppress(HostFault):
                 self.remove(container)
 
     def _limits(self, job: Job, style: str, shell: bool) -> dict[str, Any]:

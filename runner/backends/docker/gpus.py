@@ -68,9 +68,7 @@ class GpuFinder:
         job = Job(
             "discovery", "discovery", Recipe(), Environment("", image), "", gpus=(gpu,), timeout=_SECONDS
         )
-        output = bytearray()
-        completion = self._containers.run(job, command, output.extend, threading.Event())
-        return completion.exit_code, output.decode(errors="replace")
+        return self._containers.output_of(job, command, threading.Event())
 
 
 def _call(command: Sequence[str]) -> tuple[int, str]:

@@ -35,14 +35,8 @@ if TYPE_CHECKING:
 
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 4, 32
 _NEEDED = (
-    "create jobs",
-    "get jobs",
-    "list jobs",
-    "delete jobs",
-    "create secrets",
-    "list pods",
-    "get pods/log",
-)
+    "create jobs", "get jobs", "list jobs", "delete jobs", "create secrets", "list pods", "get pods/log",
+)  # fmt: skip
 _NEEDED_TO_INSTALL = ("get pods/exec", "create pods/exec")
 _NAME_THE_GPUS = "name them in the hosts file, as in gpus: {A100: LABEL=VALUE}"
 _BUILD_TRIES = 3

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from threading import Event
 
 from runner.backends.kubernetes.api import Api
+from runner.backends.probe import PROBE_COMMAND
 from runner.build.context import build_context, context_archive, private_build_arguments
 from runner.build.script import exports, render_script
-from runner.build.steps import TOOLS, build_steps
+from runner.build.steps import build_steps
 from runner.errors import HostFault
 from runner.model import Recipe, Sources
 
@@ -39,7 +40,7 @@ done
 _EPILOGUE = f"""\
 rm -rf {_CONTEXT}
 echo
-if command -v python >/dev/null; then python {TOOLS}/probe.py; else echo '{{"packages": {{}}}}'; fi
+{PROBE_COMMAND}
 echo '{_END_OF_INSTALL}'
 exec bash "$@"
 """

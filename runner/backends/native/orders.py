@@ -9,7 +9,7 @@ from typing import Any
 from runner.agent.environments import digest
 from runner.agent.orders import BuildOrder, RunOrder
 from runner.backends.base import Job
-from runner.build.installer import pip_variables, uv_options, without_local_paths
+from runner.build.installer import pip_options, pip_variables, uv_options, without_local_paths
 from runner.model import InstallStep, Recipe, Sources
 
 # Raise this when environments that older releases built must not be reused.
@@ -73,22 +73,5 @@ def _step(step: InstallStep, sources: Sources) -> dict[str, Any]:
         "requirements": list(step.requirements),
         "constraints": list(step.constraints),
         "uv_options": uv_options(step, sources),
-        "pip_options": None if step.exclude_newer else _pip_options(step, sources),
+        "pip_options": None if step.exclude_newer else pip_options(step, sources),
     }
-
-
-def _pip_options(step: InstallStep, sources: Sources) -> list[str]:
-    own_index = step.index_url is not None
-    values = {
-        "--index-url": filter(None, [step.index_url or sources.index_url]),
-        "--extra-index-url": step.extra_index_urls + (() if own_index else sources.extra_index_urls),
-        "--find-links": () if own_index else sources.find_links,
-        "--trusted-host": sources.trusted_hosts,
-    }
-    switches = {
-        "--no-input": True,
-        "--no-deps": step.no_deps,
-        "--no-build-isolation": step.no_build_isolation,
-    }
-    options = [f"{option}={value}" for option, given in values.items() for value in given]
-    return options + [switch for switch, on in switches.items() if on]

@@ -93,14 +93,8 @@ class Cluster:
             for node in self._nodes
             if (node.partition in partition.split(",") if partition else node.is_default)
         ]
-        return int(
-            min(
-                [
-                    needed + _SPARE_MINUTES,
-                    *(node.most_minutes for node in nodes if node.most_minutes >= needed),
-                ]
-            )
-        )
+        limits = [node.most_minutes for node in nodes if node.most_minutes >= needed]
+        return int(min([needed + _SPARE_MINUTES, *limits]))
 
     def _gpu_options(self, request: str, count: int) -> list[str]:
         if _is_gres(request):

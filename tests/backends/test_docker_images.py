@@ -1,4 +1,4 @@
-"""Sending a built image to a cluster can take many minutes, and must end on Ctrl-C."""
+"""What the Docker back end does with images, beyond the contract that all back ends share."""
 
 import os
 import time
@@ -13,13 +13,13 @@ from tests.contract.target import open_target
 
 
 @pytest.fixture(scope="module")
-def built(docker_engine):
+def target(docker_engine):
     with open_target(docker_engine.host()) as target:
-        yield target.backend, target.build()[1]
+        yield target
 
 
-def test_a_push_to_a_stalled_registry_can_be_cancelled(built):
-    backend, environment = built
+def test_a_push_to_a_stalled_registry_can_be_cancelled(target):
+    backend, environment = target.backend, target.build()[1]
     cancel, over = Event(), Event()
 
     class Stalled(BaseHTTPRequestHandler):
@@ -43,8 +43,8 @@ def test_a_push_to_a_stalled_registry_can_be_cancelled(built):
             registry.shutdown()
 
 
-def test_a_save_to_a_slow_disk_can_be_cancelled(built, docker_engine, tmp_path):
-    backend, environment = built
+def test_a_save_to_a_slow_disk_can_be_cancelled(target, docker_engine, tmp_path):
+    backend, environment = target.backend, target.build()[1]
     cancel, disk, written = Event(), tmp_path / "image.tar", 0
     os.mkfifo(disk)
     with ThreadPoolExecutor(1) as pool:
@@ -56,3 +56,9 @@ def test_a_save_to_a_slow_disk_can_be_cancelled(built, docker_engine, tmp_path):
                 time.sleep(0.05)
     assert isinstance(saving.exception(), Cancelled)
     assert written < docker_engine.client.api.inspect_image(environment.handle)["Size"] / 2
+
+
+def test_an_image_without_python_can_run_cells(target):
+    built = target.build(setup="rm -f /opt/env/bin/python /usr/bin/python")
+    assert (built[1].python, built[1].packages) == (None, {})
+    assert target.run("echo ran", built)[1] == b"ran\n"
