@@ -10,16 +10,23 @@ unexport PYTHONDONTWRITEBYTECODE
 # With no matrix named, a bundled real bug that needs no Docker and no GPU.
 DEMO := flask_werkzeug.yaml --backend native
 
-.PHONY: matrix test test-backends lint check bench
+.PHONY: matrix test test-slow test-backends test-all lint check bench
 
 matrix: $(VENV)/.product
 	@$(BIN)/repromatrix run $(if $(M),'$(M)',$(DEMO)) $(if $(HOSTS),--hosts '$(HOSTS)') $(ARGS)
 
 test: $(VENV)/.tools
-	$(BIN)/pytest -m 'not backends' $(ARGS)
+	$(BIN)/pytest -m 'not (slow or backends)' -n auto --maxprocesses 4 $(ARGS)
+
+test-slow: $(VENV)/.tools
+	$(BIN)/pytest -m 'slow and not backends' $(ARGS)
 
 test-backends: $(VENV)/.tools
 	$(BIN)/pytest -m backends $(ARGS)
+
+# The clusters' tests mostly wait, so they run beside the slow ones.
+test-all: test
+	@$(MAKE) -k -j2 $(if $(filter output-sync,$(.FEATURES)),-O) test-slow test-backends
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -96,6 +96,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"docker_engine", "start_engine"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.docker)
+        if item.get_closest_marker("docker") or item.get_closest_marker("index"):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_terminal_summary(terminalreporter):

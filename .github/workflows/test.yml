@@ -32,7 +32,7 @@ jobs:
       - name: Run the example and the tests
         run: |
           uv python install "$VERSION"
-          make PYTHON="$(uv python find "$VERSION")" matrix test
+          make PYTHON="$(uv python find "$VERSION")" matrix test test-slow
         env:
           VERSION: ${{ matrix.python }}
 
