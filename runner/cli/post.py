@@ -95,7 +95,7 @@ def _name_of(path: Path) -> str:
 
 
 def _read_markdown(path: Path) -> str:
-    from runner.text import read_text
+    from runner.files import read_text
 
     text = read_text(path)
     if not text.strip():

@@ -16,7 +16,7 @@ from runner.axes.syntax import wheel_cuda
 from runner.catalog.numbers import minor
 from runner.catalog.systems import canonical_os, family, split_os
 from runner.errors import InputError
-from runner.text import MIB, read_paste, source_name
+from runner.files import MIB, read_paste, source_name
 
 _NAME = r"[A-Za-z0-9][\w.-]{0,100}"
 _VERSION = r"\d[\w.+!-]{0,100}"

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from runner.axes.kinds import Stage, bare_name, is_run_time, kind_of, package_of
 from runner.catalog.numbers import minor, numbers
-from runner.digest import file_digest
 from runner.errors import InputError, NoHost, Unsupported
+from runner.files import file_digest
 from runner.index.client import Indexes
 from runner.model import (
     Blocked,

@@ -13,11 +13,11 @@ from runner.axes.parsing import parse_axis_value
 from runner.axes.syntax import parse_image
 from runner.axes.values import matching, one_of, parse_count, parse_switch, parse_url
 from runner.errors import InputError
+from runner.files import MIB, read_text, source_name
 from runner.model import Fleet, Host, HostKind, Mount, Site
 from runner.paths import config_folder
 from runner.spec.schema import KEYS_BY_KIND, MOUNT_KEYS, RUNTIMES, SITE_KEYS
 from runner.spec.yaml_tree import Fields, Node, duplicate, parse_document
-from runner.text import MIB, read_text, source_name
 from runner.wording import listing, quote
 
 _SSH = re.compile(

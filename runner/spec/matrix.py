@@ -13,13 +13,13 @@ from runner.axes.requirements import parse_requirement
 from runner.axes.syntax import parse_variable_name
 from runner.axes.values import matching, parse_count, parse_duration, parse_number, parse_pattern, parse_size
 from runner.errors import InputError
+from runner.files import MIB, read_text, source_name
 from runner.model import Matrix, Metric, Script
 from runner.paths import bundled
 from runner.spec.cells import read_cells
 from runner.spec.files import read_files
 from runner.spec.schema import MATRIX_KEYS, METRIC_KEYS
 from runner.spec.yaml_tree import Fields, Node, duplicate, parse_document
-from runner.text import MIB, read_text, source_name
 from runner.wording import listing, near_miss, quote
 
 MAX_BYTES = 4 * MIB

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import InputError
+from runner.files import read_text
 from runner.judge.run import judge
 from runner.model import Environment, Evidence, Observation, Outcome, Output
 from runner.store.document import from_document
 from runner.store.format import FORMAT, from_plain
 from runner.store.records import Attempt, End, Start, StoredRun
-from runner.text import read_text
 
 RECORDS = "records.jsonl"  # one JSON object a line, only ever appended
 

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from runner.axes.space import Space
-from runner.digest import file_digest
+from runner.files import file_digest
 from runner.model import Environment, Evidence, Matrix, Observation, Outcome
 from runner.store.records import StoredRun
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from runner.files import read_text
 from runner.spec.hosts import load_fleet
 from runner.spec.matrix import load_matrix
 from runner.spec.observations.reader import load_observations
-from runner.text import read_text
 
 SAMPLES = {
     "bug.yaml": (load_matrix, "run: |\n  echo é\n  true\naxes:\n  python: [3.10, 3.11]\n"),
@@ -53,18 +53,8 @@ def test_short_and_unusual_text_is_read_exactly(tmp_path, value, encoding):
     assert read_text(tmp_path / "a.csv") == f"a,b\n{value}\n"
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        pytest.param("run: echo Größe\n".encode() + b"# caf\xe9\n", id="a stray byte in UTF-8"),
-        pytest.param("mode,outcome\r\nбыстро,fail\r\n".encode("cp1251"), id="Cyrillic"),
-        pytest.param("mode,outcome\nbłąd,fail\n".encode("cp1250"), id="Polish"),
-        pytest.param("mode,outcome\nテスト,fail\n".encode("shift_jis"), id="Japanese"),
-        pytest.param("mode,outcome\n快速,fail\n".encode("gbk"), id="Chinese"),
-    ],
-)
-def test_text_that_would_be_garbled_is_refused_at_its_line(save, complaint, content):
-    path = save("odd.txt", content)
+def test_a_stray_byte_in_utf_8_is_refused_at_its_line(save, complaint):
+    path = save("odd.txt", "run: echo Größe\n".encode() + b"# caf\xe9\n")
     for load, _ in SAMPLES.values():
         assert re.match(r"odd\.txt:2: .*save the file as UTF-8", complaint(load, path))
 

@@ -18,8 +18,8 @@ from runner.backends.base import Write
 from runner.backends.docker.engine import Engine, explanation
 from runner.build.context import Context, build_context, context_archive, file_mode, private_build_arguments
 from runner.build.steps import Copy, Step, build_steps
-from runner.digest import file_digest
 from runner.errors import BuildFailed, Cancelled, HostFault, Unsupported
+from runner.files import file_digest
 from runner.model import Recipe, Site, Sources
 
 REPOSITORY = "repromatrix/environment"

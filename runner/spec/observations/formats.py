@@ -13,10 +13,10 @@ from itertools import dropwhile, groupby, takewhile
 from pathlib import Path
 
 from runner.errors import InputError
+from runner.files import MIB, read_paste, source_name
 from runner.spec.observations.pivot import unpivot
 from runner.spec.observations.table import ROLES, Row, Table, fold, make_table, names_outcome, names_stand_in
 from runner.spec.yaml_tree import Node, duplicate, parse_documents
-from runner.text import MIB, read_paste, source_name
 
 _GAP = re.compile(r" {2,}")
 _ALIGNED_RULE = re.compile(r"[-= ]+")

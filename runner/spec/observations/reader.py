@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from runner.axes.kinds import label
 from runner.errors import InputError
+from runner.files import STANDARD_INPUT
 from runner.judge.run import judge_reported
 from runner.judge.signatures.normalise import normalise
 from runner.model import Cell, Evidence, Observation, Outcome
@@ -20,7 +21,6 @@ from runner.spec.observations.formats import read_tables
 from runner.spec.observations.numbers import parse_measure, parse_runs
 from runner.spec.observations.outcomes import Reading, read_outcome
 from runner.spec.observations.table import UNKNOWN, Row, Table, fold
-from runner.text import STANDARD_INPUT
 from runner.wording import quote, suggestion
 
 T = TypeVar("T")

@@ -1,14 +1,14 @@
-"""Reads users' files as text. This is the only place that decodes them."""
+"""Reads users' files: as text, which only this module decodes, or for their digest."""
 
 from __future__ import annotations
 
-import json
-import math
+import hashlib
 import re
 import sys
+from functools import cache
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from runner.errors import InputError
 
@@ -21,12 +21,10 @@ _BINARY_KINDS = (
     (b"\x1f\x8b", "compressed; unpack it first"),
     (b"{\\rtf", "rich text; save it as plain text"),
 )
-# Nearly any bytes decode as Windows-1252. These would be garbled by it.
-_NOT_WESTERN = re.compile(
-    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}"  # a UTF-8 character
-    rb"|[\xc0-\xff]{3}|(?<![A-Za-z])[\xc0-\xff]{2}(?![A-Za-z])"  # a word in another alphabet
-    rb"|[\x82\x83\xa3\xa5\xb3\xb9\xbe][A-Za-z\xc0-\xff]|[a-z][\xb1\xb6\xbf][a-z]"  # a symbol as a letter
-)
+_ENCODINGS = (
+    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be",
+    "cp1252",
+)  # fmt: skip
 
 
 def source_name(path: Path) -> str:
@@ -62,20 +60,25 @@ def _decode(data: bytes, source: str) -> str:
     for magic, advice in _BINARY_KINDS:
         if data.startswith(magic):
             raise InputError(f"is {advice}", source)
-    # The order decides. The library's own favourite is at times Windows-1252 for good UTF-8 with emoji.
-    readings = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=[json.detect_encoding(data).removesuffix("-sig"), "cp1252"],
-        threshold=math.inf,
-        preemptive_behaviour=False,
-    )
-    reading = min(readings, key=lambda each: each.encoding == "cp1252", default=None)
-    if reading is None or (reading.encoding == "cp1252" and _NOT_WESTERN.search(data)):
-        before = re.split("[\udc80-\udcff]", data.decode(errors="surrogateescape"), maxsplit=1)[0]
-        raise InputError(
-            "this line has a character that is not UTF-8, and the file does not read as Windows-1252 either; "
-            "retype the character, or save the file as UTF-8",
-            source,
-            len(re.findall("\r\n?|\n", before)) + 1,
-        )
-    return str(reading)
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    try:
+        return data.decode(encoding or "utf-8")  # chardet names none for text with a terminal's codes
+    except UnicodeDecodeError as error:
+        problem = f"this line has a character that is not {encoding or 'UTF-8'}"
+        line = len(data[: error.start + 1].splitlines())
+        raise InputError(f"{problem}; retype it, or save the file as UTF-8", source, line) from None
+
+
+def file_digest(path: Path) -> str:
+    """In hexadecimal. The file is read in pieces, and only once while it does not change."""
+    status = path.stat()
+    return _digest(path.absolute(), status.st_mtime_ns, status.st_size)
+
+
+@cache
+def _digest(path: Path, _modified: int, _size: int) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()
