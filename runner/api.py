@@ -1,7 +1,5 @@
 """The functions that `runner` offers, and that the commands share."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Every error the product raises on purpose. A failing cell is a result, never an exception."""
 
-from __future__ import annotations
-
 
 class RepromatrixError(Exception):
     """An expected problem: the command line prints it on one line and exits with `exit_code`."""

@@ -1,7 +1,5 @@
 """Reads users' files: as text, which only this module decodes, or for their digest."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import sys

@@ -1,7 +1,5 @@
 """Where the product keeps its own files."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Take out of a text what should not reach a public issue thread."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,7 +1,5 @@
 """Small phrases that messages, findings and reports share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 80

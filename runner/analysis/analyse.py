@@ -1,7 +1,5 @@
 """From evidence to a report. Pure: the same evidence always gives the same report."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from runner.analysis.cells import cell_results, dispute_warnings

@@ -1,7 +1,5 @@
 """From single observations to one result per cell."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import isnan

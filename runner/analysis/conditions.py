@@ -3,8 +3,6 @@
 A condition claims no more than the rows that it covers.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product

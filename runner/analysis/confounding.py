@@ -1,7 +1,5 @@
 """What moved together with the tracked axes, and what was varied to no effect."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice

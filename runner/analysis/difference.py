@@ -1,7 +1,5 @@
 """What differs between a passing and a failing cell, and what is amiss inside one environment."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Fits the model to one failure, and works out what a finding says about it."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from math import prod
 

@@ -1,7 +1,5 @@
 """One finding for each way in which cells failed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 
 from runner.analysis.conditions import example_rows

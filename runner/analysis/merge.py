@@ -1,7 +1,5 @@
 """Brings runs and hand-made tables onto one set of axes, with one spelling for each value and error."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The sentences of a finding: what was seen, how much it is worth, and what it leaves open."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """What to run next to settle a finding."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations, islice, product
@@ -15,8 +13,7 @@ from runner.analysis.inference.explanations import Conclusion
 from runner.analysis.inference.information import Forecast
 from runner.analysis.inference.rates import runs_to_show
 from runner.analysis.inference.table import Bools, EvidenceTable, encode
-from runner.axes.feasibility import is_feasible
-from runner.axes.space import matches
+from runner.axes.space import is_feasible, matches
 from runner.axes.spellings import order_key
 from runner.catalog.gpus import representative_gpu
 from runner.model import Cell, CellResult, Evidence, Gap, Outcome

@@ -1,7 +1,5 @@
 """Finds the cached files that `clean` removes, and keeps it from removing what a run is using."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import secrets

@@ -1,7 +1,5 @@
 """`plan` and `render`: what a run would do, with nothing built."""
 
-from __future__ import annotations
-
 import shlex
 from collections import defaultdict
 from dataclasses import dataclass, field, replace

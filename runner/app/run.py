@@ -1,7 +1,5 @@
 """Runs a strategy, from connecting to the hosts to the stored report."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading

@@ -1,7 +1,5 @@
 """`search` and `bisect`. Each prepares its matrix in steps from `Matrix` to `Matrix`, then runs."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace

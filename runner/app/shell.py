@@ -1,7 +1,5 @@
 """A shell in one cell's environment."""
 
-from __future__ import annotations
-
 import secrets
 import threading
 import time

@@ -1,7 +1,5 @@
 """Days and times, in ISO 8601 and as people and spreadsheets write them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from datetime import date, datetime, time, timezone

@@ -1,7 +1,5 @@
 """The table of axis kinds. Parsing, order, neighbours, ranges, help and the schema all derive from it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Reads the name of an axis and its values, as a matrix or an argument gives them."""
 
-from __future__ import annotations
-
 import re
 
 from packaging.version import Version

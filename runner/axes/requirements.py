@@ -1,7 +1,5 @@
 """Requirements that an installer can only read as requirements: never as an option or a local path."""
 
-from __future__ import annotations
-
 import re
 
 from packaging.utils import canonicalize_name

@@ -1,7 +1,5 @@
 """What an axis value means however it is spelled: its identity, its order, and what follows from it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -11,8 +9,8 @@ from packaging.version import Version
 from runner.axes.days import parse_date
 from runner.axes.kinds import AxisKind, kind_of, named_kind
 from runner.axes.syntax import as_version, plain
-from runner.catalog.nightlies import nightly_day
 from runner.catalog.numbers import numbers
+from runner.catalog.torch import nightly_day
 
 
 @cache

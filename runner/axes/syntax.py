@@ -3,8 +3,6 @@
 The table in `kinds` says which of these functions applies to which axis.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 
@@ -14,7 +12,7 @@ from packaging.version import VERSION_PATTERN, InvalidVersion, Version
 from runner.axes.days import last_moment, parse_time, standard_day
 from runner.axes.requirements import is_package_name, is_url, parse_package_url
 from runner.axes.values import matching
-from runner.catalog.nightlies import likely_bases, nightly_day
+from runner.catalog.torch import likely_bases, nightly_day
 from runner.errors import InputError
 from runner.wording import quote
 

@@ -3,8 +3,6 @@
 Each `parse_` function that can refuse its text raises an InputError without a place; the caller knows it.
 """
 
-from __future__ import annotations
-
 import math
 import re
 import warnings

@@ -4,8 +4,6 @@ The scheduler calls a back end from several threads. It decides what runs where 
 GPUs, retries, and judges results; a back end only builds and runs. Any method may raise `HostFault`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from threading import Event

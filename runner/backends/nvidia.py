@@ -1,7 +1,5 @@
 """What back ends know of NVIDIA GPUs: finding them with nvidia-smi, and giving them to containers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 
 from runner.catalog.gpus import capability

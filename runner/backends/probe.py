@@ -1,7 +1,5 @@
 """The probes that run inside an environment: their source, and what `runner/agent/probe.py` printed."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from functools import cache

@@ -1,7 +1,5 @@
 """Reach a host through the user's own ssh, so that their config, agent and known hosts all apply."""
 
-from __future__ import annotations
-
 import os
 import re
 from urllib.parse import unquote, urlsplit

@@ -1,7 +1,5 @@
 """A build's inputs: the Dockerfile, the user's files, and tools so that a base image needs none."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import io

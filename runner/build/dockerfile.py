@@ -1,7 +1,5 @@
 """Build steps as a Dockerfile."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import jinja2

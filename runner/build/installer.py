@@ -1,7 +1,5 @@
 """An install step as arguments for uv or pip, shared by Dockerfiles and native environments."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from runner.model import InstallStep, Sources

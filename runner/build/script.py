@@ -1,7 +1,5 @@
 """Build steps as a shell script, for a container that starts from the base image."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterable, Mapping
 

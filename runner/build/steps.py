@@ -1,7 +1,5 @@
 """The steps that make a recipe's environment in a container, as data for `dockerfile` and `script`."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator

@@ -1,11 +1,9 @@
 """Why a CUDA version or a torch build cannot run on a GPU, a driver or a system."""
 
-from __future__ import annotations
-
 from runner.catalog.cuda import toolkit
 from runner.catalog.numbers import minor, numbers
-from runner.catalog.releases import nearest_release
 from runner.catalog.systems import system
+from runner.catalog.torch import nearest_release
 from runner.model import Platform
 
 

@@ -1,7 +1,5 @@
 """CUDA versions: their images, and the drivers and GPUs that can run them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any

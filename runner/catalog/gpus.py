@@ -1,7 +1,5 @@
 """GPU models, in the spellings of people, drivers and clusters."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cache

@@ -1,7 +1,5 @@
 """The catalog's data files, with the user's own laid over them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from functools import cache

@@ -1,7 +1,5 @@
 """Dotted numbers, as drivers, CUDA, Python and compute capabilities are written."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Operating systems: their spellings, base images and own Pythons."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cache

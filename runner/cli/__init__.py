@@ -1,7 +1,5 @@
 """The command line: the only layer that prints or exits."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import io

@@ -1,7 +1,5 @@
 """The workflow's steps. Its inputs arrive in variables, so that no script ever holds them."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """`init` and `schema`, which help to write a matrix."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """Progress on a terminal: a tally, and a line for each build and run that is under way."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from rich import progress

@@ -1,7 +1,5 @@
 """A report on standard output, and the exit status that goes with it."""
 
-from __future__ import annotations
-
 import sys
 from typing import NoReturn
 

@@ -1,7 +1,5 @@
 """`plan` and `render`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from pathlib import Path
 from typing import Any

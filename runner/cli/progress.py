@@ -1,7 +1,5 @@
 """Progress on standard error: live on a terminal, plain lines anywhere else."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """`report` and `explain`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

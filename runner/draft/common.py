@@ -1,14 +1,12 @@
 """Rules that every draft follows: which packages are pinned, and which systems and torch builds exist."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
 from runner.axes.requirements import is_url
 from runner.catalog.cuda import toolkit
-from runner.catalog.releases import COMPANIONS
 from runner.catalog.systems import family
+from runner.catalog.torch import COMPANIONS
 from runner.draft.paste import Paste
 from runner.draft.writer import Axis, Draft
 

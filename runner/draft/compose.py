@@ -1,7 +1,5 @@
 """A commented matrix, from no paste, one or two."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

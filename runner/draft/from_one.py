@@ -1,7 +1,5 @@
 """Drafts a matrix from one environment that fails: the reporter's versions and their neighbours."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 
 from packaging.utils import canonicalize_name
@@ -10,7 +8,7 @@ from runner.axes.requirements import is_url
 from runner.catalog.compatibility import gpu_problem
 from runner.catalog.gpus import capability
 from runner.catalog.numbers import minor, numbers
-from runner.catalog.releases import nearest_release, releases
+from runner.catalog.torch import nearest_release, releases
 from runner.draft.common import (
     NEXT_STEPS,
     explain_torch,

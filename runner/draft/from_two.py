@@ -1,7 +1,5 @@
 """A draft from two environments, one that works and one that fails: their differences are its axes."""
 
-from __future__ import annotations
-
 from runner.axes.requirements import is_url
 from runner.axes.spellings import canonical
 from runner.catalog.numbers import is_within, minor, numbers

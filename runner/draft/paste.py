@@ -1,7 +1,5 @@
 """Reads environments from a pasted bug report: collect_env, `pip freeze`, `pip list` or `conda list`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field

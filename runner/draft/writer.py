@@ -1,7 +1,5 @@
 """A draft as data, and as commented YAML. Nothing from a paste can leave its value or its comment."""
 
-from __future__ import annotations
-
 import json
 import re
 import textwrap

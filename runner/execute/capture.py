@@ -1,7 +1,5 @@
 """A command's output in bounded memory: its head and tail are kept, and all of it is scanned."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable

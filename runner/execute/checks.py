@@ -3,8 +3,6 @@
 Checks that run on the host print `repromatrix-fact KIND TEXT` lines, which `Capture` takes out of the log.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Locks that give a run its GPUs alone, across all invocations on this machine."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

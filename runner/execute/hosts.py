@@ -1,7 +1,5 @@
 """The hosts of one invocation: connecting to them, and finding those that can run a cell."""
 
-from __future__ import annotations
-
 import contextlib
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The interface through which a run reports its progress."""
 
-from __future__ import annotations
-
 from runner.model import Observation
 
 

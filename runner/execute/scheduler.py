@@ -4,8 +4,6 @@ All decisions are made on the calling thread. Planning, builds and runs happen o
 as events.
 """
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections import Counter

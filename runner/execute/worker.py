@@ -1,7 +1,5 @@
 """Builds an environment or runs a cell on one host, and judges and stores the result."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A workflow step's inputs, outputs and summary."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """GitHub's REST API: pages, rate limits, and a token that goes to one server only."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Posts a report on an issue: one comment for each matrix, which every later post updates."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any

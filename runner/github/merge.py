@@ -1,7 +1,5 @@
 """One report from whatever the workflow's jobs sent back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What the workflow's first job decides, and hands to the others as a file."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

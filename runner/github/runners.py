@@ -1,7 +1,5 @@
 """Divides a matrix's GPU types among jobs, each on a runner that its labels choose."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Requests to indexes, with the site's logins, proxies and certificates, and short timeouts."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from pathlib import Path

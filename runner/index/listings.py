@@ -1,7 +1,5 @@
 """The files that an index lists for a project, and the choice among them that an installer would make."""
 
-from __future__ import annotations
-
 import json
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Where installs get their packages: the hosts file first, then the user's own pip and uv settings."""
 
-from __future__ import annotations
-
 import base64
 import configparser
 import netrc

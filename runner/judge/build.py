@@ -1,7 +1,5 @@
 """Tell an environment that cannot exist from a build that the host or the network spoiled."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Errors that come from the host, and so say nothing about the bug."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Gives one run, one failed build or one reported error its outcome."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What the analysis concludes. Every text here is plain: each report format escapes it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal

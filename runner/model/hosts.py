@@ -1,7 +1,5 @@
 """Hosts as the user declared them, and as they turn out to be."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path

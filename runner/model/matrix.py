@@ -1,7 +1,5 @@
 """A matrix file as data. Axis names and values stay exactly as the user typed them."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView

@@ -1,7 +1,5 @@
 """How to make one environment, in terms that every back end can follow, and what came of it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping

@@ -4,8 +4,6 @@ Whatever varies without being an axis can be mistaken for the cause. The choices
 alone and ignore `--only`, so that a cell which is rerun by itself gets the environment it had before.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -16,10 +14,9 @@ from runner.axes.space import Space
 from runner.catalog.compatibility import driver_problem, gpu_problem, system_problem
 from runner.catalog.cuda import toolkit
 from runner.catalog.gpus import capability
-from runner.catalog.nightlies import likely_bases, nightly_variants
 from runner.catalog.numbers import numbers
-from runner.catalog.releases import Release, nearest_release, releases
 from runner.catalog.systems import satisfies
+from runner.catalog.torch import Release, likely_bases, nearest_release, nightly_variants, releases
 from runner.errors import Unsupported
 from runner.model import Matrix
 from runner.plan.request import CellRequest, TorchRequest, decides_request, request_of

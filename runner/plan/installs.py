@@ -1,7 +1,5 @@
 """A cell's install steps: torch, then the packages, then the extra. None may move an earlier pin."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
@@ -9,7 +7,7 @@ from functools import lru_cache
 
 from runner.axes.days import last_moment
 from runner.axes.kinds import is_plain_package
-from runner.catalog.releases import needs_old_numpy
+from runner.catalog.torch import needs_old_numpy
 from runner.errors import Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Target, Unreachable, available, newest

@@ -1,7 +1,5 @@
 """Fits cells to hosts: what to build, on which GPUs, and what the environment must turn out to hold."""
 
-from __future__ import annotations
-
 import os
 import re
 import threading

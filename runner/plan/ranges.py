@@ -1,7 +1,5 @@
 """Every value between two: for `A..B` in a matrix, and for the candidates of a bisection."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
@@ -13,9 +11,8 @@ from runner.axes.kinds import bare_name, kind_of, package_of
 from runner.axes.spellings import canonical, in_order, order_key, split_range, within
 from runner.axes.syntax import cuda_version, wheel_cuda
 from runner.catalog.cuda import toolkits
-from runner.catalog.nightlies import nightly_day
 from runner.catalog.numbers import minor, numbers
-from runner.catalog.releases import releases
+from runner.catalog.torch import nightly_day, releases
 from runner.errors import HostFault, InputError
 from runner.index.client import Indexes
 from runner.index.listings import Distribution, Unreachable, available

@@ -1,7 +1,5 @@
 """Reads a cell's values into a request, in canonical spelling, before any host or index is consulted."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -17,9 +15,8 @@ from runner.axes.kinds import Stage, bare_name, is_plain_package, kind_of, packa
 from runner.axes.spellings import canonical
 from runner.axes.syntax import cuda_version, wheel_cuda
 from runner.catalog.gpus import means_no_gpu
-from runner.catalog.nightlies import nightly_day
 from runner.catalog.numbers import minor, numbers
-from runner.catalog.releases import COMPANIONS, releases
+from runner.catalog.torch import COMPANIONS, nightly_day, releases
 from runner.errors import Unsupported
 from runner.model import Matrix
 

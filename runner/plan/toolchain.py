@@ -3,8 +3,6 @@
 The reasons for which a host cannot take a cell name no host, so that equal ones read as one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +10,6 @@ from runner.catalog import cuda as cuda_catalog
 from runner.catalog.compatibility import driver_problem, gpu_problem, system_problem
 from runner.catalog.gpus import capabilities, capability, matches
 from runner.catalog.numbers import is_within, minor, numbers
-from runner.catalog.releases import releases
 from runner.catalog.systems import (
     DEFAULT_OS,
     canonical_os,
@@ -22,6 +19,7 @@ from runner.catalog.systems import (
     system,
     system_python,
 )
+from runner.catalog.torch import releases
 from runner.errors import NoHost, Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Target

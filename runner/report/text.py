@@ -1,7 +1,5 @@
 """Other people's text made fit to show, and the small phrases that every format shares."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import lru_cache

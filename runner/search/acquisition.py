@@ -1,7 +1,5 @@
 """Picks the next cell of a search: draws candidates, scores them, and takes the best for its cost."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations, islice

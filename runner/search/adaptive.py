@@ -1,7 +1,5 @@
 """`search`: find a failure, narrow it by expected information, then try to refute the answer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """`bisect`: the boundary between neighbouring values of one axis, though the failure may be flaky."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product

@@ -1,7 +1,5 @@
 """What a search has spent and seen so far, and why it stopped."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """How a strategy tells the scheduler what to run next, and the simplest one: the full grid."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol

@@ -1,7 +1,5 @@
 """The part of a matrix that says which cells there are: axes, exclude, include, --set and --only."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial

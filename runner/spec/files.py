@@ -1,7 +1,5 @@
 """The `files` of a matrix: which files they are, and that none of them lies outside its folder."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

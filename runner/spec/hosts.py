@@ -1,7 +1,5 @@
 """Finds the hosts file and reads it: each host with its address, and the site settings."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """Finding a matrix file and reading it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """The keys of the matrix and hosts files. The readers take their names, and editors their JSON Schemas."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable

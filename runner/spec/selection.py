@@ -1,7 +1,5 @@
 """Finding the axis and the value that somebody means, however they spelled them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """Reads results.json back into the evidence that it was made from. Findings are never read, but made anew."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """Writes a run's folder. Each result is on disk as soon as it is known."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -5,8 +5,6 @@ is left out. To store a new field, add a line with a default. To rename a field 
 and name the field here: `"old_key": Key(default, field="new_name")`.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import re

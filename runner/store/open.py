@@ -1,7 +1,5 @@
 """Opens stored runs: a run's folder, or the `results.json` that somebody sent."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The records of a run. `environment` records hold an `Environment`, which many attempts share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """Decides whether a stored run can be resumed, and which of its results still hold."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator, Sequence
 

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.analysis.analyse import analyse
-from runner.axes.feasibility import is_feasible
+from runner.axes.space import is_feasible
 from runner.model import Outcome, Term
 from tests.analysis.building import by_hand, finding_of, prose, texts
 

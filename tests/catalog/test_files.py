@@ -3,8 +3,8 @@ import pytest
 from runner.catalog.cuda import toolkits
 from runner.catalog.loader import section
 from runner.catalog.numbers import dotted
-from runner.catalog.releases import releases
 from runner.catalog.systems import is_catalogued
+from runner.catalog.torch import releases
 from runner.errors import InputError
 
 

@@ -6,8 +6,7 @@ import pytest
 from runner.analysis.analyse import analyse
 from runner.errors import InputError
 from runner.report.formats import render
-from runner.spec.observations.numbers import parse_measure, parse_runs
-from runner.spec.observations.outcomes import read_outcome
+from runner.spec.observations.outcomes import parse_measure, parse_runs, read_outcome
 from runner.spec.observations.reader import load_observations
 
 EXPECTED = [({"gpu": "A100", "python": "3.10"}, "pass", 1, 0), ({"gpu": "L4"}, "fail", 1, 1)]

@@ -1,7 +1,5 @@
 """Learn from cells that gave no evidence which others will give none either."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations

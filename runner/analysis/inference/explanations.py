@@ -1,7 +1,5 @@
 """From a posterior to the explanations worth stating, and how far they can be trusted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import exp
 

@@ -1,7 +1,5 @@
 """How much one more run of a cell is expected to tell. Both `next` and the search choose by it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from runner.analysis.inference.likelihood import Floats, outcomes

@@ -1,7 +1,5 @@
 """How probable the outcomes are, given which rows a condition covers. docs/findings.md states the model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Failure rates, their intervals, and what a pass is worth beside them."""
 
-from __future__ import annotations
-
 from math import ceil, floor, lgamma, log, log1p, log10, sqrt
 
 _Z = 1.96

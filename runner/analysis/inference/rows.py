@@ -1,7 +1,5 @@
 """The evidence on one failure, in the form that the model reads."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Rows and terms as arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 

@@ -1,7 +1,5 @@
 """The terms that a condition may hold on one axis, each with its prior probability."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

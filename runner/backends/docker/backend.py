@@ -1,7 +1,5 @@
 """The back-end protocol on one Docker engine."""
 
-from __future__ import annotations
-
 import contextlib
 import socket
 from functools import partial

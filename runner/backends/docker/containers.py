@@ -1,7 +1,5 @@
 """One command in one fresh container."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """The connection to one engine. Whatever goes wrong with it becomes a `HostFault`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import socket

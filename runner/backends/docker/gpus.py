@@ -1,7 +1,5 @@
 """Finding the GPUs of an engine's host."""
 
-from __future__ import annotations
-
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Pulling base images and building environments on them."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import re

@@ -3,8 +3,6 @@
 The SDK's ssh support reads little of the ssh config, or else reads from a pipe and loses its timeouts.
 """
 
-from __future__ import annotations
-
 import contextlib
 import socket
 import subprocess

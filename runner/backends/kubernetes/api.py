@@ -1,7 +1,5 @@
 """The official client, reduced to plain objects. Whatever goes wrong with it becomes a `HostFault`."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """With no image to pull, a pod applies the build steps to its base image by itself."""
 
-from __future__ import annotations
-
 import gzip
 from dataclasses import dataclass
 from threading import Event

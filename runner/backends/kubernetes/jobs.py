@@ -1,7 +1,5 @@
 """A Job from submission to deletion."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections import defaultdict

@@ -4,8 +4,6 @@ Everything that came from the user is in the Secret. That keeps it from those wh
 from the expansion of `$(NAME)` that Kubernetes applies to commands and variables.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """What the nodes offer: GPU types with the selectors that ask for them, and room for a pod."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """Reads from a Job and its pod whether it has ended, was evicted, or is pending and why."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re

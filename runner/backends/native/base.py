@@ -1,7 +1,5 @@
 """What the back ends that work through `runner.agent` share, wherever the agent runs."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """One connection to an agent in another process, shared by all threads. See `runner.agent.wire`."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import io

@@ -1,7 +1,5 @@
 """Virtual environments on this machine, with the agent in this process."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from threading import Event
 from typing import Any

@@ -1,7 +1,5 @@
 """Recipes and jobs as orders for the agent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any

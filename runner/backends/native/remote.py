@@ -1,7 +1,5 @@
 """Virtual environments on a host that is reached over ssh, and needs nothing but Python."""
 
-from __future__ import annotations
-
 import base64
 import platform
 import shlex

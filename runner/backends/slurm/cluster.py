@@ -1,7 +1,5 @@
 """What a Slurm cluster offers, read from sinfo, and the options that ask for a part of it."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Turns a Slurm job's states into a completion or an error."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Mapping

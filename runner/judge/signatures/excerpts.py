@@ -1,7 +1,5 @@
 """The few lines of a log that show what went wrong."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

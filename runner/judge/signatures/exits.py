@@ -1,7 +1,5 @@
 """Names for the ways a process can die. Numbers are Linux's, whatever machine reads the result."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Chooses the error that names a failed run, and decides whether it is the one that `expect` describes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

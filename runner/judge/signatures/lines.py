@@ -1,7 +1,5 @@
 """Split output into lines, and tell what a program said from what it only quoted or warned of."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 A GPU error is named without the wrapper that each framework puts around it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Reduce an error's message to the part that is the same each time it is raised."""
 
-from __future__ import annotations
-
 import re
 
 from runner.judge.signatures.lines import LONGEST_LINE

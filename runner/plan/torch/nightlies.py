@@ -4,8 +4,6 @@ The index lists about two months of nightlies. It hides older files without dele
 so those are probed for under the names that they would have.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from urllib.parse import quote
@@ -13,9 +11,15 @@ from urllib.parse import quote
 from packaging.specifiers import SpecifierSet
 
 from runner.catalog.cuda import variant
-from runner.catalog.nightlies import likely_bases, nightly_day, nightly_variants, variant_days
 from runner.catalog.numbers import minor, numbers
-from runner.catalog.releases import nearest_release, releases
+from runner.catalog.torch import (
+    likely_bases,
+    nearest_release,
+    nightly_day,
+    nightly_variants,
+    releases,
+    variant_days,
+)
 from runner.errors import Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Distribution, Target, Unreachable, distribution

@@ -1,7 +1,5 @@
 """Finding a released torch. The catalog answers where it can; a mirror's listing overrules it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -12,7 +10,7 @@ from packaging.version import Version
 from runner.axes.syntax import wheel_cuda
 from runner.catalog.cuda import variant
 from runner.catalog.numbers import minor, numbers
-from runner.catalog.releases import Release, nearest_release, releases
+from runner.catalog.torch import Release, nearest_release, releases
 from runner.errors import Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Distribution, Unreachable, available

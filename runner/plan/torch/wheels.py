@@ -1,7 +1,5 @@
 """A torch build to look for, and one that was found."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 

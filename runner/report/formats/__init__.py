@@ -1,7 +1,5 @@
 """Every format by name. Each is imported when it is asked for, since some load heavy libraries."""
 
-from __future__ import annotations
-
 from importlib import import_module
 
 from runner.errors import InputError

@@ -1,7 +1,5 @@
 """CSV: a row for each cell, safe to open in a spreadsheet."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

@@ -1,7 +1,5 @@
 """One self-contained HTML page: the report, and a heat map to explore."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json

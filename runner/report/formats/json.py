@@ -1,7 +1,5 @@
 """Writes results.json: the report for programs, with all the evidence that it was made from."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping

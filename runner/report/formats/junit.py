@@ -1,7 +1,5 @@
 """JUnit XML for CI: a test case for each cell, and the findings as the suite's properties."""
 
-from __future__ import annotations
-
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from runner.model import CellResult, Finding, Outcome, Report

@@ -3,8 +3,6 @@
 Users' text stays text, and is escaped no more than needed, so that it can be read raw as well.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import groupby

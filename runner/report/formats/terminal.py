@@ -1,7 +1,5 @@
 """The report on a terminal. Everything reaches rich as `Text`, so nothing in it is read as markup."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

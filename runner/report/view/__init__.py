@@ -1,7 +1,5 @@
 """Puts a report's parts in the order in which they are read."""
 
-from __future__ import annotations
-
 from runner.report.text import distinct
 from runner.report.view.advice import advice
 from runner.report.view.blocks import Limits, Line, View

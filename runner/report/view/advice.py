@@ -1,7 +1,5 @@
 """What to do next, with the command for it where there is a matrix to run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from runner.axes.kinds import kind_of

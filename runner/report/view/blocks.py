@@ -1,7 +1,5 @@
 """The view model: what a report says, with nothing about how a format writes it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

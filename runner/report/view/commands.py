@@ -1,7 +1,5 @@
 """The command lines that a report offers, quoted for a POSIX shell."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """The sections that a reader opens when the finding is not enough."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

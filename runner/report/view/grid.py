@@ -1,7 +1,5 @@
 """The table of results and its entries: pivoted on the tracked axes, or row by row if mostly holes."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

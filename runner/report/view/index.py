@@ -1,7 +1,5 @@
 """A report with the look-ups that every part of its view needs."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Which axes the grid shows, and which of their values share a row or a column."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass

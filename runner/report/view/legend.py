@@ -1,7 +1,5 @@
 """Under the grid: each error, why cells gave no evidence, who disagrees, and the run's notes."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

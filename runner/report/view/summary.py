@@ -1,7 +1,5 @@
 """The top of a report: the findings, or why there are none."""
 
-from __future__ import annotations
-
 from runner.model import Boundary, Finding, Outcome, SearchSummary
 from runner.report.text import distinct, one_line
 from runner.report.view.blocks import Block, Limits, Line, bullets, code, say, sentence, strong

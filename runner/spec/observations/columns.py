@@ -1,7 +1,5 @@
 """What each column of a table is for, and the values in those that are axes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass

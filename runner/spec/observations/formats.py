@@ -3,8 +3,6 @@
 The content decides the format, since a paste has no file name. A table may stand amid prose or below a title.
 """
 
-from __future__ import annotations
-
 import csv
 import html
 import re

@@ -1,7 +1,5 @@
 """Grids with one axis across the top and an outcome in every cell, turned into one row for each cell."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Results gathered by hand, as evidence."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
@@ -18,8 +16,7 @@ from runner.judge.signatures.normalise import normalise
 from runner.model import Cell, Evidence, Observation, Outcome
 from runner.spec.observations.columns import Columns, read_columns
 from runner.spec.observations.formats import read_tables
-from runner.spec.observations.numbers import parse_measure, parse_runs
-from runner.spec.observations.outcomes import Reading, read_outcome
+from runner.spec.observations.outcomes import Reading, parse_measure, parse_runs, read_outcome
 from runner.spec.observations.table import UNKNOWN, Row, Table, fold
 from runner.wording import quote, suggestion
 

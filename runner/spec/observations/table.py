@@ -1,7 +1,5 @@
 """What every format of rows is read into, and what each column is for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
