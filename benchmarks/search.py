@@ -1,4 +1,4 @@
-"""The runs that `search` and `bisect` need, beside the usual ways. Run: python -m benchmarks.search"""
+"""The runs that `search` needs, beside the usual ways. Run: python -m benchmarks.search"""
 
 from __future__ import annotations
 
@@ -18,10 +18,8 @@ from benchmarks.planted import Cause, causes_in, cells_of, drive, grid, meets, o
 from runner.analysis.analyse import analyse
 from runner.model import Axes, Cell, Evidence, Finding, Observation
 from runner.search.adaptive import AdaptiveSearch
-from runner.search.bisect import Bisection
 
 AXES = grid((4, 4, 4, 4, 3, 2, 2), ordered=3)
-VERSIONS = grid((60,), ordered=1)
 
 
 @dataclass(frozen=True)
@@ -115,44 +113,12 @@ def noise(rng: random.Random) -> tuple[Result, Result]:
     return Result(finding is None or finding.status != "tracks", len(observations)), Result(not usual, runs)
 
 
-def boundary(rate: float, steady: bool, rng: random.Random) -> tuple[Result, Result]:
-    ((axis, values),) = VERSIONS.items()
-    cut, broke = rng.randrange(1, len(values)), rng.random() < 0.5
-
-    def fails(position: int) -> bool:
-        return (position >= cut) == broke and rng.random() < rate
-
-    bisection = Bisection(space_of(VERSIONS), axis, steady=steady)
-    observations = drive(bisection, lambda cell: outcome(cell, fails(values.index(cell[axis]))))
-    summary = bisection.summary()
-    found, planted = summary.boundary, (values[cut - 1], values[cut])
-    is_right = found is not None and (found.good, found.bad) == (planted if broke else planted[::-1])
-    usual, runs = plain_bisection(fails, len(values))
-    return Result(is_right and summary.stopped == "confidence", len(observations)), Result(
-        usual == (cut, broke), runs
-    )
-
-
-def plain_bisection(fails: Callable[[int], bool], count: int) -> tuple[tuple[int, bool] | None, int]:
-    low, high, runs = 0, count - 1, 2
-    broke = fails(high)
-    if fails(low) == broke:
-        return None, runs
-    while high - low > 1:
-        middle, runs = (low + high) // 2, runs + 1
-        low, high = (low, middle) if fails(middle) == broke else (middle, high)
-    return (high, broke), runs
-
-
 CASES: dict[str, Case] = {
     "one or two terms": partial(one_cause, (1, 2), 1.0, False),
     "three terms, from a failing cell": partial(one_cause, (3,), 1.0, True),
     "one term, fires 30%": partial(one_cause, (1,), 0.3, False),
     "noise at 30%": noise,
     "two causes": two_causes,
-    "bisect --steady": partial(boundary, 1.0, True),
-    "bisect, steady but undeclared": partial(boundary, 1.0, False),
-    "bisect, fires 50%": partial(boundary, 0.5, False),
 }
 
 
@@ -189,7 +155,7 @@ def main() -> None:
         print(*row, sep="; ", file=sys.stderr, flush=True)  # a setting takes minutes
         rows.append(row)
     print(tabulate(rows, ["", "right", "mean runs (most)", "usual way: right", "runs"], "github"))
-    print(f"The full grids take {space_of(AXES).size:,} and {space_of(VERSIONS).size} runs for each repeat.")
+    print(f"The full grid takes {space_of(AXES).size:,} runs for each repeat.")
     print(million_cells(options.seed))
 
 
