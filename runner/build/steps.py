@@ -58,7 +58,7 @@ def build_steps(recipe: Recipe, sources: Sources) -> list[Step]:
     """Ordered from the most widely shared to the least, so that one torch layer serves many cells."""
     sources = without_local_paths(sources)
     installs = list(_install_steps(recipe, sources))
-    steps = [_base(recipe), _python(recipe, has_installs=bool(installs))]
+    steps = [_base(recipe), *_torch_system(recipe), _python(recipe, has_installs=bool(installs))]
     steps += [step for step in installs if step.name == "torch"]
     if recipe.apt:
         steps.append(Step("system packages", (_run(f"with-site system-install {_quote(*recipe.apt)}"),)))
@@ -92,8 +92,17 @@ def _base(recipe: Recipe) -> Step:
     return Step("base", actions)
 
 
+def _torch_system(recipe: Recipe) -> Iterator[Step]:
+    if recipe.for_torch:
+        # The container toolkit prefers this libcuda to the host's, and GeForce GPUs refuse it:
+        # https://github.com/NVIDIA/nvidia-container-toolkit/issues/291
+        yield Step("compiler", (_run("rm -rf /usr/local/cuda*/compat", "&& with-site provide-compiler"),))
+
+
 def _python(recipe: Recipe, *, has_installs: bool) -> Step:
     provide = _run(f"with-site provide-python {_quote('own' if recipe.inherit else recipe.python or 'any')}")
+    if recipe.for_torch:
+        provide = _run(*provide.lines, "&& with-site provide-compiler headers")
     if not (recipe.keep and has_installs):
         return Step("python", (provide,))
     kept = _quote(*(f"--expression=/^{name}==/p" for name in recipe.keep))

@@ -55,6 +55,11 @@ def needs_old_numpy(version: str, platform: Platform) -> bool:
     return (*numbers(version), 0)[:3] < ((2, 4, 1) if platform == "windows" else (2, 3, 0))
 
 
+def has_suffix(companion: str, release: Release) -> bool:
+    """Whether the companion is known to name its build as torch does. torchaudio began to with torch 1.10."""
+    return not release.open and (companion != "torchaudio" or numbers(release.version) >= (1, 10))
+
+
 def _parse(version: str, entry: dict[str, Any]) -> Release:
     (major, oldest), (_, newest) = (numbers(python) for python in entry["python"])
     return Release(

@@ -76,6 +76,12 @@ NO_GPU = _fault(
     r"failed call to cuInit",
 )
 CPU_BUILD = _fault("no usable GPU", r"Torch not compiled with CUDA enabled", retry=False)
+NO_COMPILER = _fault(
+    "no C compiler or Python headers (install g++ and python3-dev; in a container, with `apt`)",
+    r"Failed to find C compiler|No working C\+\+ compiler found|InvalidCxxCompiler",
+    r"Compiler: \S+ is not found|fatal error: (?:Python|stdlib)\.h: No such file",
+    retry=False,
+)
 DISK = _fault(
     "disk full",
     r"No space left on device|Disk quota exceeded|not enough space on the disk",
@@ -149,7 +155,19 @@ BUILD_KILLED = _fault(
 )
 
 # Memory comes before the disk: a full /dev/shm reports itself as a full device.
-RUN_FAULTS = (HARDWARE, DRIVER, OLD_DRIVER, ENGINE, NO_GPU, CPU_BUILD, GPU_MEMORY, MEMORY, DISK, NETWORK)
+RUN_FAULTS = (
+    HARDWARE,
+    DRIVER,
+    OLD_DRIVER,
+    ENGINE,
+    NO_GPU,
+    CPU_BUILD,
+    NO_COMPILER,
+    GPU_MEMORY,
+    MEMORY,
+    DISK,
+    NETWORK,
+)
 
 
 def find_fault(texts: Sequence[str], faults: Iterable[Fault] = RUN_FAULTS) -> Sighting | None:

@@ -41,6 +41,7 @@ _LOADER_ERRORS = ("symbol lookup error", "error while loading shared libraries")
 # A failed test repeats the text that it looked for and did not find.
 _LOOKED_FOR = re.compile(r"^(?:Expected regex|Regex): .*|\bassert (?:'[^']*'|\"[^\"]*\") in ")
 _DOWNLOADING = re.compile(r"\s*Downloading\b.*(?:https?://|\d ?[kMG]i?B)|.*\d+%\|.*[kMG]i?B/s\]")
+_UNSUPPORTED_GPU = re.compile(r"not compatible with the current PyTorch|no longer supports this GPU")
 _REPORTED_HANG = re.compile(r"(?i)(?:it )?(?:hangs?|hung|hanging|time[ds]?[ -]?out)\.?")
 
 _NO_TEST_HINTS = (
@@ -174,7 +175,9 @@ def _fault_behind(failure: Failure, lines: Sequence[Line], on_gpu: bool) -> faul
     # TensorFlow logs that it found no GPU and carries on, which is in order where none was asked for.
     words = [text for text in failure.words if on_gpu or not faults.CPU_FALLBACK.pattern.search(text)]
     words = [_LOOKED_FOR.sub("", text) for text in words]
-    return faults.find_fault(said(lines), [faults.HARDWARE]) or faults.find_fault(words)
+    # Triton's compiler writes its own error, ahead of the exception.
+    anywhere = [faults.HARDWARE, *([faults.NO_COMPILER] if "CalledProcessError" in "".join(words) else [])]
+    return faults.find_fault(said(lines), anywhere) or faults.find_fault(words)
 
 
 def _closing_lines(completion: Completion, failure: Failure, sighting: faults.Sighting | None) -> list[str]:
@@ -225,7 +228,7 @@ def _not_found(line: str) -> str:
 def _unsupported_gpu(lines: Sequence[Line]) -> str | None:
     """torch's warning that its build does not support the GPU, in which case a missing kernel is no bug."""
     texts = (line.text for line in lines if line.role is not Role.QUOTED)
-    return next((text for text in texts if "not compatible with the current PyTorch" in text), None)
+    return next(filter(_UNSUPPORTED_GPU.search, texts), None)
 
 
 def _no_test_passed(output: str) -> str | None:

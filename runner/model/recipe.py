@@ -74,6 +74,7 @@ class Recipe:
     python: str | None = None  # "3.10" or "3.10.13"; None takes what the image or host has
     inherit: bool = False  # keep the image's or the host's own Python and packages
     keep: tuple[str, ...] = ()  # inherited packages that no step may replace
+    for_torch: bool = False  # the base image gets a C compiler, and loses its own driver library
     apt: tuple[str, ...] = ()
     steps: tuple[InstallStep, ...] = ()
     remove: tuple[str, ...] = ()  # `pip.NAME: none`; uninstalled after the steps

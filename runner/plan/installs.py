@@ -86,14 +86,15 @@ def date_variables(cell: Mapping[str, str]) -> dict[str, str]:
 
 def _add_torch(installs: Installs, torch: TorchBuild, cap: tuple[str, ...], before: datetime | None) -> None:
     """The step depends on nothing but torch and `date`, so that one large layer serves many cells."""
-    step = InstallStep("torch", tuple(torch.requirements.values()), cap, torch.index_url)
+    step = InstallStep("torch", tuple(torch.requirements.values()), cap)
+    if torch.version is None and before is None:
+        step = replace(step, index_url=torch.index_url)  # another index could offer another build
+    elif torch.index_url:
+        # PyTorch's index lacks some of torch's dependencies, and has upload times for none.
+        step = replace(step, extra_index_urls=(torch.index_url,))
     if before:
-        # Only the site's own index can say which versions of torch's dependencies were out by then.
-        extra_urls = (torch.index_url,) if torch.index_url else ()
         undated = tuple(dict.fromkeys([*torch.requirements, *_TORCH_OWN]))
-        step = replace(
-            step, index_url=None, extra_index_urls=extra_urls, exclude_newer=_time(before), undated=undated
-        )
+        step = replace(step, exclude_newer=_time(before), undated=undated)
     installs.steps.append(step)
     installs.promised |= torch.pins
     installs.unchecked += torch.unchecked

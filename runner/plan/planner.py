@@ -27,7 +27,7 @@ from runner.model import (
     Site,
 )
 from runner.plan.installs import Installs, common_axis_of, date_variables, installs_of
-from runner.plan.request import CellRequest, decides_request, request_of
+from runner.plan.request import TORCH_FAMILY, CellRequest, decides_request, request_of
 from runner.plan.toolchain import Toolchain, Toolchains
 
 Answer = TypeVar("Answer")
@@ -120,12 +120,14 @@ class Planner:
         matrix, platform = self._matrix, toolchain.target.platform
         setup = matrix.setup.on(platform) if matrix.setup else None
         arguments = {bare_name(axis): cell[axis] for axis in cell if kind_of(axis).stage is Stage.SETUP}
+        has_torch = not installs.promised.keys().isdisjoint((*TORCH_FAMILY, "triton"))
         return Recipe(
             base_image=toolchain.base.image,
             os=toolchain.base.os,
             python=toolchain.python,
             inherit=toolchain.request.inherits,
             keep=("torch",) if toolchain.request.installed_torch else (),
+            for_torch=has_torch and toolchain.base.image is not None and not toolchain.request.inherits,
             apt=matrix.apt,
             steps=tuple(installs.steps),
             remove=installs.absent,

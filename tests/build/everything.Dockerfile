@@ -8,8 +8,13 @@ COPY tools/ /opt/repromatrix/
 WORKDIR /repro
 ARG REBUILD
 
+# step: compiler
+RUN rm -rf /usr/local/cuda*/compat \
+ && with-site provide-compiler
+
 # step: python
-RUN with-site provide-python 3.11
+RUN with-site provide-python 3.11 \
+ && with-site provide-compiler headers
 RUN with-site uv pip list --format=freeze > /opt/repromatrix/inherited.txt \
  && sed -n '--expression=/^numpy==/p' /opt/repromatrix/inherited.txt > /opt/repromatrix/kept.txt
 

@@ -14,6 +14,7 @@ EVERYTHING = Recipe(
     base_image="nvidia/cuda:12.1.1-base-ubuntu22.04",
     python="3.11",
     keep=("numpy",),
+    for_torch=True,
     apt=("git",),
     steps=(
         InstallStep("torch", ("torch==2.1.0",), index_url="https://torch.test/cu121"),

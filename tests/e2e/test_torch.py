@@ -22,9 +22,14 @@ def mirror():
 
 @pytest.fixture
 def site(project, docker_engine, mirror):
-    """Gives the engine a stand-in for one nvidia/cuda tag, with its banner and its toolkit's files."""
+    """Gives the engine a stand-in for one nvidia/cuda tag, with its banner and its toolkit's files.
+
+    It seems to have a compiler, which would take longer to install than the tests take to run.
+    """
     stand_in = f"""FROM {docker_engine.images["debian12"]}
-RUN mkdir -p /usr/local/cuda-11.8/lib64 && ln -s cuda-11.8 /usr/local/cuda \\
+RUN mkdir -p /usr/local/cuda-11.8/lib64 /usr/local/cuda-11.8/compat && ln -s cuda-11.8 /usr/local/cuda \\
+ && ln -s true /usr/bin/gcc && ln -s true /usr/bin/g++ \\
+ && install -D /dev/null /usr/include/python3.11/Python.h \\
  && touch /usr/local/cuda/lib64/libcudart.so.11.8.89
 ENV CUDA_VERSION=11.8.0 NVIDIA_VISIBLE_DEVICES=all
 ENTRYPOINT ["sh", "-c", "echo == CUDA ==; exit 1"]
@@ -64,7 +69,7 @@ def test_extras_share_the_torch_layer_and_cannot_replace_torch(project, docker_e
     mirror.add_package("torch-tensorrt", "2.5.0", requires=["torch>=2.5"])
     extras = ["none", "tensorrt", "torch-tensorrt"]
     axes = {"extra": extras, "torch": ["2.0.1"], "gpu": ["none"], "cuda": ["11.8"], "python": ["3.11"]}
-    project.matrix("python -c 'import torch'", axes)
+    project.matrix("python -c 'import torch' && test ! -e /usr/local/cuda/compat", axes)
     before = {image.id for image in docker_engine.client.images.list(all=True)}
     assert list(outcomes(project.run("--jobs", "3")).values()) == ["pass", "pass", "unbuildable"]
     made = [image for image in docker_engine.client.images.list(all=True) if image.id not in before]

@@ -35,6 +35,8 @@ NOT_WORTH_A_RETRY = [
     "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 8.00 TiB",
     "MemoryError",
     "AssertionError: Torch not compiled with CUDA enabled",
+    "RuntimeError: Failed to find C compiler. Please specify via CC environment variable.",
+    "torch._inductor.exc.InductorError: InvalidCxxCompiler: No working C++ compiler found in x: (None, 'g++')",
 ]  # fmt: skip
 
 
@@ -135,6 +137,13 @@ def test_a_gpu_cell_that_ran_on_the_cpu_is_no_evidence(warning):
     assert judged(f"{warning}\n{traceback('KeyError: 1')}", on_gpu=True).outcome is Outcome.ERROR
     assert judged(warning, 0).outcome is Outcome.PASS
     assert judged(f"{warning}\nwrong result").signature == "wrong result"
+
+
+def test_missing_headers_count_only_where_the_compiler_ended_the_run():
+    compiler = "/tmp/x/main.c:5:10: fatal error: Python.h: No such file or directory\n"
+    ended = traceback("subprocess.CalledProcessError: Command '['gcc']' returned non-zero exit status 1.")
+    assert judged(compiler + ended).outcome is Outcome.ERROR
+    assert judged(compiler + traceback("KeyError: 1")).outcome is Outcome.FAIL
 
 
 def test_a_missing_kernel_on_a_card_the_build_never_claimed():

@@ -44,8 +44,8 @@ def test_what_may_work_is_tried(plan, axes):
 
 def test_a_release_is_pinned_with_its_build_and_companion(plan):
     placed = plan("packages: [torchvision]\naxes: {torch: '2.0', cuda: cu118}").one(A100)
-    assert step(placed, "torch").requirements == ("torch==2.0.1+cu118", "torchvision==0.15.2")
-    assert step(placed, "torch").index_url.endswith("/whl/cu118")
+    assert step(placed, "torch").requirements == ("torch==2.0.1+cu118", "torchvision==0.15.2+cu118")
+    assert step(placed, "torch").extra_index_urls[0].endswith("/whl/cu118")
     assert placed.recipe.base_image == "nvidia/cuda:11.8.0-base-ubuntu22.04"
     assert (placed.labels.torch_cuda, placed.resolved["torch"], placed.unchecked) == ("11.8", "2.0.1", ())
 
@@ -62,6 +62,19 @@ def test_a_release_is_pinned_with_its_build_and_companion(plan):
 )
 def test_cuda_is_true_without_a_torch_axis(plan, text, torch):
     assert step(plan(text).one(A100), "torch").requirements[0] == f"torch=={torch}+cu118"
+
+
+@pytest.mark.parametrize(
+    ("text", "prepared"),
+    [
+        ("axes: {torch: 2.1.0}", True),
+        ("packages: [torch]\naxes: {python: 3.11}", True),
+        ("axes: {pip.numpy: 1.26.4}", False),
+        ("axes: {torch: installed, image: 'own:1'}", False),
+    ],
+)
+def test_only_stock_images_with_torch_get_a_compiler(plan, text, prepared):
+    assert plan(text).one().recipe.for_torch is prepared
 
 
 def test_an_old_torch_that_comes_with_a_companion_gets_an_old_numpy(plan):

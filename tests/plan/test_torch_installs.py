@@ -46,6 +46,13 @@ def test_later_packages_keep_the_build_on_the_label_and_an_old_numpy(install, re
     assert built.packages["numpy"] == "1.26.4"
 
 
+def test_a_dependency_that_pytorchs_index_lacks_comes_from_the_sites_own(install, index):
+    index.add_torch("1.7.0+cu101", requires=["future"])
+    index.add_package("future", "1.0.0")
+    built = install("axes: {gpu: none, cuda: 10.1, torch: 1.7.0, python: 3.11}")
+    assert (built.packages["torch"], built.packages["future"]) == ("1.7.0+cu101", "1.0.0")
+
+
 def test_an_extra_cannot_replace_torch(install, index, releases):
     index.add_package("torch-tensorrt", "2.5.0", requires=["torch>=2.5"])
     with pytest.raises(BuildFailed) as failure:

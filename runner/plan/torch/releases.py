@@ -10,7 +10,7 @@ from packaging.version import Version
 from runner.axes.syntax import wheel_cuda
 from runner.catalog.cuda import variant
 from runner.catalog.numbers import minor, numbers
-from runner.catalog.torch import Release, nearest_release, releases
+from runner.catalog.torch import Release, has_suffix, nearest_release, releases
 from runner.errors import Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Distribution, Unreachable, available
@@ -131,19 +131,31 @@ def _build(
     release = releases().get(version)
     pins = {"torch": f"=={listed or version + _suffix(query, release)}"}
     for companion in query.request.companions:
-        name = str(companion.name)
-        follower = release.companions.get(name) if release else None
-        if follower and listed and not _is_listed(name, follower, query, indexes):
-            follower = None  # a mirror's own numbering: the installer finds the one that goes with this torch
-        pins[name] = companion.specifier or (f"=={follower}" if follower else "")
+        pins[str(companion.name)] = _companion_pin(companion, release, query, indexes, listed is not None)
     requirements = {name: name + specifier for name, specifier in pins.items()}
     index_url = indexes.torch_url(query.cuda) if query.cuda else None
     return TorchBuild(version, query.cuda, python, requirements, pins, index_url)
 
 
-def _is_listed(name: str, version: str, query: Query, indexes: Indexes) -> bool:
-    wanted = SpecifierSet(f"=={version}")
-    return any(wanted.contains(file.version) for file in _listed(name, query, indexes))
+def _companion_pin(
+    companion: Package, release: Release | None, query: Query, indexes: Indexes, is_listed: bool
+) -> str:
+    """With the build's suffix, since the site's own index has the same version for another CUDA."""
+    name = str(companion.name)
+    follower = release.companions.get(name) if release else None
+    wanted = replace(companion, specifier=companion.specifier or (f"=={follower}" if follower else ""))
+    if is_listed and wanted.specifier:
+        versions = SpecifierSet(wanted.specifier).filter(
+            file.version for file in _listed(name, query, indexes)
+        )
+        found = max(versions, default=None)
+        # With a mirror's own numbering, the installer finds the one that goes with this torch.
+        if found is None:
+            return companion.specifier
+        return f"=={found}" if wanted.is_pinned else wanted.specifier
+    if wanted.is_pinned and "+" not in wanted.specifier and release and has_suffix(name, release):
+        return wanted.specifier + _suffix(query, release)
+    return wanted.specifier
 
 
 def _suffix(query: Query, release: Release | None) -> str:
