@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.axes.space import Space
 from runner.model import Axes, Cell, Explanation, Matrix, Observation, Outcome, Script, Term
@@ -92,5 +92,5 @@ def drive(
             pending.extend(proposed)
         if not pending:
             return observations
-        observations.append(run(pending.pop(0)))
+        observations.append(replace(run(pending.pop(0)), started=f"{len(observations):06}"))
         strategy.observe(observations[-1])

@@ -49,6 +49,8 @@ def run(
     resume: bool = False,
     rebuild: bool = False,
     env: Sequence[str] = (),
+    steady: bool = False,
+    confirm: bool = True,
 ) -> Report:
     """Run every cell, as `repromatrix run` does. Ctrl-C stores the partial report, then propagates."""
     from runner.app.context import Options, RunContext
@@ -60,7 +62,10 @@ def run(
         raise InputError(f"jobs is {jobs}; it must be at least 1")
     options = Options(_path(hosts), backend, jobs, _path(out), resume, rebuild, _listed(env))
     report = run_grid(
-        RunContext.of(matrix if isinstance(matrix, Matrix) else load(matrix), options.hosts), options
+        RunContext.of(matrix if isinstance(matrix, Matrix) else load(matrix), options.hosts),
+        options,
+        steady=steady,
+        confirm=confirm,
     )
     if report.evidence.interrupted:
         raise KeyboardInterrupt

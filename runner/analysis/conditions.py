@@ -4,36 +4,18 @@ A condition claims no more than the rows that it covers.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from runner.analysis.inference.explanations import Candidate, Conclusion
+from runner.analysis.inference.explanations import Candidate, Conclusion, Contrast, contrasts
 from runner.analysis.inference.rows import EvidenceRow
 from runner.analysis.inference.table import UNKNOWN, Bools, EvidenceTable, Ints
 from runner.analysis.inference.terms import ValueSet
-from runner.axes.kinds import kind_of, title
+from runner.axes.kinds import kind_of, title, variable_of
 from runner.axes.spellings import are_neighbours, order_key
 from runner.model import Axes, Cell, Evidence, Explanation, Gap, Term
 from runner.wording import series
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """One term of a cause, with the rows that meet the cause and those that only this term keeps out."""
-
-    column: int
-    value_set: ValueSet
-    inside: Bools
-    outside: Bools
-
-
-def contrasts(table: EvidenceTable, candidate: Candidate, cause: Sequence[int]) -> Iterator[Contrast]:
-    inside = np.logical_and.reduce(table.surely[list(cause)])
-    for term in cause:
-        rest = np.logical_and.reduce(table.possibly[[other for other in cause if other != term]])
-        yield Contrast(int(table.column_of[term]), table.value_set(term), inside, rest & ~candidate.possibly)
 
 
 def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, masked: Ints) -> Explanation:
@@ -53,9 +35,10 @@ def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, 
             gaps.extend(gap for gap in _gaps(table, contrast) if not _is_closed(gap, evidence))
         when.extend(product(*parts))
         texts.append(" and ".join(_either(terms, len(parts) > 1) for terms in parts))
+    causes = tuple(texts)
     if len(texts) > 1:
         texts = [f"({text})" if " and " in text or " or " in text else text for text in texts]
-    return Explanation(" or ".join(texts), round(candidate.probability, 3), tuple(when), tuple(gaps))
+    return Explanation(" or ".join(texts), round(candidate.probability, 3), tuple(when), tuple(gaps), causes)
 
 
 def term_text(term: Term) -> str:
@@ -92,7 +75,8 @@ def _terms(table: EvidenceTable, contrast: Contrast, axes: Axes, hidden: Ints) -
     order = {value: place for place, value in enumerate(axes.get(one.axis, ()))}
     seen = positions_in(table.codes[contrast.inside, contrast.column])
     seen.sort(key=lambda position: order.get(one.values[position], len(order)))
-    if not value_set.is_range:
+    # One value of a variable may be a mode as well as an amount.
+    if not value_set.is_range or (variable_of(one.axis) and len(value_set.members) == 1):
         return [Term(form.axis, tuple(dict.fromkeys(str(form.labels[position]) for position in seen)))]
     ranked = ranked_labels(value_set, seen)
     loose = tuple(one.values[position] for position in seen if form.ranks[position] is None)

@@ -1,4 +1,4 @@
-"""What moved together with the tracked axes, and what was varied to no effect."""
+"""What moved together with the tracked axes, and so may be the cause in their place."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from runner.analysis.conditions import contrasts, positions_in
-from runner.analysis.inference.explanations import Candidate, Conclusion
+from runner.analysis.inference.explanations import Candidate, Conclusion, contrasts
 from runner.analysis.inference.table import Bools, EvidenceTable
 from runner.axes.kinds import Stage, is_plain_package, kind_of, label, package_of
 from runner.axes.spellings import derived, order_key
@@ -15,7 +14,6 @@ from runner.model import Observation
 
 _FACTS = ("host", "driver", "gpu", "os", "python", "cuda", "torch")
 _MOST_PACKAGES = 3
-_UNLIKELY_TO_MATTER = 0.25
 
 
 @dataclass(frozen=True)
@@ -46,28 +44,6 @@ def hidden_causes(table: EvidenceTable, rows: Bools | None = None) -> list[Confo
     seen = _observations(table, np.ones(len(table.rows), dtype=bool) if rows is None else rows)
     failed, passed = [one for one in seen if one.failures], [one for one in seen if one.failures < one.runs]
     return list(_separating(table, None, failed, passed))
-
-
-def irrelevant(conclusion: Conclusion) -> dict[str, list[str]]:
-    """The axes that no explanation needs, with the values at which the failure was seen."""
-    if conclusion.status == "unexplained" or unexplained_passes(conclusion).any():
-        return {}
-    table = conclusion.table
-    failing = table.failures > 0
-    if conclusion.candidates:
-        failing &= conclusion.candidates[0].possibly
-    named = {column for candidate in conclusion.candidates for column in candidate.columns}
-    found = {}
-    for column, one in enumerate(table.dimensions):
-        seen = positions_in(table.codes[failing, column])
-        if column in named or len(seen) < 2:
-            continue
-        if (
-            not conclusion.candidates
-            or conclusion.posterior.involving(frozenset([column])) < _UNLIKELY_TO_MATTER
-        ):
-            found[one.axis] = [one.values[position] for position in seen]
-    return found
 
 
 def unexplained_passes(conclusion: Conclusion) -> Bools:

@@ -1,19 +1,23 @@
 """Fits the model to one failure, and works out what a finding says about it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from math import prod
 
 from runner.analysis.conditions import explanation
-from runner.analysis.confounding import Confounder, confounders, hidden_causes, irrelevant
+from runner.analysis.confounding import Confounder, confounders, hidden_causes
 from runner.analysis.inference.explanations import Conclusion, conclude
 from runner.analysis.inference.likelihood import CONTROLLED, STEADY, USUAL, Priors
 from runner.analysis.inference.posterior import fit
 from runner.analysis.inference.rows import EvidenceRow, Group
 from runner.analysis.inference.table import Bools, EvidenceTable, dimensions_of, encode
 from runner.analysis.inference.terms import Dimension, in_listed_order
+from runner.analysis.irrelevance import irrelevant, still_failing
 from runner.axes.kinds import kind_of
 from runner.model import Evidence, Explanation
 
+_LIKELY = 0.9
 _NEARLY_ALL = 0.75  # real grids have holes
 
 
@@ -42,8 +46,20 @@ class FailureAnalysis:
         )
 
     @cached_property
-    def irrelevant(self) -> dict[str, list[str]]:
-        return irrelevant(self.conclusion)
+    def irrelevant(self) -> list[str]:
+        observed = defaultdict(list)
+        for seen in self.evidence.observations:
+            observed[seen.cell].append(seen)
+        return irrelevant(self.conclusion, observed)
+
+    @cached_property
+    def still_failing(self) -> dict[str, list[str]]:
+        return still_failing(self.conclusion)
+
+    @property
+    def follows_order(self) -> bool:
+        """Whether the order of the runs explains the failure better than any axis, and than chance."""
+        return self.conclusion.status == "unexplained" and self.conclusion.posterior.order > _LIKELY
 
     @cached_property
     def confounders(self) -> list[Confounder]:
@@ -61,6 +77,12 @@ class FailureAnalysis:
     @cached_property
     def _hidden_causes(self) -> list[Confounder]:
         return hidden_causes(self.table)
+
+    def count(self, rows: Sequence[EvidenceRow], *, failing: bool = False) -> int:
+        """How many units these rows are, or how many of them failed. Equal rows by hand count as given."""
+        if self.evidence.mode.is_hand_made:
+            return sum(bool(seen.failures) or not failing for row in rows for seen in row.observations)
+        return sum(row.failed or not failing for row in rows)
 
     def rows(self, which: Bools) -> list[EvidenceRow]:
         return self.table.rows_where(which)

@@ -6,8 +6,8 @@ from runner.analysis.conditions import example_rows
 from runner.analysis.difference import difference
 from runner.analysis.failure import FailureAnalysis
 from runner.analysis.inference.rows import Signatures, group_of, signature_groups
-from runner.analysis.sentences import IN_HEADLINE, headline, notes
-from runner.analysis.suggestions import Proposals, suggest
+from runner.analysis.sentences import IN_HEADLINE, headline, lead, notes
+from runner.analysis.suggestions import Proposals, repeats, suggest
 from runner.model import Cell, CellResult, Difference, Evidence, Finding
 
 _MOST_WORDINGS = 20
@@ -81,9 +81,11 @@ def _finding(failure: FailureAnalysis, proposals: Proposals, results: Mapping[Ce
         explanations=explanations,
         in_headline=min(len(explanations), IN_HEADLINE),
         irrelevant=tuple(failure.irrelevant),
-        confounded_with=tuple(one.fact for one in failure.confounders),
+        confounded_with=(*(one.fact for one in failure.confounders), *["time"] * failure.follows_order),
         next=next_cells,
         next_repeat=repeat,
+        to_repeat=repeats(conclusion),
+        lead=lead(failure),
         notes=notes(failure),
         other_signatures=tuple(filter(None, group.signatures[1:]))[:_MOST_WORDINGS],
         failing=tuple(dict.fromkeys(failing)),

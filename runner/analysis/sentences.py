@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from runner.analysis.conditions import contrasts, positions_in, ranked_labels
+from runner.analysis.conditions import positions_in, ranked_labels
 from runner.analysis.confounding import moved_together
 from runner.analysis.failure import FailureAnalysis
 from runner.analysis.inference import rates
-from runner.analysis.inference.explanations import exact_test
+from runner.analysis.inference.explanations import calling_for, contrasts, exact_test, own_failures
 from runner.analysis.inference.rows import EvidenceRow
 from runner.analysis.inference.table import encode
 from runner.analysis.suggestions import capabilities_between
@@ -18,6 +18,7 @@ from runner.wording import counted, series
 
 IN_HEADLINE = 3  # tied explanations that a headline states
 
+_MOST_LISTED_AXES = 6
 _ONLY_FAILING = "It was seen to fail only with {items}, which may matter too."
 _NO_PASS = "It was seen only with {items}, which no passing {unit} rules out."
 _NO_FAILURE = "No failing {unit} gives {items}, which may matter too."
@@ -29,10 +30,12 @@ def headline(failure: FailureAnalysis) -> str:
     conclusion, texts = failure.conclusion, [one.text for one in failure.explanations]
     if conclusion.status == "everywhere":
         if failure.group.masked:
-            count = len(failure.group.rows)
+            count = failure.count(failure.group.rows)
             total = counted(count + len(failure.group.masked), failure.unit)
             return f"Nothing passed: {count:,} of {total} failed this way."
         return f"Fails in every {failure.unit} that gave evidence: nothing passed."
+    if failure.follows_order:
+        return "No axis explains this failure, but it goes with when the runs were made."
     if conclusion.status == "unexplained" and failure.confounders:
         return f"No axis explains this failure, but it goes with the {label(failure.confounders[0].fact)}."
     if conclusion.status == "unexplained":
@@ -41,12 +44,31 @@ def headline(failure: FailureAnalysis) -> str:
         stated, rest = texts[:IN_HEADLINE], texts[IN_HEADLINE:]
         others = f"; {len(rest)} more fit too" if rest else ""
         return f"The evidence cannot tell these apart: fails when {', or when '.join(stated)}{others}."
-    best = conclusion.candidates[0]
-    if conclusion.status == "tentative":
-        return f"May fail {'' if best.is_exact else 'more often '}when {texts[0]}, but that could be chance."
-    if not best.is_complete:
-        return f"Fails mostly when {texts[0]}."
-    return f"Fails {'sometimes ' if _is_intermittent(failure) else ''}when {texts[0]}."
+    if start := lead(failure):
+        return f"{start} {'; '.join(failure.explanations[0].causes)}."
+    doubt = ", but that could be chance" if conclusion.status == "tentative" else ""
+    return f"{_verb(failure)} when {texts[0]}{doubt}."
+
+
+def lead(failure: FailureAnalysis) -> str | None:
+    """The start of the headline, where the causes are too many for one sentence."""
+    if len(failure.explanations) != 1 or (count := len(failure.explanations[0].causes)) < 3:
+        return None
+    doubt = ", though some could be chance" if failure.conclusion.status == "tentative" else ""
+    return f"{_verb(failure)} when any of these {count} holds{doubt}:"
+
+
+def _verb(failure: FailureAnalysis) -> str:
+    best = failure.conclusion.candidates[0]
+    if failure.conclusion.status == "tentative":
+        return "May fail" if best.is_exact else "May fail more often"
+    return (
+        "Fails mostly"
+        if not best.is_complete
+        else "Fails sometimes"
+        if _is_intermittent(failure)
+        else "Fails"
+    )
 
 
 def notes(failure: FailureAnalysis) -> tuple[str, ...]:
@@ -54,10 +76,12 @@ def notes(failure: FailureAnalysis) -> tuple[str, ...]:
     status = failure.conclusion.status
     if status == "everywhere":
         found = [*_variety(failure)]
+    elif failure.follows_order:
+        found = [*_order(failure)]
     elif status == "unexplained":
         found = [*_chance(failure)]
     else:
-        found = [*_support(failure), *_doubt(failure), *_no_difference(failure)]
+        found = [*_support(failure), *_doubt(failure), *_single_rows(failure), *_no_difference(failure)]
     return (*found, *_caveats(failure))
 
 
@@ -82,12 +106,18 @@ def _tally(rows: Sequence[EvidenceRow]) -> tuple[int, int]:
     return sum(row.failures for row in rows), sum(row.runs for row in rows)
 
 
+def _examples(rows: Sequence[EvidenceRow]) -> str:
+    return series(
+        (row.cell.describe() for row in rows), most=3 if len(rows[0].cell) <= _MOST_LISTED_AXES else 2
+    )
+
+
 def _variety(failure: FailureAnalysis) -> Iterator[str]:
     rows, table = failure.group.rows, failure.table
-    yield f"{counted(len(rows), failure.unit)}, {_runs(rows)}."
+    yield f"{counted(failure.count(rows), failure.unit)}, {_runs(rows)}."
     varied = [
         f"{title(axis)} ({series(sorted(values, key=_listed_order(failure.evidence.axes[axis])))})"
-        for axis, values in failure.irrelevant.items()
+        for axis, values in failure.still_failing.items()
     ]
     if varied:
         yield f"Varied: {series(varied, most=10)}."
@@ -106,17 +136,26 @@ def _variety(failure: FailureAnalysis) -> Iterator[str]:
         yield "The failure may track something that was not varied."
 
 
+def _order(failure: FailureAnalysis) -> Iterator[str]:
+    timeline = failure.table.timeline
+    runs = series(
+        f"{first:,} to {last:,}" if first < last else f"{first:,}" for first, last in timeline.stretches()
+    )
+    yield f"In the order in which the {len(timeline.failed):,} runs began, those that failed were {runs}."
+    yield "Look for what changes over time, such as a warm-up, a full disk or a shared service."
+
+
 def _chance(failure: FailureAnalysis) -> Iterator[str]:
     rows = failure.group.rows
-    failing = [row for row in rows if row.failed]
-    yield f"It showed in {len(failing):,} of {counted(len(rows), failure.unit)}, {_runs(rows)}."
+    failing, total = [row for row in rows if row.failed], counted(failure.count(rows), failure.unit)
+    yield f"It showed in {failure.count(rows, failing=True):,} of {total}, {_runs(rows)}."
     if len(rows) == 1:
         yield "Nothing was varied, so no axis is ruled in or out."
     failures, runs = _tally(rows)
     if not failures or failure.confounders:
         return
     if all(not row.passed and row.runs > 1 for row in failing):
-        cells = series((row.cell.describe() for row in failing), most=3)
+        cells = _examples(failing)
         yield f"Every run failed with {cells}: it may track a longer condition, or an unlisted axis."
         return
     yield f"Overall it failed in {rates.describe(failures, runs)}."
@@ -127,25 +166,26 @@ def _support(failure: FailureAnalysis) -> Iterator[str]:
     best, unit = failure.conclusion.candidates[0], failure.unit
     rows, inside, outside = failure.group.rows, failure.rows(best.surely), failure.rows(~best.possibly)
     is_tie = len(failure.explanations) > 1
-    unplaced = int((best.possibly & ~best.surely).sum())
+    unplaced = failure.count(failure.rows(best.possibly & ~best.surely))
     if best.is_exact and unplaced:
         pronoun = "them" if is_tie else "it"
-        yield f"None of the {counted(len(rows), unit)} contradicts {pronoun} ({_runs(rows)})."
+        yield f"None of the {counted(failure.count(rows), unit)} contradicts {pronoun} ({_runs(rows)})."
     elif best.is_exact:
         verb = "Each fits" if is_tie else "Fits"
         others = " and did not fail in another way" if failure.group.masked else ""
-        yield f"{verb} all {counted(len(rows), unit)} that gave evidence{others}, {_runs(rows)}."
+        yield f"{verb} all {counted(failure.count(rows), unit)} that gave evidence{others}, {_runs(rows)}."
     else:
         where = f"When {failure.explanations[0].text}" if is_tie else "Where that holds"
         failures, runs = _tally(inside)
-        seen = f"{sum(row.failed for row in inside):,} of {counted(len(inside), unit)}"
+        seen = f"{failure.count(inside, failing=True):,} of {counted(failure.count(inside), unit)}"
         yield f"{where}, it showed in {seen}" + (
             f" and in {rates.describe(failures, runs)}." if runs else "."
         )
         strays = [row for row in outside if row.failed]
         if strays:
-            examples = series((row.cell.describe() for row in strays), most=3)
-            yield f"Failures in {counted(len(strays), unit)} outside it remain unexplained: {examples}."
+            examples = _examples(strays)
+            count = counted(failure.count(strays, failing=True), unit)
+            yield f"Failures in {count} outside it remain unexplained: {examples}."
         elif clean := _tally(outside)[1]:
             yield f"Elsewhere it never showed, in {counted(clean, 'run')}."
         if 0 < failures < runs:
@@ -173,12 +213,15 @@ def _doubt(failure: FailureAnalysis) -> Iterator[str]:
     if failures + reports == 1:
         yield f"It rests on one failing {'report' if reports else 'run'}, which may be a flake."
     elif failures and _tally(failure.rows(~best.possibly))[1] and (is_tentative or not best.is_exact):
-        luck = exact_test(conclusion.table, best, per_report=0)  # on counted runs alone
+        luck = exact_test(conclusion.table, best, with_reports=False)
         picked = ", but this one was picked from many" if is_tentative and luck < 0.05 else ""
         yield (
             f"By chance, a condition named beforehand would do this well {rates.percent(luck)} of the time "
             f"(one-sided exact test){picked}."
         )
+    owns = own_failures(conclusion.table, best)
+    if failures > 1 and not all(conclusion.table.timeline.alternates(own, ~best.possibly) for own in owns):
+        yield "The failing runs or the passing ones came in one stretch of time, which fits as well."
     if conclusion.status == "ambiguous":
         columns = sorted({column for one in conclusion.candidates for column in one.columns})
         shared = frozenset.intersection(*(one.columns for one in conclusion.candidates))
@@ -190,18 +233,33 @@ def _doubt(failure: FailureAnalysis) -> Iterator[str]:
             yield f"No {failure.unit} so far separates the part played by {_axis_names(axes)}."
 
 
+def _single_rows(failure: FailureAnalysis) -> Iterator[str]:
+    """The parts of an explanation that would go if one result were wrong."""
+    conclusion, table = failure.conclusion, failure.table
+    best = conclusion.fuller or conclusion.candidates[0]
+    if conclusion.status == "ambiguous" or best.size == 1:
+        return
+    for terms, rows in calling_for(table, best):
+        if len(terms) < best.size and (table.failures + table.passes)[rows].sum() == 1:
+            axes = _axis_names(table.dimensions[table.column_of[term]].axis for term in terms)
+            (row,) = failure.rows(rows)
+            part = "A further term" if conclusion.fuller else "The part"
+            verb = "would fit every result, but rests" if conclusion.fuller else "rests"
+            yield f"{part} on {axes} {verb} on one {failure.unit}, which may be wrong: {row.cell.describe()}."
+
+
 def _no_difference(failure: FailureAnalysis) -> Iterator[str]:
-    axes = failure.evidence.axes
-    whole = [axis for axis, seen in failure.irrelevant.items() if len(seen) >= len(axes[axis])]
-    if whole:
-        yield f"Made no difference: {_axis_names(whole)}."
-    partial = [
-        f"{title(axis)} {series(sorted(seen, key=_listed_order(axes[axis])), most=4)}"
-        for axis, seen in failure.irrelevant.items()
-        if axis not in whole
-    ]
-    if partial:
-        yield f"Fails alike with {'; '.join(partial)}."
+    axes, earned, merely_seen = failure.evidence.axes, [], []
+    for axis, seen in failure.still_failing.items():
+        values = series(sorted(seen, key=_listed_order(axes[axis])), most=4)
+        if axis not in failure.irrelevant:
+            merely_seen.append(f"{title(axis)} {values}")
+        else:
+            earned.append(title(axis) if len(seen) >= len(axes[axis]) else f"{title(axis)} ({values})")
+    if earned:
+        yield f"Made no difference: {series(earned, most=10)}."
+    if merely_seen and len(merely_seen) <= _MOST_LISTED_AXES:
+        yield f"Still fails with {'; '.join(merely_seen)}."
 
 
 def _listed_order(values: Sequence[str]) -> Callable[[str], int]:
@@ -282,9 +340,10 @@ def _unjudged(failure: FailureAnalysis) -> Iterator[str]:
     named = {
         conclusion.table.dimensions[column].axis for one in conclusion.candidates for column in one.columns
     }
+    unchecked = {one.axis for one in conclusion.table.dimensions if one.stands_alone}
     by_sentence = defaultdict(list)
     for axis in failure.evidence.axes:
-        if doubt := _doubt_about(axis, failure, is_unnamed=bool(named) and axis not in named):
+        if doubt := _doubt_about(axis, failure, is_unnamed=bool(named) and axis not in named - unchecked):
             by_sentence[doubt[0]].append(doubt[1])
     for sentence in filter(by_sentence.get, (_ONLY_FAILING, _NO_PASS, _NO_FAILURE, _ONE_ROW, _ONE_VALUE)):
         items = series(by_sentence[sentence], "or" if sentence == _NO_FAILURE else "and")

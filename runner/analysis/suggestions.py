@@ -6,10 +6,10 @@ from itertools import combinations, islice, product
 
 import numpy as np
 
-from runner.analysis.conditions import example_rows
+from runner.analysis.conditions import nearest_pair
 from runner.analysis.confounding import unexplained_passes
 from runner.analysis.inference.blocked import BlockedValues
-from runner.analysis.inference.explanations import Conclusion
+from runner.analysis.inference.explanations import Conclusion, contrasts, own_failures
 from runner.analysis.inference.information import Forecast
 from runner.analysis.inference.rates import runs_to_show
 from runner.analysis.inference.table import Bools, EvidenceTable, encode
@@ -22,7 +22,7 @@ _MOST = 3
 _SEEDS, _VARIANTS, _CHECKS = 16, 3000, 200
 _WORTHWHILE = 0.04  # bits
 _PER_CHANGE = 0.8  # a cell that differs little from a tried one is easier to set up and to read
-_CONFIRMING_RUNS = 5
+_CONFIRMING_RUNS, _STEADY_RUNS = 5, 3
 _WORTH_A_TRY = (Outcome.NOT_RUN, Outcome.ERROR)
 
 
@@ -69,11 +69,11 @@ def suggest(
     table, search = conclusion.table, proposals.evidence.search
     if search and search.stopped == "confidence" and conclusion.status == "tracks":
         return (), None
-    chosen: list[Cell] = []
-    if conclusion.status in ("tentative", "unexplained"):
-        # Repeats of a failing cell and its nearest passing one tell a difference from luck.
-        passing, failing = example_rows(conclusion)
-        chosen = [] if passing is None else [table.rows[failing].cell, table.rows[passing].cell]
+    # Repeats of a failing cell and its nearest passing one tell a difference from luck.
+    doubted = _weakest(conclusion)[:2] if conclusion.status in ("tentative", "unexplained") else []
+    # Where several people saw it, a new row tells as much about luck as a repeat, and more besides.
+    is_widely_seen = proposals.evidence.mode.is_hand_made and np.count_nonzero(table.failures) > 1
+    chosen = [] if is_widely_seen else doubted
     # Repeating a pass inside the condition tells flakiness from a missing term.
     spared = {row.cell for row in table.rows_where(unexplained_passes(conclusion))}
     chosen += sorted(spared.difference(chosen), key=Cell.describe)[:1]
@@ -83,7 +83,7 @@ def suggest(
         chosen += islice(filter(proposals.allows, proposals.waiting), _MOST)
     elif conclusion.status != "unexplained":
         chosen += _most_informative(conclusion, proposals, _MOST - len(chosen))
-    if not chosen:
+    if not (chosen := chosen or doubted):
         return (), None
     if conclusion.status == "ambiguous":
         chosen = _dividing(conclusion, chosen) or chosen
@@ -96,6 +96,41 @@ def suggest(
     if chosen[0] in proposals.tried:
         repeat = max(repeat, _CONFIRMING_RUNS)
     return tuple(chosen), repeat if repeat > 1 else None
+
+
+def repeats(conclusion: Conclusion) -> tuple[Cell, ...]:
+    """The tried cells to run once more, a failing one first, while that may change the finding."""
+    table = conclusion.table
+    is_flaky = (table.failures > 0) & (table.passes > 0)
+    is_single = table.failures + table.passes == 1
+    cells = []
+    if conclusion.status == "tentative":
+        cells = _weakest(conclusion)
+    elif conclusion.status == "unexplained" and not is_flaky.any():
+        # Until a cell is seen to be flaky, these failures may be steady ones that need a longer condition.
+        cells = _weakest(conclusion) if table.failures[table.failures > 0].min() < _STEADY_RUNS else []
+    if conclusion.candidates:
+        strays = (table.failures > 0) & ~conclusion.candidates[0].possibly
+        for rows in (strays, unexplained_passes(conclusion)):
+            cells += sorted((row.cell for row in table.rows_where(rows & is_single)), key=Cell.describe)[:1]
+    return tuple(dict.fromkeys(cells))
+
+
+def _weakest(conclusion: Conclusion) -> list[Cell]:
+    """Of the cause with the fewest failures, a failing cell, and for each term the nearest passing one."""
+    table = conclusion.table
+    failing, sides = table.failures > 0, [table.failures == 0]
+    if conclusion.candidates:
+        best = conclusion.candidates[0]
+        own = own_failures(table, best)
+        weakest = int(np.argmin(own @ table.failures))
+        failing = own[weakest] if own[weakest].any() else failing
+        outside = (step.outside & sides[0] for step in contrasts(table, best, best.causes[weakest]))
+        sides = sorted(filter(np.any, outside), key=lambda side: table.passes[side].sum()) or sides
+    runs = table.failures + table.passes
+    failing, *sides = (side & (runs == runs[side].min()) for side in (failing, *sides) if side.any())
+    pairs = [nearest_pair(table, side, failing) for side in sides[:2]]
+    return [table.rows[row].cell for row in [bad for _, bad in pairs[:1]] + [good for good, _ in pairs]]
 
 
 def _dividing(conclusion: Conclusion, cells: Sequence[Cell]) -> list[Cell]:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -15,19 +15,27 @@ from runner.errors import HostFault, InputError
 from runner.execute.hosts import ConnectedHost, Router, open_hosts
 from runner.execute.scheduler import Scheduler
 from runner.execute.worker import Worker
-from runner.model import Cell, Command, Matrix, Placement, Report
+from runner.model import Cell, Command, Finding, Matrix, Observation, Placement, Report
 from runner.plan.planner import Planner
 from runner.report.formats import render
-from runner.search.strategy import FullGrid, Strategy
+from runner.search.grid import FullGrid
+from runner.search.strategy import Strategy
 from runner.spec.matrix import is_bundled
 from runner.store.folder import Store, latest_folder, new_folder
 from runner.store.records import End
 from runner.store.resume import extra_digests, finished, reproducer_digest, what_changed
 
 
-def run_grid(context: RunContext, options: Options) -> Report:
-    cells = context.cells()
-    return execute(context, options, FullGrid(cells, context.matrix.repeat), "run", cells=cells)
+def run_grid(context: RunContext, options: Options, *, steady: bool = False, confirm: bool = True) -> Report:
+    """Runs every cell. Unless told how often, it then repeats those that a doubtful finding rests on."""
+    cells, matrix = context.cells(), context.matrix
+    grid = replace(context.evidence([], options), cells=cells, steady=steady)
+
+    def findings_of(observations: Sequence[Observation]) -> Sequence[Finding]:
+        return analyse(replace(grid, observations=tuple(observations))).findings
+
+    strategy = FullGrid(cells, matrix.repeat, findings_of if confirm and not matrix.is_repeat_given else None)
+    return execute(context, options, strategy, "run", cells=cells, steady=steady, notes=strategy.notes)
 
 
 def execute(
@@ -38,6 +46,7 @@ def execute(
     *,
     cells: tuple[Cell, ...] = (),
     steady: bool = False,
+    notes: Callable[[], tuple[str, ...]] = tuple,
 ) -> Report:
     """Runs the strategy and stores the report. On Ctrl-C, stops and returns one marked as interrupted."""
     matrix, progress, cancel = context.matrix, options.progress, threading.Event()
@@ -61,7 +70,7 @@ def execute(
             scheduler.run(strategy)
         except KeyboardInterrupt:
             interrupted = True
-        store.end(End(interrupted, strategy.summary(), planner.notes()))
+        store.end(End(interrupted, strategy.summary(), (*notes(), *planner.notes())))
         runnable = None if cells else cache(lambda cell: scheduler.cost(cell) is not None)
         report = analyse(replace(store.run.evidence(), folder=str(store.folder)), runnable)
         store.replace("results.json", render(report, "json"))

@@ -43,6 +43,8 @@ def are_neighbours(axis: str, first: str, second: str) -> bool:
     days = nightly_day(first), nightly_day(second)
     if days[0] and days[1]:
         return abs((days[0] - days[1]).days) <= 1
+    if first.isdecimal() and second.isdecimal() and kind_of(axis).order != "version":
+        return abs(int(first) - int(second)) <= 1
     # Only there is the canonical spelling used: between a package's 2.1 and 2.2 there may be a 2.1.1.
     by_minor = kind_of(axis).step == "minor"
     for ends in [(first, second), *([(canonical(axis, first), canonical(axis, second))] * by_minor)]:

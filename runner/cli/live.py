@@ -60,6 +60,7 @@ class Live(Progress):
         self._display.stop()
 
     def _summarise(self) -> None:
-        done = f"{self._outcomes.total()}{f' of {self._total}' if self._total else ''} runs"
+        runs, total = self._outcomes.total(), self._total
+        done = f"{runs} of {total} runs" if total and runs <= total else f"{runs} runs"
         counts = (f"{count} {outcome}" for outcome, count in self._outcomes.most_common())
         self._display.update(self._summary, description=" · ".join([done, *counts]))

@@ -94,6 +94,7 @@ run_options = _together(
     format_option,
 )
 
+steady_option = click.option("--steady", is_flag=True, help="The failure is known not to be flaky.")
 search_options = _together(
     click.option(
         "--from", "start", multiple=True, metavar="AXIS=VALUE", help="A cell that is known to fail."
@@ -104,7 +105,7 @@ search_options = _together(
         type=click.FloatRange(0, 1, min_open=True, max_open=True),
         help="Stop when the answer is this likely.",
     ),
-    click.option("--steady", is_flag=True, help="The failure is known not to be flaky."),
+    steady_option,
 )
 
 

@@ -26,6 +26,8 @@ class Lines(Progress):
     def result(self, observation: Observation) -> None:
         self.done += 1
         count = f"{self.done}/{self.total}" if self.total else self.done
+        if self.total and self.done > self.total:
+            count = f"confirming {self.done - self.total}"
         why = observation.signature or observation.reason
         line = f"[{count}] {observation.outcome.value}: {observation.cell.describe()}"
         self.notice(f"{line} ({why})" if why else line)

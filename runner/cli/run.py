@@ -51,6 +51,10 @@ Examples:
 )
 @options.matrix_argument
 @options.matrix_options
+@options.steady_option
+@click.option(
+    "--no-confirm", is_flag=True, help="Make no runs beyond the grid, even if the finding is in doubt."
+)
 @options.run_options
 @_strategy("run")
 def run_command(context: RunContext, how: Options, given: dict[str, Any]) -> Report:
@@ -60,7 +64,7 @@ def run_command(context: RunContext, how: Options, given: dict[str, Any]) -> Rep
     """
     from runner.app.run import run_grid
 
-    return run_grid(context, how)
+    return run_grid(context, how, steady=given["steady"], confirm=not given["no_confirm"])
 
 
 @click.command(

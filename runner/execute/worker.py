@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from threading import Event
 
 from runner.axes.kinds import kind_of, variable_of
@@ -168,6 +169,7 @@ class Worker:
         script, job = job.script, checks.with_probes(job, info.platform, list_libraries=tracing)
         job = checks.with_gpu_check(job, info.platform) if work.gpus and info.queues else job
 
+        started = datetime.now(timezone.utc).isoformat(timespec="microseconds")
         completion = work.host.backend.run(job, capture.write, self._cancel)
         output = capture.finish()
         self._store.write(log, output.text.encode())
@@ -200,6 +202,7 @@ class Worker:
             environment=environment,
             libraries=libraries,
             seconds=round(completion.seconds, 3),
+            started=started,
             log=log,
             log_tail=output.text[-_TAIL:] or None,
         )

@@ -81,7 +81,7 @@ class Observation:
     outcome: Outcome
     runs: int = 0  # evidence only
     failures: int = 0
-    reported: bool = False  # somebody's word without counts: `runs` is 1, but it is worth a few
+    reported: bool = False  # somebody's word without counts: it counts as one run
     signature: str | None = None
     reason: str | None = None
     excerpt: str | None = None
@@ -97,6 +97,7 @@ class Observation:
     log_tail: str | None = None  # the last few kilobytes
     source: str | None = None  # the stored run or the file that it came from
     note: str | None = None
+    started: str | None = None  # when the run began: ISO 8601, UTC, to the microsecond, so that it sorts
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class Explanation:
     confidence: float
     when: tuple[tuple[Term, ...], ...]  # alternatives, each a set of terms that all hold
     gaps: tuple[Gap, ...] = ()
+    causes: tuple[str, ...] = ()  # `text` in its parts, any of which is enough
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Finding:
     confounded_with: tuple[str, ...] = ()
     next: tuple[Cell, ...] = ()
     next_repeat: int | None = None  # how often to run `next`, where repeats are what is missing
+    to_repeat: tuple[Cell, ...] = ()  # tried cells of which one more run, in this order, would lessen a doubt
+    lead: str | None = None  # the headline without its causes, where they are better shown as a list
     # Sentences that follow the headline: support, rates, gaps, what made no difference, confounding.
     notes: tuple[str, ...] = ()
     other_signatures: tuple[str, ...] = ()  # other wordings that follow the same condition

@@ -112,6 +112,7 @@ class Matrix:
     shm: int | None = None  # bytes
     offline: bool = False  # `network: none`
     repeat: int = 1
+    is_repeat_given: bool = False  # then `run` makes exactly that many runs
     timeout: float = 600.0  # seconds
     unchecked: tuple[str, ...] = ()  # ranges that could not be listed, a sentence each
     argument: str | None = None  # MATRIX as the user gave it, for the commands that reports print

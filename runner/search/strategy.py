@@ -1,6 +1,5 @@
-"""How a strategy tells the scheduler what to run next, and the simplest one: the full grid."""
+"""How a strategy tells the scheduler what to run next."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -33,30 +32,3 @@ class Strategy(Protocol):
 
     def summary(self) -> SearchSummary | None:
         """Why it stopped, or `interrupted` if it has not."""
-
-
-class FullGrid:
-    """The strategy of `run`: every cell, `repeat` times."""
-
-    def __init__(self, cells: Sequence[Cell], repeat: int) -> None:
-        self._cells, self._repeat = cells, repeat
-        self._done: Counter[Cell] = Counter()
-        self._proposed = False
-
-    def observe(self, observation: Observation) -> None:
-        self._done[observation.cell] += 1
-
-    def _remaining(self) -> list[Cell]:
-        """The runs left, round by round, so that every cell has run before any is repeated."""
-        return [cell for round_ in range(self._repeat) for cell in self._cells if self._done[cell] <= round_]
-
-    def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
-        cells = [] if self._proposed else self._remaining()
-        self._proposed = True
-        return cells
-
-    def runs_left(self) -> int:
-        return len(self._remaining())
-
-    def summary(self) -> SearchSummary | None:
-        return None

@@ -114,6 +114,7 @@ def load_matrix(
         shm=fields.parse("shm", parse_size),
         offline=bool(fields.parse("network", _parse_network)),
         repeat=fields.parse("repeat", parse_count) or Matrix.repeat,
+        is_repeat_given="repeat" in fields,
         timeout=fields.parse("timeout", parse_duration) or Matrix.timeout,
     )
 

@@ -54,6 +54,7 @@ KEYS: dict[type, dict[str, Key]] = {
         "signature": Key(None), "reason": Key(None), "excerpt": Key(None), "metric": Key(None),
         "host": Key(None), "resolved": Key({}), "environment": Key(None), "libraries": Key([]),
         "seconds": Key(None), "log": Key(None), "log_tail": Key(None), "source": Key(None), "note": Key(None),
+        "started": Key(None),
     },
     model.Completion: {
         "exit_code": Key(), "seconds": Key(0.0), "timed_out": Key(False), "out_of_memory": Key(False),

@@ -17,7 +17,7 @@ def test_a_machine_and_a_cuda_version_that_changed_together():
         cluster | 11.6 | pass""")
     )
     assert (finding.status, texts(finding)) == ("ambiguous", ["machine = CI", "CUDA ≥ 11.7"])
-    assert [tuple(cell.values()) for cell in finding.next] == [("CI", "11.6"), ("cluster", "11.7")]
+    assert [tuple(cell.values()) for cell in finding.next[:2]] == [("CI", "11.6"), ("cluster", "11.7")]
 
 
 def test_a_gpu_generation_though_one_row_gives_no_cuda():
@@ -30,7 +30,7 @@ def test_a_gpu_generation_though_one_row_gives_no_cuda():
         A10G | 11.8  | fail
         L40  |       | fail""")
     )
-    assert (finding.status, finding.irrelevant) == ("tracks", ("CUDA",))
+    assert (finding.status, finding.irrelevant) == ("tentative", ("CUDA",))
     assert finding.explanations[0].when == ((Term("gpu.sm", min="8.6"),),)
 
 
@@ -151,7 +151,7 @@ def test_a_very_rare_failure_beside_a_report_without_counts():
         H200 | 12.6  | 2.13.0+cu126 | 0/2430000
         H100 | cu130 |              | fail""")
     )
-    assert (finding.status, finding.irrelevant) == ("ambiguous", ("gpu",))
+    assert (finding.status, finding.irrelevant) == ("ambiguous", ())
     assert texts(finding) == ["cuda ≥ 13.0", "torch = 2.13.0+cu130"]
     assert "2.9 per million" in prose(finding)
     assert "0.78% of the time" in prose(finding)
@@ -223,6 +223,7 @@ def test_a_value_that_only_failing_rows_give_is_pointed_out():
     finding = finding_of(
         by_hand("gpu | cuda |\nL4 | 12.1 | fail\n4090 | 12.1 | fail\nA100 | | pass\nT4 | | pass")
     )
+    assert (finding.status, texts(finding)) == ("ambiguous", ["GPU compute capability ≥ 8.9", "cuda = 12.1"])
     assert "only with cuda 12.1, which no passing row rules out" in prose(finding)
 
 

@@ -311,11 +311,17 @@ def test_a_whole_steady_grid_from_one_host_settles_two_causes():
     assert finding_of(grid_run(axes, str.__eq__, 3)).status == "tentative"
 
 
-def test_a_cause_of_four_terms_gets_its_cell_and_no_explanation_that_the_runs_contradict():
+def test_a_cause_of_four_terms_is_named():
     axes = {f"env.{name}": "x y" for name in "ABCD"}
     finding = finding_of(grid_run(axes, lambda *values: "y" not in values, 3, on_one_host))
+    assert finding.headline == "Fails when A = x and B = x and C = x and D = x."
+
+
+def test_a_cause_of_five_terms_gets_its_cell_and_no_explanation_that_the_runs_contradict():
+    axes = {f"env.{name}": "x y" for name in "ABCDE"}
+    finding = finding_of(grid_run(axes, lambda *values: "y" not in values, 3, on_one_host))
     assert finding.status == "unexplained"
-    assert "Every run failed with env.A=x env.B=x env.C=x env.D=x" in prose(finding)
+    assert "Every run failed with env.A=x env.B=x env.C=x env.D=x env.E=x" in prose(finding)
 
 
 def test_a_floating_version_that_moved_with_the_tracked_axis_is_confounded():

@@ -45,6 +45,7 @@ ACCEPTED = {
     "include": ({"extra": ("none",)},),
     "only": {"extra": ("dep",)},
     "repeat": 5,
+    "is_repeat_given": True,
     "timeout": 900.0,
     "unchecked": ("A range could not be listed.",),
     "argument": "other.yaml",

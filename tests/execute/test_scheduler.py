@@ -48,7 +48,7 @@ def attempts(report):
 def test_every_cell_runs_before_any_is_repeated(run):
     host = MemoryBackend(on_run=lambda job, _: int(job.variables["A"] == "2"))
     report = run([host], {"env.A": ["1", "2"]}, {"repeat": 2})
-    assert host.values() == ["1", "2", "1", "2"]
+    assert sorted(host.values()[:2]) == sorted(host.values()[2:]) == ["1", "2"]
     assert outcomes(report) == {"1": "pass", "2": "fail"}
 
 
@@ -169,10 +169,11 @@ def test_an_unbuildable_recipe_is_tried_once_and_stored_once_for_each_cell(run):
 
 
 def test_cells_run_while_a_later_one_waits_for_its_index(run, monkeypatch):
-    ran, check, waited = threading.Event(), Planner.check, []
+    ran, check, waited, checked = threading.Event(), Planner.check, [], []
 
     def slow_check(planner, cell):
-        if cell["image"] == "second":
+        checked.append(cell)
+        if len(checked) == 2:
             waited.append(ran.wait(DEADLINE))
         return check(planner, cell)
 
@@ -185,7 +186,7 @@ def test_an_interrupt_cancels_the_work_and_resume_does_only_the_rest(run):
     cancelled = []
 
     def interrupt_the_second(job, cancel):
-        if job.variables["A"] == "2":
+        if len(first.jobs) == 2:
             signal.raise_signal(signal.SIGINT)
             cancelled.append(cancel.wait(DEADLINE))
             raise Cancelled
@@ -193,12 +194,13 @@ def test_an_interrupt_cancels_the_work_and_resume_does_only_the_rest(run):
     axes, first = {"env.A": ["1", "2", "3"]}, MemoryBackend(on_run=interrupt_the_second)
     report = run([first], axes)
     assert (report.evidence.interrupted, cancelled) == (True, [True])
-    assert outcomes(report) == {"1": "pass", "2": "not-run", "3": "not-run"}
+    done, cut_short = first.values()
+    assert outcomes(report) == dict.fromkeys("123", "not-run") | {done: "pass"}
 
     second, notices = MemoryBackend(), Notices()
     assert set(outcomes(run([second], axes, resume=True, progress=notices)).values()) == {"pass"}
-    assert (second.values(), notices.total) == (["2", "3"], 2)
-    assert second.jobs[0].name == first.jobs[1].name  # by which a cluster adopts the job
+    assert (sorted([done, *second.values()]), notices.total) == (["1", "2", "3"], 2)
+    assert second.jobs[second.values().index(cut_short)].name == first.jobs[1].name  # a cluster adopts it so
 
 
 def test_a_bisection_holds_a_gpu_that_the_cells_only_imply(run):

@@ -1,15 +1,16 @@
 """From a posterior to the explanations worth stating, and how far they can be trusted."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import exp
+from math import comb, exp
 
 import numpy as np
 
-from runner.analysis.inference.likelihood import RUNS_PER_REPORT, STEADY, outcomes
+from runner.analysis.inference.likelihood import FAILED_REPORTS, STEADY, outcomes
 from runner.analysis.inference.posterior import Posterior
 from runner.analysis.inference.rates import log_choose
 from runner.analysis.inference.table import NEVER, Bools, EvidenceTable, Ints, covered
-from runner.analysis.inference.terms import generality
+from runner.analysis.inference.terms import ValueSet, generality
 from runner.model import Status
 
 Causes = tuple[tuple[int, ...], ...]
@@ -54,6 +55,7 @@ class Conclusion:
     posterior: Posterior
     status: Status
     candidates: tuple[Candidate, ...] = ()
+    fuller: Candidate | None = None  # a likelier one with further terms, which the runs are too few for
 
     @property
     def table(self) -> EvidenceTable:
@@ -75,21 +77,63 @@ def conclude(posterior: Posterior) -> Conclusion:
     if len(tied) > 1 and not best.is_exact and posterior.table.is_steady:
         return Conclusion(posterior, "unexplained")  # the runs contradict each of them
     if len(tied) > 1:
-        return Conclusion(posterior, "ambiguous", tuple(sorted(tied, key=lambda one: one.size)))
+        tied.sort(key=lambda one: (one.possibly.all(), one.size))  # one that no row rules out comes last
+        return Conclusion(posterior, "ambiguous", tuple(tied))
     # Where it is in doubt whether some further axis matters, say what is sure without it.
-    simpler = [] if best.is_exact else [one for one in ranked if one.columns < best.columns][:1]
+    is_doubted = not best.is_exact or _rests_on_one_report(posterior.table, best)
+    simpler = [one for one in ranked if one.columns < best.columns][:1] if is_doubted else []
     for one in (best, *simpler):
         if _is_sure(posterior, one) and _has_enough_runs(posterior, one):
-            return Conclusion(posterior, "tracks", (one,))
+            return Conclusion(
+                posterior, "tracks", (one,), best if one is not best and best.is_exact else None
+            )
     # On so few runs the probability is mostly the prior's, so it is discounted by how easily luck does this.
-    best.probability *= 1 - exact_test(posterior.table, best, per_report=1)
+    best.probability *= 1 - exact_test(posterior.table, best)
     return Conclusion(posterior, "tentative", (best,))
 
 
-def exact_test(table: EvidenceTable, candidate: Candidate, per_report: int = RUNS_PER_REPORT) -> float:
+@dataclass(frozen=True)
+class Contrast:
+    """One term of a cause, with the rows that meet the cause and those that only this term keeps out."""
+
+    column: int
+    value_set: ValueSet
+    inside: Bools
+    outside: Bools
+
+
+def contrasts(table: EvidenceTable, candidate: Candidate, cause: Sequence[int]) -> Iterator[Contrast]:
+    inside = np.logical_and.reduce(table.surely[list(cause)])
+    for term in cause:
+        rest = np.logical_and.reduce(table.possibly[[other for other in cause if other != term]])
+        yield Contrast(int(table.column_of[term]), table.value_set(term), inside, rest & ~candidate.possibly)
+
+
+def own_failures(table: EvidenceTable, candidate: Candidate) -> Bools:
+    """Cause × row: the failing rows that meet that cause and no other."""
+    inside = np.array([table.surely[list(cause)].all(axis=0) for cause in candidate.causes])
+    own: Bools = inside & (inside.sum(axis=0) == 1) & (table.failures > 0)
+    return own
+
+
+def calling_for(table: EvidenceTable, candidate: Candidate) -> Iterator[tuple[Sequence[int], Bools]]:
+    """Each cause with the rows that only it explains, and each term with those that only it keeps out."""
+    for cause, own in zip(candidate.causes, own_failures(table, candidate), strict=True):
+        yield cause, own
+        for term, contrast in zip(cause, contrasts(table, candidate, cause), strict=True):
+            yield [term], contrast.outside
+
+
+def _rests_on_one_report(table: EvidenceTable, candidate: Candidate) -> bool:
+    """Whether one person's word is all that calls for some part of it. People misreport."""
+    sides = (table.rows_where(rows) for _, rows in calling_for(table, candidate))
+    return any(len(rows) == 1 and (rows[0].runs, rows[0].reports) == (0, 1) for rows in sides)
+
+
+def exact_test(table: EvidenceTable, candidate: Candidate, *, with_reports: bool = True) -> float:
     """Fisher's one-sided p: how often shuffled outcomes would put at least as many failures inside."""
     (failed, passed), (strays, clean) = (
-        map(int, outcomes(table.tallies[side].sum(axis=0), per_report))
+        map(int, outcomes(table.tallies[side, : None if with_reports else FAILED_REPORTS].sum(axis=0)))
         for side in (candidate.surely, ~candidate.possibly)
     )
     term = exp(
@@ -118,8 +162,9 @@ def _candidates(posterior: Posterior) -> list[Candidate]:
     failing, passing = table.failures > 0, table.passes > 0
     is_complete = (~possibly & failing).sum(axis=1) == 0
     is_exact = is_complete & ~(surely & passing).any(axis=1)
-    # An explanation needs a failure that is known to meet it and a row that is known not to.
-    has_contrast = (surely & failing).any(axis=1) & ~possibly.all(axis=1)
+    # An explanation needs a failure that is known to meet it and a row that is known not to, if any can be.
+    stands_alone = table.stands_alone[conditions].any(axis=(1, 2))
+    has_contrast = (surely & failing).any(axis=1) & (~possibly.all(axis=1) | stands_alone)
     by_rows: dict[bytes, list[Candidate]] = {}
     listed = [(index, *_unpadded(table, conditions[index])) for index in np.flatnonzero(has_contrast)]
     for index, causes, columns in sorted(listed, key=lambda one: len(one[2])):
@@ -177,16 +222,19 @@ def _is_sure(posterior: Posterior, candidate: Candidate) -> bool:
 
 
 def _has_enough_runs(posterior: Posterior, best: Candidate) -> bool:
-    """Whether there is a failing run for each bound and set: some condition fits any few failures."""
+    """Whether the runs rule out luck, their own order and one wrong report, for each cause."""
     table = posterior.table
     if posterior.likelihood.priors is STEADY and best.is_exact:
         return True
-    for cause in best.causes:
-        inside = np.logical_and.reduce(table.surely[list(cause)])
-        failing = table.rows_where(inside & (table.failures > 0))
-        bounds = sum(
-            1 + (value_set.has_min and value_set.has_max) for value_set in map(table.value_set, cause)
-        )
-        if sum(row.failures + row.failed_reports for row in failing) < max(2, bounds):
+    for cause, own in zip(best.causes, own_failures(table, best), strict=True):
+        # Some condition fits any few failures, so each bound and set needs a failing run, up to three.
+        bounds = sum(1 + (one.has_min and one.has_max) for one in map(table.value_set, cause))
+        if table.failures[own].sum() < np.clip(bounds, 2, 3) or not table.timeline.alternates(
+            own, ~best.possibly
+        ):
             return False
-    return exact_test(table, best) <= _SIGNIFICANCE * (1 + 1e-9)
+    if _rests_on_one_report(table, best):
+        return False
+    # Any set of as many axes might have fitted as well by luck.
+    tries = comb(len(table.dimensions), len(best.columns))
+    return tries * exact_test(table, best) <= _SIGNIFICANCE * (1 + 1e-9)

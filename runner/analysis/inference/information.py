@@ -22,6 +22,8 @@ class Forecast:
         within, beyond = posterior.likelihood.rates(inside, outside)
         failures, passes = self._table.failures.sum(), self._table.passes.sum()
         anywhere = (failures + 1) / (failures + passes + 2)
+        by_order = posterior.order / max(posterior.chance, 1e-300)
+        anywhere += by_order * (self._table.timeline.next_failure() - anywhere)
         self._within, self._beyond = np.append(within, anywhere), np.append(beyond, anywhere)
         # A repeat tests only the rivals that blame a run's luck. The others expect what the cell did before.
         is_noisy = (outcomes(inside)[1] > 0) | (outcomes(outside)[0] > 0)

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.analysis.inference.rows import EvidenceRow
+from runner.analysis.inference.timeline import Timeline
 
 Floats = NDArray[np.float64]
-# Scores the outcomes in a tally's column of failures and its column of passes, each worth so many runs.
-_Score = Callable[[int, int, int], Floats]
+# Scores the outcomes in a tally's column of failures and its column of passes.
+_Score = Callable[[int, int], Floats]
 
-RUNS_PER_REPORT = 3
 
 # The columns of a tally. Reports have their own, since nobody knows how many runs lie behind one.
 FAILURES, PASSES, FAILING_CELLS, PASSING_CELLS, FAILED_REPORTS, PASSED_REPORTS = range(6)
@@ -27,6 +27,7 @@ _LOG_FACTORIALS = np.array([lgamma(number + 1) for number in range(4096)])
 @dataclass(frozen=True)
 class Priors:
     chance: float = 0.14  # that no axis matters
+    order: float = 0.05  # that the order of the runs decides, where it is known
     always: float = 0.2  # given that, that every run fails
     flaky: float = 0.08  # that a run which meets the condition may pass
     stray: float = 0.015  # that a run which does not meet it may fail
@@ -37,7 +38,7 @@ USUAL = Priors()
 # In a grid that one host ran whole, no unlisted axis can have differed between the cells.
 CONTROLLED = Priors(per_cell=1e-3)
 # The user's word makes noise very unlikely. It cannot make it impossible, or one flake would leave no answer.
-STEADY = Priors(chance=0.04, always=0.999, flaky=1e-4, stray=1e-5)
+STEADY = Priors(chance=0.04, order=1e-5, always=0.999, flaky=1e-4, stray=1e-5)
 
 
 def tallies(rows: Sequence[EvidenceRow]) -> Floats:
@@ -59,13 +60,13 @@ def tallies(rows: Sequence[EvidenceRow]) -> Floats:
     return table if table[:, FAILED_REPORTS:].any() else table[:, :FAILED_REPORTS]
 
 
-def outcomes(tally: Floats, per_report: int = RUNS_PER_REPORT) -> tuple[Floats, Floats]:
-    """Failures and passes, with a report as a few runs."""
+def outcomes(tally: Floats) -> tuple[Floats, Floats]:
+    """Failures and passes, with a report as one run."""
     if tally.shape[-1] <= FAILED_REPORTS:
         return tally[..., FAILURES], tally[..., PASSES]
     return (
-        tally[..., FAILURES] + per_report * tally[..., FAILED_REPORTS],
-        tally[..., PASSES] + per_report * tally[..., PASSED_REPORTS],
+        tally[..., FAILURES] + tally[..., FAILED_REPORTS],
+        tally[..., PASSES] + tally[..., PASSED_REPORTS],
     )
 
 
@@ -89,11 +90,17 @@ class Likelihood:
     def of_chance(self) -> float:
         return float(self._total(self._unsplit))
 
+    def of_order(self, timeline: Timeline) -> float:
+        """If each timed run depends on the one before it, and the others on chance."""
+        failures, passes = outcomes(self._rows.sum(axis=0))
+        untimed = _log_beta(failures - timeline.failed.sum(), passes - (~timeline.failed).sum())
+        return timeline.log_likelihood() + float(untimed) if len(timeline.failed) > 1 else -np.inf
+
     def per_run_shares(self, inside: Floats, outside: Floats) -> Floats:
         """For each condition and then for chance, the probability that luck is drawn anew in each run."""
 
         def share(score: _Score) -> Floats:
-            by_run = log(1 - self.priors.per_cell) + np.maximum(score(FAILURES, PASSES, 1), -1e9)
+            by_run = log(1 - self.priors.per_cell) + np.maximum(score(FAILURES, PASSES), -1e9)
             return np.exp(by_run - np.maximum(self._counted(score), by_run))
 
         return np.append(share(partial(self._split, inside, outside)), share(self._unsplit))
@@ -116,32 +123,31 @@ class Likelihood:
     def _total(self, score: _Score) -> Floats:
         if not self._has_reports:
             return self._counted(score)
-        by_run, by_row = (score(FAILED_REPORTS, PASSED_REPORTS, worth) for worth in (RUNS_PER_REPORT, 1))
-        return self._counted(score) + self._either(by_run, by_row)
+        return self._counted(score) + score(FAILED_REPORTS, PASSED_REPORTS)
 
     def _counted(self, score: _Score) -> Floats:
-        by_run = score(FAILURES, PASSES, 1)
+        by_run = score(FAILURES, PASSES)
         if not self._has_repeats:
             return by_run
-        return self._either(by_run, score(FAILING_CELLS, PASSING_CELLS, 1) + self._within_cells)
+        return self._either(by_run, score(FAILING_CELLS, PASSING_CELLS) + self._within_cells)
 
-    def _split(self, inside: Floats, outside: Floats, failing: int, passing: int, worth: int) -> Floats:
+    def _split(self, inside: Floats, outside: Floats, failing: int, passing: int) -> Floats:
         failed, passed, strays, clean = (
-            worth * side[:, column] for side in (inside, outside) for column in (failing, passing)
+            side[:, column] for side in (inside, outside) for column in (failing, passing)
         )
         score = _one_rate(failed, passed, self.priors.flaky) + _stray_rate(strays, clean, self.priors.stray)
         # A condition says where failures are more frequent, not where they are rarer.
         return np.where(strays * (failed + passed) > failed * (strays + clean), -np.inf, score)
 
-    def _unsplit(self, failing: int, passing: int, worth: int) -> Floats:
-        sums = worth * self._rows.sum(axis=0)
+    def _unsplit(self, failing: int, passing: int) -> Floats:
+        sums = self._rows.sum(axis=0)
         return _one_rate(sums[failing], sums[passing], 1 - self.priors.always)
 
     def _either(self, by_run: Floats, by_cell: Floats) -> Floats:
         return np.logaddexp(log(1 - self.priors.per_cell) + by_run, log(self.priors.per_cell) + by_cell)
 
 
-def as_one_of_two(inside: Floats, outside: Floats) -> Floats:
+def as_part_of_more(inside: Floats, outside: Floats) -> Floats:
     """A score for a condition that need not explain every failure."""
     return _one_rate(*outcomes(inside), USUAL.flaky) + _log_beta(*outcomes(outside))
 

@@ -1,6 +1,7 @@
 """Rows and terms as arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -9,14 +10,15 @@ from numpy.typing import NDArray
 from runner.analysis.inference.likelihood import outcomes, tallies
 from runner.analysis.inference.rows import EvidenceRow
 from runner.analysis.inference.terms import Dimension, Tally, Terms, ValueSet, dimension, is_short, terms_of
+from runner.analysis.inference.timeline import Timeline
 from runner.model import Axes
 
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.intp]
 
 UNKNOWN = -1
-MOST_TERMS = 3
-MOST_CAUSES = 2
+_ANY_OTHER = ""  # stands for the values of an axis that no row gives
+MOST_TERMS = 4
 # A condition is a cause × term array of term numbers. These two fill the places that it does not use.
 ALWAYS, NEVER = 0, 1
 
@@ -37,7 +39,15 @@ def dimensions_of(axes: Axes, rows: Sequence[EvidenceRow]) -> list[Dimension]:
             values.update(value for value in listed if (axis, value.lower()) != ("gpu", "any"))
         if len(known := [value for value in values if value is not None]) > 1:
             found.append(dimension(axis, known, axes, capabilities))
+        elif _is_only_given_by_failures(axis, rows):
+            found.append(replace(dimension(axis, [*known, _ANY_OTHER]), stands_alone=True))
     return found
+
+
+def _is_only_given_by_failures(axis: str, rows: Sequence[EvidenceRow]) -> bool:
+    """People name what they suspect when it fails, and leave it blank when all is well."""
+    giving = [row for row in rows if axis in row.values]
+    return 1 < len(giving) < len(rows) and not any(row.passed for row in giving)
 
 
 def encode(dimensions: Sequence[Dimension], cells: Iterable[Mapping[str, str]]) -> Ints:
@@ -58,12 +68,14 @@ class EvidenceTable:
         self.rows = rows
         self.codes = encode(dimensions, (row.values for row in rows))
         self.tallies = tallies(rows)
+        self.timeline = Timeline(rows)
         self.failures, self.passes = outcomes(self.tallies)
         self.has_unknowns = bool((self.codes == UNKNOWN).any())
         self._terms = [self._terms_on(column) for column in range(len(dimensions))]
         sizes = [len(terms.value_sets) for terms in self._terms]
         self.column_of = np.concatenate([[-1, -1], np.repeat(np.arange(len(sizes)), sizes)]).astype(np.intp)
         self.log_priors = np.concatenate([[0.0, 0.0], *(terms.log_priors for terms in self._terms)])
+        self.stands_alone = np.array([*(one.stands_alone for one in dimensions), False])[self.column_of]
         self._value_sets = [value_set for terms in self._terms for value_set in terms.value_sets]
         self.surely = self.holds(self.codes)
         self.possibly = self.holds(self.codes, if_unknown=True) if self.has_unknowns else self.surely
@@ -103,12 +115,15 @@ class EvidenceTable:
 def covered(holds: Bools, conditions: Ints) -> Bools:
     """Condition × cell: whether the cell meets the condition. `holds` is term × cell."""
     inside = all_hold(holds, conditions[:, 0])
-    second = conditions[:, 1, 0] != NEVER
-    if second.any():
-        inside[second] |= all_hold(holds, conditions[second, 1])
+    for place in range(1, conditions.shape[1]):
+        if (used := conditions[:, place, 0] != NEVER).any():
+            inside[used] |= all_hold(holds, conditions[used, place])
     return inside
 
 
 def all_hold(holds: Bools, causes: Ints) -> Bools:
-    inside: Bools = holds[causes[:, 0]] & holds[causes[:, 1]] & holds[causes[:, 2]]
+    inside: Bools = holds[causes[:, -1]]
+    for terms in causes.T[:-1]:
+        if terms.any():  # most causes are short, and filled up with ALWAYS
+            inside &= holds[terms]
     return inside

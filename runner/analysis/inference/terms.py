@@ -1,5 +1,6 @@
 """The terms that a condition may hold on one axis, each with its prior probability."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from runner.analysis.inference.rates import log_choose
 from runner.axes.kinds import is_ordered, variable_of
-from runner.axes.spellings import canonical, derived, order_key
+from runner.axes.spellings import canonical, derived, in_order, order_key
 
 # How an ordered axis's prior is shared out. Sets get more where the order is only a guess from the values.
 _THRESHOLDS, _WINDOWS, _SETS, _SETS_IF_GUESSED = 0.72, 0.25, 0.03, 0.25
@@ -21,6 +22,7 @@ _DERIVED = {"gpu.sm": 1.5, "os.family": 1.5, "cuda": 0.3}
 # Up to these many values every subset, window or threshold is listed; beyond, those near the failures.
 _ALL_SUBSETS, _ALL_WINDOWS, _ALL_THRESHOLDS, _ALL_THRESHOLDS_ALONE = 6, 12, 128, 512
 _NEIGHBOURS = 24
+_SEED = re.compile(r"seed|random.?state|(?<![a-z])rng(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Dimension:
     forms: tuple[Form, ...]  # the plain form first
     set_share: float = _SETS
     thresholds_only: bool = False
+    stands_alone: bool = False  # no pass gives its value, so beside another term it would excuse any pass
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -90,9 +93,7 @@ def dimension(
     `others` are the table's axes; `capabilities` gives what GPUs reported about themselves.
     """
     listed = tuple(sorted(values))
-    ranks = None if variable_of(axis) else _ranks(axis, listed)
-    if len(listed) == 2 and all(map(str.isdecimal, listed)) and not is_ordered(axis):
-        ranks = None  # a switch, such as 0 and 1
+    ranks = _ranks(axis, listed) if _may_have_thresholds(axis, listed) else None
     forms = [Form(axis, listed, ranks or (None,) * len(listed))]
     facts = [derived(axis, value) for value in listed]
     for fact, value in zip(facts, listed, strict=True):
@@ -104,6 +105,19 @@ def dimension(
         if name not in taken and len(set(labels)) > 1:
             forms.append(Form(name, labels, _ranks(name, labels) or (None,) * len(listed), is_derived=True))
     return Dimension(axis, listed, tuple(forms), _SETS if is_ordered(axis) else _SETS_IF_GUESSED)
+
+
+def _may_have_thresholds(axis: str, values: Sequence[str]) -> bool:
+    """Whether the order of the values, if they have one, means something."""
+    if is_ordered(axis):
+        return True
+    placed = in_order(axis, (value for value in values if order_key(axis, value)))
+    is_switch = len(placed) == 2 and (variable_of(axis) or all(map(str.isdecimal, values)))
+    if is_switch or _SEED.search(axis):
+        return False
+    # 0.25 comes after 0.5 as a version and before it as a number, and a variable may hold either.
+    numbers = [float(value) for value in placed if re.fullmatch(r"\d+(\.\d+)?", value)]
+    return not variable_of(axis) or numbers == sorted(numbers)
 
 
 def in_listed_order(one: Dimension, listed: Sequence[str]) -> Dimension:

@@ -47,7 +47,8 @@ def tally(index: ReportIndex) -> str:
 
 
 def _finding(index: ReportIndex, letter: str, finding: Finding, limits: Limits) -> list[Block]:
-    headline = strong(f"{letter}: {finding.headline}" if letter else finding.headline)
+    start = finding.lead or finding.headline
+    headline = strong(f"{letter}: {start}" if letter else start)
     error: Line = (
         [" Its error: ", code(one_line(finding.signature, limits.width)), "."]
         if letter and finding.signature
@@ -55,6 +56,9 @@ def _finding(index: ReportIndex, letter: str, finding: Finding, limits: Limits) 
     )
     notes = [f" {one_line(note, 2 * limits.width)}" for note in finding.notes[: limits.items]]
     blocks: list[Block] = [say(headline, *error, *notes)]
+    if finding.lead:
+        causes = [[one_line(cause, 2 * limits.width)] for cause in finding.explanations[0].causes]
+        blocks = [say(headline), *bullets(causes, limits.headlines), say(*error, *notes)]
     if finding.status == "ambiguous" and finding.in_headline < len(finding.explanations):
         items = [[one_line(explanation.text, limits.width)] for explanation in finding.explanations]
         blocks += [say("These fit, the simplest first:"), *bullets(items, limits.items)]
