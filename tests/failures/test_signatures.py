@@ -184,6 +184,38 @@ def test_real_programs(tmp_path, source, signature):
     assert (verdict.outcome, verdict.signature) == (Outcome.FAIL, signature)
 
 
+AT_EXIT = {
+    "destructor": "class A:\n  def __del__(self): raise OSError('No space left on device')\na = A()",
+    "atexit": "import atexit\natexit.register(lambda: 1 / 0)",
+    "finalizer": "import weakref\nweakref.finalize(sys, lambda: 1 / 0)",
+    "thread": "import threading as t\nt.Thread(target=lambda: t.main_thread().join() or 1 / 0).start()",
+    "task": "import asyncio\nasync def f(): 1 / 0\nloop = asyncio.new_event_loop()\ntask = loop.create_task(f())\n"
+            "loop.run_until_complete(asyncio.sleep(0))",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("noise", AT_EXIT)
+def test_the_signature_is_the_error_that_ended_the_run(tmp_path, noise):
+    def signature(ending):
+        return python(tmp_path, f"import sys\n{AT_EXIT[noise]}\n{ending}").signature
+
+    assert signature("raise ValueError('v')") == "ValueError: v"
+    assert signature("sys.exit('wrong result')") == "wrong result"
+    is_work = noise in ("thread", "task")  # whose failure may be why the program gave up
+    assert signature("sys.exit(3)") == ("ZeroDivisionError: division by zero" if is_work else "exit code 3")
+
+
+def test_an_error_logged_during_shutdown_is_not_the_signature(tmp_path):
+    handler = "def close():\n  try: 1 / 0\n  except Exception: logging.exception('closing')\n"
+    source = f"import atexit, logging\n{handler}atexit.register(close)\nraise ValueError('v')"
+    assert python(tmp_path, source).signature == "ValueError: v"
+
+
+def test_an_ignored_exception_counts_where_it_is_expected_or_reported():
+    log = "Exception ignored in: <function A.__del__>\n" + traceback("KeyError: 'k'")
+    assert judged(log, expect="KeyError").signature == judge_reported(log).signature == "KeyError: 'k'"
+
+
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="exception groups came with Python 3.11")
 def test_an_exception_group_is_known_by_its_member(tmp_path):
     source = "try: {}['k']\nexcept KeyError as e: held = e\nraise ExceptionGroup('tasks', [held])"

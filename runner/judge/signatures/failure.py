@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from runner.judge.signatures import exits
+from runner.judge.signatures.asides import BACKGROUND, IGNORED, muted
 from runner.judge.signatures.excerpts import around, stack_dump, tail_excerpt, traceback_excerpt
 from runner.judge.signatures.lines import Line, Role, read_lines, said
 from runner.judge.signatures.messages import (
@@ -27,6 +28,8 @@ _RELAYS = frozenset({
 })  # fmt: skip
 # What the other ranks say once one has died.
 _LOST_PEER = re.compile(r"gloo.*(?:Connection (?:closed|reset) by peer|Read error)|ncclRemoteError")
+# Where the traceback of an exception that nothing caught starts.
+_PROGRAM_ENTRIES = ("<module>", "_run_module_as_main")
 _TORCHSCRIPT = "The following operation failed in the TorchScript"
 _VAGUE_KINDS = frozenset({"error", "Error", "timeout"})
 _GPU_WORK = re.compile(r"(?i)cuda|cudnn|cufft|curand|cusolver|cusparse|blas|nccl|ptx|triton|xla|resource")
@@ -44,14 +47,22 @@ class Failure:
 def find_failure(lines: Sequence[Line], exit_code: int, *, timed_out: bool = False) -> Failure:
     if timed_out:
         return replace(_ended(TIMEOUT, lines), excerpt=tail_excerpt(lines, hang=True))
+    lines = muted(lines, IGNORED)
     if crash := exits.crash_of(exit_code):
         return _crashed(crash, lines)
-    return stated_failure(lines) or _complained(lines) or _ended(f"exit code {exit_code}", lines)
+    main = muted(lines, BACKGROUND)
+    # A program that gives no reason of its own may have failed because its thread did.
+    failure = _stated(main) or _complained(main) or (_stated(lines) if main != lines else None)
+    return failure or _ended(f"exit code {exit_code}", lines)
 
 
 def stated_failure(lines: Sequence[Line]) -> Failure | None:
-    """The error that the output itself names, whatever the exit code."""
-    found = exceptions(lines)
+    """The error that somebody's quote names. One that did not end the run counts if there is no other."""
+    return _stated(muted(muted(lines, IGNORED), BACKGROUND)) or _stated(lines)
+
+
+def _stated(lines: Sequence[Line]) -> Failure | None:
+    found = _until_the_end(exceptions(lines))
     crash = _announced_crash(lines[found[-1].line :] if found else lines)
     if crash:
         return _crashed(crash, lines)
@@ -109,6 +120,14 @@ def _raised_failures(lines: Sequence[Line], pattern: re.Pattern[str]) -> Iterato
     for raised in exceptions(lines):
         if pattern.search("\n".join(_words(raised))):
             yield _from_exception(raised, lines)
+
+
+def _until_the_end(found: Sequence[Raised]) -> Sequence[Raised]:
+    """Leaves out what handlers caught and logged after an exception had ended the program."""
+    ends = [raised for raised in found if raised.entry in _PROGRAM_ENTRIES]
+    if not ends or _is_secondary(ends[-1]):
+        return found
+    return [raised for raised in found if raised.line <= ends[-1].line or raised.test is not None]
 
 
 def _is_secondary(raised: Raised) -> bool:

@@ -52,6 +52,7 @@ class Role(Enum):
     SAID = "said"
     QUOTED = "quoted"  # source code, which may hold the text of errors that were never raised
     WARNING = "warning"
+    ASIDE = "aside"  # an exception that did not end the run
 
 
 @dataclass(frozen=True)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from runner.judge.signatures.lines import PYTEST_SECTION, Line, Role
+from runner.judge.signatures.lines import PYTEST_SECTION, Line, Role, said
 
 _LONGEST_MESSAGE = 40  # lines
 _LONGEST_INTERRUPTION = 20  # lines that another process may print into the middle of a traceback
 
 _HEADER = "Traceback (most recent call last):"
-_FRAME = re.compile(r' *File "([^"]*)", line \d+')
+_FRAME = re.compile(r' *File "([^"]*)", line \d+(?:, in (.+))?')
 _RAISED = re.compile(r"((?:[A-Za-z_][\w<>]*\.)*[A-Za-z_]\w*)(?:: ?(.*))?$")
 _EXCEPTION_NAME = re.compile(r"(?:[A-Za-z_]\w*\.)*(?:[A-Z_]\w*)?(?:Error|Exception)(?<!^Error)(?:: |:?$)")
 _CAUSE = "The above exception was the direct cause"
 _CONTEXT = "During handling of the above exception"
-_IGNORED = ("Exception ignored", "Error in atexit", "--- Logging error ---")
 _UNITTEST_SECTION = re.compile(r"(?:FAIL|ERROR): (\w+) \([\w.]+\)")
 _PYTEST_SUMMARY = re.compile(r"(?:FAILED|ERROR) [^\s:]+\.py(?:::([\w:.]+)(?:\[.*?\])?)?(?: - (.+))?$")
 _PYTEST_END = re.compile(r"=+ .+ =+$|-+ Captured .* -+$")
@@ -31,6 +30,7 @@ class Raised:
     line: int
     continued: bool = False  # the message starts on the next line
     statement: str | None = None  # the source that raised it
+    entry: str | None = None  # the function of its outermost frame
     test: str | None = None
     earlier: Raised | None = None  # what was being handled
     caused: bool = False  # `raise ... from earlier`
@@ -45,15 +45,24 @@ class Raised:
 
 def exceptions(lines: Sequence[Line]) -> list[Raised]:
     """The exceptions that ended a program, a thread or a test, in order. A chain counts as one."""
+    found = sorted([*_tracebacks(lines), *_pytest_blocks(lines)], key=lambda raised: raised.line)
+    return _with_tests(_chained(found, lines), lines) or list(_pytest_summaries(lines))
+
+
+def tracebacks(lines: Sequence[Line]) -> list[Raised]:
+    """The exceptions that the interpreter printed, in order. A chain counts as one."""
+    return _chained(_tracebacks(lines), lines)
+
+
+def _chained(links: Iterable[Raised], lines: Sequence[Line]) -> list[Raised]:
     found: list[Raised] = []
-    for raised in sorted([*_tracebacks(lines), *_pytest_blocks(lines)], key=lambda raised: raised.line):
-        between = [line.text.strip() for line in lines[found[-1].line : raised.start]] if found else []
+    for raised in links:
+        between = [text.strip() for text in said(lines[found[-1].line : raised.start])] if found else []
         link = next((text for text in between if text.startswith((_CAUSE, _CONTEXT))), None)
         if link:
             raised = replace(raised, earlier=found.pop(), caused=link.startswith(_CAUSE))
         found.append(raised)
-    kept = [raised for raised in found if not _is_ignored(raised.chain()[0], lines)]
-    return _with_tests(kept, lines) or list(_pytest_summaries(lines))
+    return found
 
 
 def bare_exceptions(lines: Sequence[Line]) -> list[Raised]:
@@ -88,18 +97,21 @@ def _following(lines: Sequence[Line], number: int) -> list[str]:
 
 def _tracebacks(lines: Sequence[Line]) -> Iterator[Raised]:
     start: int | None = None
+    entry: str | None = None
     margin = last_frame = 0
     for number, line in enumerate(lines):
         if line.text.endswith(_HEADER):
-            start, margin, last_frame = number, line.indent, number
-        elif _FRAME.match(line.text):
-            last_frame = number
+            start, margin, last_frame, entry = number, line.indent, number, None
+        elif frame := _FRAME.match(line.text):
+            last_frame, entry = number, entry or frame[2]
             if start is None and _is_syntax_error(lines, number):
-                start, margin = number, 0
-        elif start is None or line.role is not Role.SAID or line.indent > margin:
+                start, margin, entry = number, 0, "<module>"
+        elif start is None or line.indent > margin:
             continue
+        elif line.role is not Role.SAID:
+            start = None if line.role is Role.ASIDE else start
         elif raised := _raised(line.text.strip(), _following(lines, number), start, number):
-            yield replace(raised, statement=_statement(lines, last_frame))
+            yield replace(raised, statement=_statement(lines, last_frame), entry=entry)
             start = None
         elif number - last_frame > _LONGEST_INTERRUPTION:
             start = None
@@ -142,10 +154,6 @@ def _pytest_summaries(lines: Sequence[Line]) -> Iterator[Raised]:
             message = match[2] or "Failed"
             raised = _raised(message, (), number, number) or Raised("Failed", (message,), number, number)
             yield replace(raised, test=match[1] and match[1].replace("::", "."))
-
-
-def _is_ignored(raised: Raised, lines: Sequence[Line]) -> bool:
-    return raised.start > 0 and lines[raised.start - 1].text.startswith(_IGNORED)
 
 
 def _with_tests(found: Sequence[Raised], lines: Sequence[Line]) -> list[Raised]:
