@@ -165,8 +165,9 @@ class Builder:
             raise NoHost("resolving as of a date needs uv on this host; run `pip install uv` there")
         argv = self._pip("install") + options
         if self._uv:
-            # An edit to a hard-linked file would reach the cache, and every environment made from it.
-            argv.append("--link-mode=" + ("hardlink" if self._order.setup is None else "copy"))
+            # An edit to a hard-linked file reaches the cache: ours can be mended, the user's cannot.
+            may_link = self._order.setup is None and not os.environ.get("UV_CACHE_DIR")
+            argv.append("--link-mode=" + ("hardlink" if may_link else "copy"))
         if step["constraints"]:
             constraints = self._scratch.temporary / "constraints.txt"
             constraints.write_text("\n".join(step["constraints"]) + "\n", encoding="utf-8")

@@ -7,10 +7,12 @@ a rebuild never pulls a folder from under a running job.
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import shutil
+import zlib
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 from typing import Any, Callable, Iterator
@@ -21,6 +23,7 @@ from .session import Session
 from .variables import SCRIPTS
 
 _CHANGED = "changed"
+_SMALLEST_LINKED = 1 << 20
 _LARGEST_REWRITTEN = 8 << 20
 
 
@@ -37,10 +40,27 @@ class Built:
     container: list[str] | None = None  # the command line that enters its image, if it is one
     listing: str = ""
     contents: str = ""
+    linked: dict[str, int] = field(default_factory=dict)  # files shared with uv's cache, and their times
 
     @property
     def folder(self) -> Path:
         return Path(self.path)
+
+    def separate_from_cache(self) -> None:
+        """Replace hard links to uv's cache with copies. Large files stay linked: they fill gigabytes."""
+        for entry in walk(self.folder / "venv", skip="__pycache__"):
+            status = os.lstat(entry)
+            if status.st_nlink > 1 and status.st_size >= _SMALLEST_LINKED:
+                self.linked[entry.path] = status.st_mtime_ns
+            elif status.st_nlink > 1:
+                Path(shutil.copy2(entry.path, f"{self.path}/partial")).replace(entry.path)
+
+    def changed_the_cache(self) -> bool:
+        for path, modified in self.linked.items():
+            with suppress(OSError):
+                if os.lstat(path).st_mtime_ns > modified:
+                    return True
+        return False
 
     def record_state(self) -> None:
         self.listing, self.contents = self.current_listing(), self.current_contents()
@@ -53,13 +73,21 @@ class Built:
             return "gone"
         return digest([sorted(set(listed) - {"__pycache__"}) for listed in names])
 
-    def current_contents(self) -> str:
-        """A fingerprint that changes when any file does, other than compiled bytecode."""
+    def current_contents(self, since: float = math.inf, is_linked_to: bool = False) -> str:
+        """A fingerprint that changes when any file does, other than compiled bytecode.
+
+        A file that was touched after `since`, in nanoseconds, changes it even if it was put back.
+        """
         total = 0
         for entry in walk(self.path, skip="__pycache__") if self.container is None else ():
             with suppress(OSError):
                 status = entry.stat(follow_symlinks=False)
-                total += status.st_size + int(status.st_mtime)  # network file systems round the rest
+                # A new hard link moves a file's ctime too.
+                is_own = status.st_nlink == 1 and not is_linked_to and entry.path not in self.linked
+                touched = status.st_ctime_ns > since and (is_own or status.st_mtime_ns > since)
+                seconds = int(status.st_mtime)  # network file systems round the rest
+                state = (entry.path, status.st_size, status.st_mode, seconds, touched)
+                total += zlib.crc32(ascii(state).encode())
         return str(total)
 
     def path_files(self) -> list[Path]:
@@ -107,6 +135,7 @@ class Environments:
             folder = self._new_folder(key)
             try:
                 built = make(folder)
+                built.separate_from_cache()
                 built.record_state()
                 write_json(folder.with_suffix(".json"), vars(built))
                 write_json(self._folder / f"{key}.json", folder.name)
@@ -127,9 +156,14 @@ class Environments:
         in_use = self._session.in_use()
         return [folder for folder in folders if folder.name not in in_use]
 
-    def invalidated(self, key: str) -> Built | None:
-        built = self._recorded(key)
-        return built if built is not None and (built.folder / _CHANGED).exists() else None
+    def that_changed_the_cache(self) -> list[Built]:
+        """The environments in which a file that uv's cache shares was written to."""
+        records = (read_json(path) for path in children(self._folder) if path.match("*-*.json"))
+        return [
+            built
+            for built in (Built(**record) for record in records if record and record.get("linked"))
+            if built.changed_the_cache()
+        ]
 
     def invalidate(self, built: Built) -> None:
         """Keep every invocation from using it again, and from sharing its replacement between runs."""

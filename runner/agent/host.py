@@ -15,7 +15,7 @@ from . import nvidia, probe
 from .building import Builder, check_system_packages, uv_command
 from .environments import Built, Environments, digest, forget_environment
 from .errors import AgentError, Unsupported
-from .files import children, remove, size_of, walk, write_json
+from .files import children, remove, size_of, write_json
 from .orders import BuildOrder, RunOrder
 from .processes import Write, ask
 from .pythons import Python, Pythons
@@ -100,9 +100,8 @@ class HostAgent:
             key = _key(wanted, python)
 
             def make(folder: Path) -> Built:
-                invalidated = self._environments.invalidated(key)
-                if uv and invalidated and invalidated.facts["packages"] and _edits_reached_cache(invalidated):
-                    ask([*uv, "cache", "clean", "--", *invalidated.facts["packages"]], seconds=600)
+                if uv:
+                    self._mend_cache(uv)
                 builder = Builder(wanted, python, uv, folder, scratch, write, cancel)
                 facts = builder.build()
                 return Built(
@@ -137,6 +136,13 @@ class HostAgent:
 
     def close(self) -> None:
         self._session.close()
+
+    def _mend_cache(self, uv: list[str]) -> None:
+        for built in self._environments.that_changed_the_cache():
+            code, _, errors = ask([*uv, "cache", "clean", "--", *built.facts["packages"]], seconds=600)
+            if code:
+                raise AgentError(f"a run changed uv's cache, which could not be cleaned: {errors.strip()}")
+            remove(built.folder.with_suffix(".json"))
 
     def _removable(self) -> list[tuple[str, Path]]:
         found = [("environment", folder) for folder in self._environments.unused()]
@@ -176,9 +182,3 @@ def _is_recent_uv(uv: str) -> bool:
     code, output, _ = ask([uv, "--version"], seconds=15)
     numbers = "".join(output.split()[1:2]).split(".")[:2]
     return code == 0 and all(map(str.isdigit, numbers)) and tuple(map(int, numbers)) >= _OLDEST_UV
-
-
-def _edits_reached_cache(built: Built) -> bool:
-    built_at = built.folder.with_suffix(".json").stat().st_mtime
-    statuses = (os.lstat(entry) for entry in walk(built.folder / "venv", skip="__pycache__"))
-    return any(status.st_nlink > 1 and status.st_mtime > built_at for status in statuses)

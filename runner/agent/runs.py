@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,7 +21,6 @@ from .processes import Command, Completion, Write, ask, end_marked, supervise
 from .session import Scratch, Session
 
 _FIRST_OUTPUT_BYTES = 400
-_CHECKING_SHARE = 0.05  # of a run's time, for looking at every file of its environment
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Runner:
     def __init__(self, environments: Environments, session: Session) -> None:
         self._environments = environments
         self._session = session
-        self._checking_seconds: dict[tuple[str, str], float] = {}
+        self._linked_to: set[str] = set()  # environments of which a private copy was made
         self._editable: dict[str, bool] = {}
         self._bytecode = SharedBytecode()
 
@@ -53,13 +51,14 @@ class Runner:
             first_output.extend(chunk[: _FIRST_OUTPUT_BYTES - len(first_output)])
             write(chunk)
 
+        started = self._session.file_time()
         try:
             completion = self._supervise(order, built, relay, cancel)
         except NeverStarted as failure:
             raise AgentError(
                 f"{failure}: {' '.join(first_output.decode(errors='replace').split())}"
             ) from failure
-        if self._was_changed(built, order.script, completion.seconds):
+        if self._was_changed(built, started):
             self._environments.invalidate(built)
             raise Displaced("a run changed the shared environment; from now on each run gets its own copy")
         if is_first:
@@ -71,7 +70,7 @@ class Runner:
         with preparing as launch, shells.script_command(order.script, launch.scratch, launch.shell) as argv:
             limits = order.timeout, order.memory
             command = Command(
-                launch.prefix + argv, launch.folder, launch.variables, launch.scratch.mark, *limits
+                _forked(launch.prefix + argv), launch.folder, launch.variables, launch.scratch.mark, *limits
             )
             return supervise(command, write, cancel)
 
@@ -92,6 +91,7 @@ class Runner:
         with ExitStack() as stack:
             scratch = stack.enter_context(self._session.scratch(order.run_id))
             if private and built.container is None:
+                self._linked_to.add(built.path)
                 own = shared = stack.enter_context(self._environments.private_copy(built))
             else:
                 own, shared = scratch.folder, built.folder
@@ -113,16 +113,19 @@ class Runner:
         installs = any(calls_an_installer(text or "") for text in (order.script, *order.variables.values()))
         return self._editable[built.path] or installs or self._environments.is_unshared(built)
 
-    def _was_changed(self, built: Built, script: str, seconds: float) -> bool:
-        """Whether the run changed the environment. Every file is checked only after first and long runs."""
-        if built.current_listing() != built.listing:
-            return True
-        if self._checking_seconds.get((built.path, script), 0) > seconds * _CHECKING_SHARE:
-            return False
-        started = time.monotonic()
-        changed = built.current_contents() != built.contents
-        self._checking_seconds[built.path, script] = time.monotonic() - started
-        return changed
+    def _was_changed(self, built: Built, since: int) -> bool:
+        """Whether this run or another changed the environment, and this one may have seen it."""
+        contents = built.current_contents(since, is_linked_to=built.path in self._linked_to)
+        return (built.current_listing(), contents) != (built.listing, built.contents)
+
+
+def _forked(argv: list[str]) -> list[str]:
+    """The command as a child of a small shell. Linux starts a process's ru_maxrss at its parent's peak."""
+    if sys.platform != "linux":
+        return argv
+    # The shell outlasts the signals that end a run, and adds no line of its own about a crash.
+    script = 'trap : TERM ABRT INT HUP; exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); exit'
+    return [shells.program(), "-pc", script, "bash", *argv]
 
 
 def _confinement(order: RunOrder, in_container: bool) -> list[str]:

@@ -53,6 +53,11 @@ class Session:
             remove(scratch.temporary)
             remove(scratch.folder)
 
+    def file_time(self) -> int:
+        """The time in nanoseconds by the clock that stamps files, which may be a file server's."""
+        os.utime(self.folder)
+        return self.folder.stat().st_ctime_ns
+
     def use(self, name: str) -> None:
         """Keep other invocations from removing the environment of that name while this one lives."""
         with self._guard:

@@ -49,6 +49,7 @@ def _write_wheel(folder, name, version, source, headers="", entry_points=""):
     record = f"{name}-{version}.dist-info"
     files = {
         f"{name}/__init__.py": source,
+        f"{name}/large.bin": "V" * (1 << 20),
         f"{record}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{headers}",
         f"{record}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{record}/entry_points.txt": entry_points,

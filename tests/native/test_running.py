@@ -145,6 +145,30 @@ def test_a_run_that_changes_the_environment_unannounced_taints_no_other(here, ch
         assert here.run("tool", recipe)[1] == b"tool on base 2.0\n"
 
 
+@pytest.mark.parametrize("name", ["__init__.py", "large.bin"])
+def test_a_late_edit_reaches_no_environment_that_is_built_afterwards(here, name):
+    built, file = here.build(steps=packages("base")), f"$(dirname {BASE_FILE})/{name}"
+    script = f"if [ $EDIT ]; then printf '#' 1<> {file}; fi; head -c 1 {file}"
+    assert here.run(script, built)[1] == b"V"
+    with pytest.raises(Displaced):
+        here.run(script, built, variables={"EDIT": "1"})
+    assert here.run(script, here.build(steps=packages("base", "tool")))[1] == b"V"
+    assert here.run(script, built)[1] == b"V"
+
+
+def test_an_edit_that_is_put_back_is_noticed_since_another_run_may_have_seen_it(here):
+    with pytest.raises(Displaced):
+        here.run(f"f={BASE_FILE}; sed -i.old s/2/3/ $f; mv $f.old $f", here.build(steps=packages("base")))
+
+
+@linux_only
+@pytest.mark.parametrize("start", ["python", "exec python"])
+def test_a_runs_peak_memory_is_its_own(here, start):
+    held = b"x" * (100 << 20)
+    peak = here.run(f"{start} -c 'from resource import *; print(getrusage(RUSAGE_SELF).ru_maxrss)'")[1]
+    assert int(peak) << 10 < len(held) / 2
+
+
 def test_an_editable_install_follows_the_runs_own_copy(here):
     site = "$(python -c 'import site; print(site.getsitepackages()[0])')"
     built = here.build(setup=f"mkdir src; echo 'print(1)' > src/lib.py; echo $PWD/src > {site}/lib.pth")

@@ -11,7 +11,7 @@ from runner.build.installer import pip_options, pip_variables, uv_options, witho
 from runner.model import InstallStep, Recipe, Sources
 
 # Raise this when environments that older releases built must not be reused.
-_LAYOUT = 1
+_LAYOUT = 2
 
 
 def lookup_order(recipe: Recipe, sources: Sources) -> dict[str, Any]:
