@@ -49,6 +49,7 @@ def run(
     resume: bool = False,
     rebuild: bool = False,
     env: Sequence[str] = (),
+    share_gpu: int | None = None,
     steady: bool = False,
     confirm: bool = True,
 ) -> Report:
@@ -58,9 +59,10 @@ def run(
 
     if backend not in (None, "docker", "native"):
         raise InputError(f"backend is {backend!r}; it can be 'docker', 'native' or None")
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs is {jobs}; it must be at least 1")
-    options = Options(_path(hosts), backend, jobs, _path(out), resume, rebuild, _listed(env))
+    for name, count in (("jobs", jobs), ("share_gpu", share_gpu)):
+        if count is not None and count < 1:
+            raise InputError(f"{name} is {count}; it must be at least 1")
+    options = Options(_path(hosts), backend, jobs, _path(out), resume, rebuild, _listed(env), share_gpu)
     report = run_grid(
         RunContext.of(matrix if isinstance(matrix, Matrix) else load(matrix), options.hosts),
         options,

@@ -59,6 +59,17 @@ def ask_torch() -> "dict[str, object]":
     return dict(facts)
 
 
+def launch_kernel() -> "dict[str, object]":
+    """Only a launch shows whether torch's build has code for this GPU."""
+    try:
+        import torch
+
+        torch.ones(1, device="cuda").add(1).item()
+    except Exception as error:
+        return {"kernel_error": f"{type(error).__name__}: {error}"}
+    return {}
+
+
 def find_gpus() -> "dict[str, object]":
     try:
         listed = ask_nvidia_smi()
@@ -80,4 +91,7 @@ def report(facts: "dict[str, object]") -> None:
 if __name__ == "__main__":
     # Printed separately, so that the GPUs are known even when importing torch crashes.
     report(find_gpus())
-    report(ask_torch())
+    torch_facts = ask_torch()
+    report(torch_facts)
+    if torch_facts and "problem" not in torch_facts:
+        report(launch_kernel())

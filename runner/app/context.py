@@ -23,6 +23,8 @@ from runner.version import __version__
 
 MOST_CELLS = 100_000
 
+_SHARED_METRIC = "Runs shared their GPUs, which changes a metric that measures time or free memory."
+
 
 @dataclass(frozen=True)
 class Options:
@@ -35,6 +37,7 @@ class Options:
     resume: bool = False
     rebuild: bool = False
     env: Sequence[str] = ()
+    share_gpu: int | None = None  # runs at once on a GPU
     progress: Progress = field(default_factory=Progress)
     confirm: Callable[[str], bool] | None = None  # asks the user a question, where there is one to ask
 
@@ -87,6 +90,7 @@ class RunContext:
         flags = [*matrix.flags, *(word for name in options.env for word in ("--env", name))]
         flags += ["--hosts", str(options.hosts)] if options.hosts else []
         flags += ["--backend", options.backend] if options.backend else []
+        flags += ["--share-gpu", str(options.share_gpu)] if options.share_gpu else []
         return Evidence(
             name=matrix.name,
             axes=Space(matrix).axes,
@@ -101,6 +105,7 @@ class RunContext:
             hosts=tuple(host.info for host in hosts),
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             version=__version__,
+            notes=(_SHARED_METRIC,) if options.share_gpu and matrix.metric else (),
         )
 
 

@@ -60,7 +60,7 @@ def execute(
         planner = context.planner()
         router = Router(matrix, planner, hosts, store.run.evidence().observations)
         worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
-        scheduler = Scheduler(hosts, router, worker, store, progress, cancel, options.jobs)
+        scheduler = Scheduler(hosts, router, worker, store, progress, cancel, options.jobs, options.share_gpu)
         interrupted = False
         try:
             _recover(hosts, store.run_id)
@@ -99,6 +99,10 @@ def working_hosts(context: RunContext, options: Options) -> Iterator[list[Connec
         for host in hosts:
             for problem in host.info.problems:
                 options.progress.notice(f"host {host.name}: {problem.what}; {problem.fix}")
+            if options.share_gpu and host.info.queues:
+                options.progress.notice(
+                    f"host {host.name} hands out its GPUs itself, and ignores --share-gpu"
+                )
         yield hosts
 
 

@@ -4,13 +4,14 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
+from functools import cache
 
 from runner.app.context import Options, RunContext
 from runner.app.run import passed_variables, working_hosts
 from runner.errors import BuildFailed, HostFault, InputError
 from runner.execute.capture import Capture
 from runner.execute.checks import false_label
-from runner.execute.gpu_locks import GpusBusy, lease
+from runner.execute.gpu_locks import GpusBusy, GpuUse, lease
 from runner.execute.hosts import ConnectedHost, Router
 from runner.execute.queues import HostState
 from runner.execute.worker import job_for
@@ -45,7 +46,7 @@ def open_shell(context: RunContext, options: Options) -> int:
             notice(f"the matrix runs: {job.script.strip()}")
             return host.backend.shell(job)
 
-        return _with_gpus(host, placement, enter, notice)
+        return _with_gpus(host, placement, enter, options, context.matrix.timeout)
 
 
 def _the_cell(context: RunContext) -> Cell:
@@ -70,19 +71,20 @@ def _with_gpus(
     host: ConnectedHost,
     placement: Placement,
     enter: Callable[[tuple[Gpu, ...]], int],
-    notice: Callable[[str], None],
+    options: Options,
+    timeout: float,
 ) -> int:
     """Waits for free GPUs, and calls `enter` while holding them."""
-    state, notified = HostState.of(host, None), False
-    while True:
+    state, notice = HostState.of(host, None), cache(options.progress.notice)
+    use = GpuUse.SHARED if options.share_gpu else GpuUse.EXCLUSIVE
+    while not (verdict := state.why_stop_waiting(placement, timeout)):
         if (gpus := state.free_gpus(placement)) is None:
-            if not notified:
-                notice(f"waiting for a GPU on {host.name} that something else is using")
-            notified = True
             time.sleep(1)
             continue
         try:
-            with lease(() if host.info.queues else gpus, host.backend.busy_gpus):
+            with lease(() if host.info.queues else gpus, host.backend.busy_gpus, use):
                 return enter(gpus)
         except GpusBusy as busy:
-            state.mark_busy(busy.ids)
+            state.mark_busy(busy.users)
+            notice(busy.notice(host.name))
+    raise HostFault(str(verdict.reason))

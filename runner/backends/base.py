@@ -75,8 +75,8 @@ class Backend(Protocol):
     def shell(self, job: Job) -> int:
         """Give the user's terminal a shell in place of the job's script, and return its exit code."""
 
-    def busy_gpus(self) -> frozenset[str]:
-        """The ids of the GPUs that some process is using now. Empty on a cluster."""
+    def busy_gpus(self) -> Mapping[str, str]:
+        """The id of each GPU that is in use now → its processes, in words. Empty on a cluster."""
 
     def recover(self, run_id: str) -> None:
         """End what a killed invocation of this run left running. A cluster keeps its jobs to adopt."""

@@ -1,9 +1,14 @@
 """What back ends know of NVIDIA GPUs: finding them with nvidia-smi, and giving them to containers."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import PureWindowsPath
 
 from runner.catalog.gpus import capability
 from runner.model import Gpu, Problem
+from runner.wording import series
+
+Ask = Callable[[Sequence[str]], tuple[int, str]]  # runs a command on the host: its status and output
 
 NOT_FOUND = 127
 RESOURCE = "nvidia.com/gpu"  # in CDI and in Kubernetes
@@ -16,7 +21,13 @@ _FIELD_LISTS = (
     "index,uuid,name,compute_cap,driver_version",
     "index,uuid,name,driver_version,memory.total",
 )
-BUSY_QUERY = ["nvidia-smi", "--query-compute-apps=gpu_uuid", _FORMAT]
+_PROCESS_TYPE = re.compile(r"Process ID\s*: (\d+)\s+Type\s*: (\S+)")
+# A desktop's own programs. Some only compute, and Windows hides the names of its own.
+_DESKTOP = re.compile(
+    r"\\Windows\\|Insufficient Permissions"
+    r"|(^|[/\\])(explorer\.exe|dwm\.exe|Xorg|Xwayland|gnome-|kwin|plasmashell)",
+    re.IGNORECASE,
+)
 
 _FIXES = (
     ("version mismatch", "the driver was upgraded while loaded: reboot the host"),
@@ -28,8 +39,8 @@ _FIXES = (
 )
 
 
-def find_gpus(ask: Callable[[Sequence[str]], tuple[int, str]]) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
-    """The host's GPUs, or why it has none. `ask` runs a command there, and gives its status and output."""
+def find_gpus(ask: Ask) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
+    """The host's GPUs, or why it has none."""
     for fields in _FIELD_LISTS:
         status, text = ask(["nvidia-smi", f"--query-gpu={fields}", _FORMAT])
         # Warnings may stand between the rows.
@@ -75,8 +86,24 @@ def container_variables(gpus: Sequence[Gpu]) -> dict[str, str]:
     return {"NVIDIA_DISABLE_REQUIRE": "true"} if gpus else {VISIBLE_DEVICES: "void"}
 
 
-def parse_busy(text: str) -> frozenset[str]:
-    return frozenset(word for word in text.replace(",", " ").split() if word.startswith("GPU-"))
+def busy_gpus(ask: Ask) -> dict[str, str]:
+    """The processes that compute on each GPU, in words. A display's own never end, and are left out."""
+    listed = ask(["nvidia-smi", "--query-compute-apps=gpu_uuid,pid,process_name", _FORMAT])[1]
+    rows = [[part.strip() for part in f"{line},,".split(",")[:3]] for line in listed.splitlines()]
+    rows = [row for row in rows if row[0].startswith("GPU-") and not _DESKTOP.search(row[2])]
+    types = dict(_PROCESS_TYPE.findall(ask(["nvidia-smi", "--query", "--display=PIDS"])[1])) if rows else {}
+    processes: dict[str, list[str]] = {}
+    for gpu, pid, command in rows:
+        name = PureWindowsPath(command.partition(" -")[0]).name  # this splits at both kinds of slash
+        # Browsers and the like both draw and compute: C+G. So does a Python job that renders.
+        if "G" not in types.get(pid, "C") or name.lower().startswith("python"):
+            processes.setdefault(gpu, []).append(_describe_process(pid, name))
+    return {gpu: series(names, most=3) for gpu, names in processes.items()}
+
+
+def _describe_process(pid: str, name: str) -> str:
+    known = name if name[:1].isalnum() and name.isprintable() else "a process"  # not "[Not Found]"
+    return f"{known} (pid {pid})" if pid.isdigit() else known
 
 
 def diagnose(text: str) -> Problem:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,23 +51,23 @@ def _lines(host: ConnectedHost) -> list[str]:
         size = f"up to {info.cpus} jobs" if info.queues else f"{info.cpus} CPUs"
         facts = (info.engine, info.os, info.arch, info.python and f"Python {info.python}", size)
         lines.append("  " + ", ".join(filter(None, facts)))
-        busy: frozenset[str] = frozenset()
+        busy: Mapping[str, str] = {}
         with contextlib.suppress(HostFault):
             busy = host.backend.busy_gpus() if info.gpus else busy
-        lines += [f"  {_describe_gpu(gpu, gpu.id in busy)}" for gpu in info.gpus] or ["  no GPU"]
+        lines += [f"  {_describe_gpu(gpu, busy.get(gpu.id))}" for gpu in info.gpus] or ["  no GPU"]
     for problem in info.problems:
         lines += [f"  problem: {problem.what}", f"  fix: {problem.fix}"]
     return lines
 
 
-def _describe_gpu(gpu: Gpu, busy: bool) -> str:
+def _describe_gpu(gpu: Gpu, used_by: str | None) -> str:
     facts = (
         gpu.name,
         gpu.capability and f"sm {gpu.capability}",
         gpu.memory_mib and f"{round(gpu.memory_mib / 1024)} GiB",
         gpu.driver and f"driver {gpu.driver}",
         gpu.id,
-        busy and "in use",
+        used_by and f"in use by {used_by}",
     )
     return f"GPU{'' if gpu.index is None else f' {gpu.index}'}: " + ", ".join(
         str(each) for each in facts if each

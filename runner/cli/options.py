@@ -84,8 +84,16 @@ format_option = click.option(
 
 check_option = click.option("--check", is_flag=True, help="Exit 1 unless every runnable cell passed.")
 
+share_option = click.option(
+    "--share-gpu",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Run N cells at once on a GPU, beside other people's processes too.",
+)
+
 run_options = _together(
     host_options,
+    share_option,
     click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="At most this many runs at once."),
     click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="[results/NAME/TIME]"),
     click.option("--resume", is_flag=True, help="Continue the run in --out, or the latest one."),
@@ -129,7 +137,7 @@ def options_from(given: dict[str, Any], progress: Progress) -> Options:
     from runner.app.context import Options
     from runner.cli.progress import asker
 
-    names = ("hosts", "backend", "jobs", "out", "resume", "rebuild", "env")
+    names = ("hosts", "backend", "jobs", "out", "resume", "rebuild", "env", "share_gpu")
     return Options(
         **{name: given[name] for name in names if name in given}, progress=progress, confirm=asker()
     )

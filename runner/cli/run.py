@@ -116,6 +116,7 @@ def bisect_command(context: RunContext, how: Options, given: dict[str, Any]) -> 
 @options.matrix_argument
 @options.matrix_options
 @options.host_options
+@options.share_option
 @options.build_options
 def shell_command(**given: Any) -> None:
     """Open a shell in one cell of MATRIX, with its files, variables and GPU. Choose it with --only."""

@@ -6,6 +6,7 @@ Checks that run on the host print `repromatrix-fact KIND TEXT` lines, which `Cap
 import contextlib
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,7 +21,8 @@ from runner.backends.probe import parse_environment, probe_source
 from runner.catalog.gpus import capability, matches
 from runner.catalog.systems import satisfies
 from runner.errors import BuildFailed
-from runner.model import Cell, Environment, Gpu, Labels, Platform
+from runner.judge import faults
+from runner.model import Cell, Environment, Gpu, Labels, Outcome, Platform, Verdict
 
 _GPU_CHECK_SECONDS = 300  # the first import of torch from a cold disk is slow
 _GPU_PROBE = "python -c \"import os; exec(os.environ['REPROMATRIX_GPU_PROBE'])\""
@@ -146,6 +148,11 @@ class GpuCheck:
     host_fault: bool = False  # another host might do better
     resolved: Mapping[str, str] = field(default_factory=dict)
     saw_cuda_driver: bool = False
+    outcome: Outcome = Outcome.ERROR  # of a cell with this problem
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.outcome, reason=self.problem, host_fault=self.host_fault)
 
 
 def gpu_check_job(job: Job, platform: Platform) -> Job:
@@ -162,7 +169,13 @@ def with_gpu_check(job: Job, platform: Platform) -> Job:
 
 
 def read_check(
-    facts: Mapping[str, Sequence[str]], job: Job, asked: str | None, labels: Labels, *, by_uuid: bool
+    facts: Mapping[str, Sequence[str]],
+    job: Job,
+    asked: str | None,
+    labels: Labels,
+    *,
+    by_uuid: bool,
+    expect: str | None = None,
 ) -> GpuCheck:
     """Compares what the GPU check printed with the GPUs that the job was given and the cell's labels."""
     reported: dict[str, Any] = {}
@@ -180,9 +193,21 @@ def read_check(
         return GpuCheck(f"the label says CUDA {labels.torch_cuda}, but torch has {torch_cuda}")
     if "problem" in reported:
         return GpuCheck(" ".join(reported["problem"].split())[:300], host_fault=torch_cuda != "cpu")
+    if refusal := _kernel_problem(reported.get("kernel_error", ""), gpus[0], expect):
+        return refusal
     found = {"gpu": gpus[0].name, "gpu.sm": gpus[0].capability, "driver": gpus[0].driver}
     resolved = {name: value for name, value in found.items() if value}
     return GpuCheck(resolved=resolved, saw_cuda_driver=bool(reported.get("cuda_driver")))
+
+
+def _kernel_problem(error: str, gpu: Gpu, expect: str | None) -> GpuCheck | None:
+    """Why torch could launch no kernel, unless that may be the very bug."""
+    if not error or (expect and re.search(expect, error, re.MULTILINE)):
+        return None
+    if "no kernel image" in error:
+        return GpuCheck(f"this build of torch has no kernels for the {gpu.name}", outcome=Outcome.UNSUPPORTED)
+    sighting = faults.find_fault(error.splitlines())
+    return GpuCheck(sighting.reason, host_fault=sighting.fault.retry) if sighting else None
 
 
 def _reported_gpu(reported: Mapping[str, str], given: Sequence[Gpu]) -> Gpu:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 from runner.errors import HostFault
 from runner.execute.checks import false_label
+from runner.execute.gpu_locks import SHARE_ADVICE
 from runner.execute.hosts import ConnectedHost, Route, rank
 from runner.model import Cell, Environment, Gpu, Outcome, Placement, Recipe, Verdict
 
 _FAULTS_TO_QUARANTINE = 3
 _BUSY_GPU_SECONDS = 1.0
+_SHORTEST_GPU_WAIT = 30.0
 _MOST_DEFAULT_JOBS = 8  # reproducers use many threads each, and a crowded host causes false time-outs
 _LOOK_AHEAD = 16
 
@@ -25,6 +27,8 @@ class HostState:
 
     host: ConnectedHost
     slots: int
+    cpu_slots: int  # for builds and CPU runs, which gain nothing from shared GPUs
+    runs_per_gpu: int = 1
     environments: dict[str, Environment | Verdict] = field(default_factory=dict)  # by recipe key
     building: set[str] = field(default_factory=set)
     cpu_runs: int = 0
@@ -32,15 +36,18 @@ class HostState:
     faults: int = 0  # since its last good run
     reconnecting: bool = False
     lost: str | None = None  # why
-    _held: set[str] = field(default_factory=set)
+    _load: Counter[str] = field(default_factory=Counter)  # by GPU id; a run alone counts as a full GPU
+    _others: dict[str, tuple[float, str]] = field(default_factory=dict)  # since when, and whose processes
     _busy_until: dict[str, float] = field(default_factory=dict)
     _cached: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, host: ConnectedHost, jobs: int | None) -> HostState:
+    def of(cls, host: ConnectedHost, jobs: int | None, runs_per_gpu: int = 1) -> HostState:
         info = host.info
         default = info.cpus if info.queues else max(min(info.cpus, _MOST_DEFAULT_JOBS), len(info.gpus))
-        return cls(host, host.config.site.jobs or jobs or default)
+        given, runs_per_gpu = host.config.site.jobs or jobs, 1 if info.queues else runs_per_gpu
+        shared = 0 if info.queues else len(info.gpus) * runs_per_gpu
+        return cls(host, given or max(default, shared), given or default, runs_per_gpu)
 
     @property
     def runs(self) -> int:
@@ -74,41 +81,66 @@ class HostState:
     def capacity(self, placement: Placement) -> int:
         """How many such cells can run here at once."""
         if not placement.gpu_count or self.host.info.queues:
-            return self.slots
-        return min(self.slots, len(placement.gpus) // placement.gpu_count)
+            return self.cpu_slots
+        return min(self.slots, len(placement.gpus) * self.runs_per_gpu // placement.gpu_count)
 
     def spare_capacity(self, placement: Placement) -> int:
         slots = self.slots - self.runs if self.is_up else 0
         if not placement.gpu_count or self.host.info.queues:
-            return slots
-        return min(slots, len(self._free(placement)) // placement.gpu_count)
+            return min(slots, self.cpu_slots - self.runs)
+        free = sum(self.runs_per_gpu - self._load[gpu.id] for gpu in self.by_load(placement))
+        return min(slots, free // placement.gpu_count)
 
-    def free_gpus(self, placement: Placement) -> tuple[Gpu, ...] | None:
+    def free_gpus(
+        self, placement: Placement, *, alone: bool = False, reserved: Collection[Gpu] = ()
+    ) -> tuple[Gpu, ...] | None:
+        """The least loaded GPUs that can take one more run, if there are enough of them."""
         if self.host.info.queues:
             return placement.gpus[:1] * placement.gpu_count
-        free = self._free(placement)
+        most = self.runs_per_gpu - self._weight(alone)
+        free = [gpu for gpu in self.by_load(placement) if self._load[gpu.id] <= most and gpu not in reserved]
         return tuple(free[: placement.gpu_count]) if len(free) >= placement.gpu_count else None
 
-    def _free(self, placement: Placement) -> list[Gpu]:
+    def by_load(self, placement: Placement) -> list[Gpu]:
+        """The fitting GPUs, without those that somebody else was just found on."""
         now = time.monotonic()
-        return [
-            gpu
-            for gpu in placement.gpus
-            if gpu.id not in self._held and self._busy_until.get(gpu.id, 0) <= now
-        ]
+        available = (gpu for gpu in placement.gpus if self._busy_until.get(gpu.id, 0) <= now)
+        return sorted(available, key=lambda gpu: self._load[gpu.id])
 
-    def take(self, gpus: tuple[Gpu, ...]) -> None:
+    def take(self, gpus: tuple[Gpu, ...], *, alone: bool) -> None:
         self.gpu_runs += bool(gpus)
         self.cpu_runs += not gpus
-        self._held.update(gpu.id for gpu in gpus)
+        self._load.update({gpu.id: self._weight(alone) for gpu in gpus})
 
-    def release(self, gpus: tuple[Gpu, ...]) -> None:
+    def release(self, gpus: tuple[Gpu, ...], *, alone: bool) -> None:
         self.gpu_runs -= bool(gpus)
         self.cpu_runs -= not gpus
-        self._held.difference_update(gpu.id for gpu in gpus)
+        self._load.subtract({gpu.id: self._weight(alone) for gpu in gpus})
 
-    def mark_busy(self, ids: Iterable[str]) -> None:
-        self._busy_until.update(dict.fromkeys(ids, time.monotonic() + _BUSY_GPU_SECONDS))
+    def _weight(self, alone: bool) -> int:
+        return self.runs_per_gpu if alone else 1
+
+    def mark_busy(self, users: Mapping[str, str | None]) -> None:
+        now = time.monotonic()
+        self._busy_until.update(dict.fromkeys(users, now + _BUSY_GPU_SECONDS))
+        for gpu, processes in users.items():
+            since, _ = self._others.pop(gpu, (now, ""))
+            if processes:  # another invocation is waited for without limit, since its runs end
+                self._others[gpu] = since, processes
+
+    def mark_free(self, gpus: tuple[Gpu, ...]) -> None:
+        for gpu in gpus:
+            self._others.pop(gpu.id, None)
+
+    def why_stop_waiting(self, placement: Placement, timeout: float) -> Verdict | None:
+        """The verdict once other processes have held the GPUs for as long as one run may take."""
+        deadline = time.monotonic() - max(timeout, _SHORTEST_GPU_WAIT)
+        held = [self._others[gpu.id] for gpu in placement.gpus if gpu.id in self._others]
+        overdue = [processes for since, processes in held if since <= deadline]
+        if len(placement.gpus) - len(overdue) >= placement.gpu_count:
+            return None
+        reason = f"the GPU on {self.host.name} stayed in use by {overdue[0]}; {SHARE_ADVICE}"
+        return Verdict(Outcome.NO_HOST, reason=reason)
 
 
 @dataclass
@@ -127,9 +159,14 @@ class RunQueue:
     route: Route
     avoid: frozenset[ConnectedHost]
     states: Mapping[ConnectedHost, HostState]
+    alone: bool = False  # these runs share their GPUs with no other cell, even under --share-gpu
     waiting: deque[PendingRun] = field(default_factory=deque)
     _label_problems: dict[ConnectedHost, str | None] = field(default_factory=dict)
     _seen: defaultdict[object, Counter[object]] = field(default_factory=lambda: defaultdict(Counter))
+
+    @property
+    def key(self) -> Hashable:
+        return self.route, self.avoid, self.alone
 
     def placement(self, state: HostState) -> Placement:
         return self.route.placements[state.host]
@@ -171,6 +208,11 @@ class RunQueue:
         reasons = [(verdict, state) for state in states if (verdict := self._why_not(state))]
         return min(reasons, key=lambda pair: rank(pair[0].outcome))
 
+    def why_stop_waiting(self, timeout: float) -> Verdict | None:
+        """The reason to report if other processes have held the GPUs of every host for too long."""
+        verdicts = [state.why_stop_waiting(self.placement(state), timeout) for state in self.hosts()]
+        return verdicts[0] if verdicts and all(verdicts) else None
+
     def _why_not(self, state: HostState) -> Verdict | None:
         """Why the host cannot take these runs: a failed build, a false label or a lost connection."""
         placement = self.placement(state)
@@ -186,16 +228,19 @@ class RunQueue:
 class Dispatcher:
     """Chooses what to start. Its generators read the hosts' states at each step: start each item at once."""
 
-    def __init__(self, hosts: Sequence[ConnectedHost], jobs: int | None) -> None:
-        self.states = {host: HostState.of(host, jobs) for host in hosts if host.info.usable}
+    def __init__(self, hosts: Sequence[ConnectedHost], jobs: int | None, runs_per_gpu: int) -> None:
+        self.states = {host: HostState.of(host, jobs, runs_per_gpu) for host in hosts if host.info.usable}
         self.jobs = jobs or max(sum(state.slots for state in self.states.values()), 1)
 
     def runs(self, queues: Collection[RunQueue]) -> Iterator[tuple[RunQueue, HostState, tuple[Gpu, ...]]]:
-        for queue in queues:
+        reserved: set[Gpu] = set()
+        for queue in sorted(queues, key=lambda queue: not queue.alone):
             if not any(self._may_run(state, bool(state.host.info.gpus)) for state in self.states.values()):
                 return
-            while queue.waiting and (free := self._free_slot(queue)):
+            while queue.waiting and (free := self._free_slot(queue, reserved)):
                 yield queue, *free
+            if queue.alone and queue.waiting:
+                reserved.update(_gpus_to_empty(queue))
 
     def builds(self, queues: Collection[RunQueue], *, copies: bool) -> Iterator[tuple[RunQueue, HostState]]:
         """The builds to start. With `copies`, idle hosts also build what another host has."""
@@ -206,11 +251,12 @@ class Dispatcher:
                 if state := choose(queue):
                     yield queue, state
 
-    def _free_slot(self, queue: RunQueue) -> tuple[HostState, tuple[Gpu, ...]] | None:
+    def _free_slot(self, queue: RunQueue, reserved: set[Gpu]) -> tuple[HostState, tuple[Gpu, ...]] | None:
         for state in sorted(queue.hosts(), key=lambda state: state.runs / state.slots):
             placement = queue.placement(state)
             ready = queue.environment(state) and self._may_run(state, bool(placement.gpu_count))
-            if ready and (gpus := state.free_gpus(placement)) is not None:
+            gpus = state.free_gpus(placement, alone=queue.alone, reserved=reserved) if ready else None
+            if gpus is not None:
                 return state, gpus
         return None
 
@@ -221,7 +267,7 @@ class Dispatcher:
 
     def _may_build(self, state: HostState) -> bool:
         work = sum(each.cpu_work for each in self.states.values())
-        return state.is_up and state.cpu_work < state.slots and work < self.jobs
+        return state.is_up and state.cpu_work < state.cpu_slots and work < self.jobs
 
     def _first_builder(self, queue: RunQueue) -> HostState | None:
         """A host that has the environment from an earlier run; if nobody has it, the least busy."""
@@ -240,6 +286,14 @@ class Dispatcher:
             return None
         free = sum(state.spare_capacity(queue.placement(state)) for state in _hosts_with_environment(queue))
         return able if len(queue.waiting) > free else None
+
+
+def _gpus_to_empty(queue: RunQueue) -> list[Gpu]:
+    """The GPUs that get no further runs, so that one that must be alone has its turn."""
+    for state in filter(queue.environment, queue.hosts()):
+        placement = queue.placement(state)
+        return state.by_load(placement)[: placement.gpu_count]
+    return []
 
 
 def _hosts_with_environment(queue: RunQueue) -> list[HostState]:

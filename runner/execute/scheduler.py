@@ -7,7 +7,7 @@ as events.
 import contextlib
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from runner.errors import Displaced, HostFault
 from runner.execute.checks import resolved_values
-from runner.execute.gpu_locks import GpusBusy
+from runner.execute.gpu_locks import GpusBusy, GpuUse
 from runner.execute.hosts import ConnectedHost, Route, Router, route_key
 from runner.execute.progress import Progress
 from runner.execute.queues import Dispatcher, HostState, PendingRun, RunQueue
@@ -47,12 +47,15 @@ class Scheduler:
         progress: Progress,
         cancel: threading.Event,
         jobs: int | None,
+        share_gpu: int | None = None,
     ) -> None:
         self._router, self._worker, self._store = router, worker, store
         self._progress, self._cancel = progress, cancel
-        self._dispatcher = Dispatcher(hosts, jobs)
+        self._dispatcher = Dispatcher(hosts, jobs, share_gpu or 1)
+        self._shares_gpus = bool(share_gpu)
+        self._alone: set[Cell] = set()  # cells whose results sharing has spoiled
         self._states, self._jobs = self._dispatcher.states, self._dispatcher.jobs
-        self._queues: dict[tuple[Route, frozenset[ConnectedHost]], RunQueue] = {}
+        self._queues: dict[Hashable, RunQueue] = {}
         self._planning: dict[Cell, list[Cell]] = {}  # by route key
         self._pending: Counter[Cell] = Counter()
         self._unfinished = 0
@@ -131,7 +134,7 @@ class Scheduler:
         route = future.result()
         for cell in self._planning.pop(key):
             self._enqueue(PendingRun(cell))
-        if queue := self._queues.get((route, frozenset())):
+        if queue := self._queues.get(RunQueue(route, frozenset(), self._states).key):
             self._drop_unrunnable([queue])
 
     def _enqueue(self, run: PendingRun, *, first: bool = False) -> None:
@@ -141,22 +144,28 @@ class Scheduler:
                 Observation(run.cell, route.blocked.outcome, reason=route.blocked.reason)
             )
             return
-        key = (route, frozenset(run.faulted_on))
-        if key not in self._queues:
-            self._queues[key] = RunQueue(*key, self._states)
-        waiting = self._queues[key].waiting
+        queue = RunQueue(route, frozenset(run.faulted_on), self._states, alone=run.cell in self._alone)
+        waiting = self._queues.setdefault(queue.key, queue).waiting
         (waiting.appendleft if first else waiting.append)(run)
 
     def _drop_unrunnable(self, queues: Iterable[RunQueue]) -> None:
         """Finishes the runs of each queue that has no host left, with the reason."""
         for queue in [queue for queue in queues if not queue.hosts()]:
-            del self._queues[queue.route, queue.avoid]
+            del self._queues[queue.key]
             verdict, state = queue.why_no_host()
             environment = queue.environment(state)
             for run in queue.waiting:
                 resolved = resolved_values(run.cell, environment) if environment else {}
                 observation = observation_of(run.cell, verdict, state.host.name)
                 self._finish_without_run(replace(observation, environment=environment, resolved=resolved))
+
+    def _drop_overdue(self) -> None:
+        """Finishes the runs whose GPUs other processes have held for too long."""
+        for queue in list(self._queues.values()):
+            if verdict := queue.why_stop_waiting(self._worker.timeout):
+                del self._queues[queue.key]
+                for run in queue.waiting:
+                    self._finish_without_run(observation_of(run.cell, verdict))
 
     def _finish_without_run(self, observation: Observation) -> None:
         """Stores why a cell cannot run, once however many repeats were asked for."""
@@ -181,7 +190,7 @@ class Scheduler:
             used.add(queue)
         for queue in used:
             if not queue.waiting:
-                del self._queues[queue.route, queue.avoid]
+                del self._queues[queue.key]
         # A cell that is still being planned is a better use of an idle host than a second copy.
         for queue, state in self._dispatcher.builds(self._queues.values(), copies=not self._planning):
             self._start_build(queue, state)
@@ -213,8 +222,11 @@ class Scheduler:
     def _start_run(self, queue: RunQueue, state: HostState, gpus: tuple[Gpu, ...]) -> None:
         run, environment = queue.take(state, gpus), queue.environment(state)
         assert environment is not None
-        work = Assignment(run.cell, state.host, queue.placement(state), environment, gpus)
-        state.take(gpus)
+        use = GpuUse.EXCLUSIVE
+        if self._shares_gpus and gpus and not state.host.info.queues:
+            use = GpuUse.ONLY_CELL if queue.alone else GpuUse.SHARED
+        work = Assignment(run.cell, state.host, queue.placement(state), environment, gpus, use)
+        state.take(gpus, alone=use is not GpuUse.SHARED)
         future = self._pool.submit(self._worker.run, work)
         self._when_done(future, partial(self._ran, run, work))
         self._progress.began(future, f"{run.cell.describe()} on {state.host.name}", building=False)
@@ -222,13 +234,14 @@ class Scheduler:
     def _ran(self, run: PendingRun, work: Assignment, future: Future[Result]) -> None:
         self._progress.ended(future)
         state = self._states[work.host]
-        state.release(work.gpus)
+        state.release(work.gpus, alone=work.use is not GpuUse.SHARED)
         try:
             result = future.result()
         except GpusBusy as busy:
-            state.mark_busy(busy.ids)
-            self._notify_once(f"waiting for a GPU on {work.host.name} that something else is using")
+            state.mark_busy(busy.users)
+            self._notify_once(busy.notice(work.host.name))
             self._retry(run)
+            self._drop_overdue()
             return
         except HostFault as fault:
             result = Result(observation_of(run.cell, _fault_verdict(state, fault), work.host.name), True)
@@ -237,6 +250,12 @@ class Scheduler:
                 self._retry(replace(run, displaced=run.displaced + 1))
                 return
             self._reconnect(state, fault)
+        state.mark_free(work.gpus)
+        if result.spoiled_by_sharing and work.use is GpuUse.SHARED:
+            self._alone.add(run.cell)
+            self._notify_once(f"{run.cell.describe()}: {result.observation.reason}")
+            self._retry(run)
+            return
         if not result.host_fault:
             state.faults = 0
             self._finish(result.observation)

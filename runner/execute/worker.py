@@ -1,10 +1,11 @@
 """Builds an environment or runs a cell on one host, and judges and stores the result."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
-from threading import Event
+from threading import Event, Lock
 
 from runner.axes.kinds import kind_of, variable_of
 from runner.axes.values import parse_size
@@ -14,11 +15,13 @@ from runner.execute import checks
 from runner.execute.capture import Capture
 from runner.execute.checks import GpuCheck, environment_after, false_label, resolved_values
 from runner.execute.conflicts import CachedConflict
-from runner.execute.gpu_locks import lease
+from runner.execute.gpu_locks import GpuUse, lease
 from runner.execute.hosts import ConnectedHost
+from runner.execute.sharing import why_not_counted
 from runner.judge.run import judge, judge_build
 from runner.model import (
     Cell,
+    Completion,
     Environment,
     Gpu,
     Matrix,
@@ -48,6 +51,7 @@ class Assignment:
     placement: Placement
     environment: Environment
     gpus: tuple[Gpu, ...] = ()
+    use: GpuUse = GpuUse.EXCLUSIVE
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Result:
 
     observation: Observation
     host_fault: bool = False
+    spoiled_by_sharing: bool = False
 
 
 def _variables(matrix: Matrix, cell: Cell) -> dict[str, str | None]:
@@ -103,6 +108,11 @@ class Worker:
         self._matrix, self._store, self._secrets, self._cancel = matrix, store, secrets, cancel
         self._rebuild = rebuild
         self._checked: dict[object, GpuCheck] = {}
+        self._checking: defaultdict[object, Lock] = defaultdict(Lock)
+
+    @property
+    def timeout(self) -> float:
+        return self._matrix.timeout
 
     def build(self, host: ConnectedHost, recipe: Recipe) -> Environment | Verdict:
         """Builds the environment, or says why this host cannot have it."""
@@ -133,7 +143,7 @@ class Worker:
     def run(self, work: Assignment) -> Result:
         """Runs the cell once, and stores the result before returning it."""
         host = work.host
-        with lease(() if host.info.queues else work.gpus, host.backend.busy_gpus):
+        with lease(() if host.info.queues else work.gpus, host.backend.busy_gpus, work.use):
             number = self._store.next_number(work.cell)
             job = job_for(
                 self._matrix,
@@ -149,22 +159,21 @@ class Worker:
             capture = self._capture(host)
             log = f"logs/{_slug('-'.join(work.cell.values()))}-{work.cell.key[:8]}-{number}.log"
             try:
-                attempt, verdict = self._attempt(work, job, capture, log)
+                attempt, result = self._attempt(work, job, capture, log)
             except (BuildFailed, Unsupported, NoHost) as error:
-                verdict = _error_verdict(error, capture)
-                attempt = Attempt(observation_of(work.cell, verdict, host.name))
+                attempt, result = _without_run(work, _error_verdict(error, capture))
             except Cancelled:
                 self._store.write(log, capture.finish().text.encode())  # what a hang had printed
                 raise
         self._store.record(replace(attempt, number=number))
-        return Result(attempt.observation, verdict.host_fault)
+        return result
 
-    def _attempt(self, work: Assignment, job: Job, capture: Capture, log: str) -> tuple[Attempt, Verdict]:
+    def _attempt(self, work: Assignment, job: Job, capture: Capture, log: str) -> tuple[Attempt, Result]:
         info = work.host.info
         check = self._check_gpu(work, job) if work.gpus and not info.queues else GpuCheck()
         if check.problem:
-            verdict = Verdict(Outcome.ERROR, reason=check.problem, host_fault=check.host_fault)
-            return Attempt(observation_of(work.cell, verdict, work.host.name)), verdict
+            crowded = _sharing_verdict(work, check.outcome, None, check.problem)
+            return _without_run(work, crowded or check.verdict, spoiled_by_sharing=bool(crowded))
         tracing = bool(work.gpus) and info.platform == "linux"
         script, job = job.script, checks.with_probes(job, info.platform, list_libraries=tracing)
         job = checks.with_gpu_check(job, info.platform) if work.gpus and info.queues else job
@@ -174,7 +183,7 @@ class Worker:
         output = capture.finish()
         self._store.write(log, output.text.encode())
         if work.gpus and info.queues:
-            check = _read_check(capture, job, work)
+            check = self._read_check(capture, job, work)
         libraries = tuple(capture.facts["library"])
         judged = judge(
             completion,
@@ -185,8 +194,10 @@ class Worker:
             script=script,
         )
         environment = environment_after(work.environment, capture.facts["environment"])
+        crowded = _sharing_verdict(work, judged.outcome, completion, output.text)
         verdict = (
-            _gpu_verdict(judged, check, libraries if tracing else None)
+            crowded
+            or _gpu_verdict(judged, check, libraries if tracing else None)
             or _label_verdict(work, environment)
             or judged
         )
@@ -208,22 +219,30 @@ class Worker:
         )
         # A stored completion is judged again on reading, without the script that a skip may rest on.
         raw = completion if verdict is judged and verdict.outcome is not Outcome.SKIP else None
-        return Attempt(observation, completion=raw, expected=output.expected, on_gpu=bool(work.gpus)), verdict
+        attempt = Attempt(observation, completion=raw, expected=output.expected, on_gpu=bool(work.gpus))
+        return attempt, Result(observation, verdict.host_fault, spoiled_by_sharing=bool(crowded))
 
     def _check_gpu(self, work: Assignment, job: Job) -> GpuCheck:
         """Checks the job's GPUs. Importing torch takes seconds, so a pass holds for later runs like it."""
         variables = sorted(item for item in job.variables.items() if item[0].startswith(_SEEN_BY_CUDA))
         key = (work.host, work.environment.key, work.placement.labels.torch_cuda, work.gpus, *variables)
-        if key in self._checked:
-            return self._checked[key]
-        capture = self._capture(work.host)
-        probe = checks.gpu_check_job(job, work.host.info.platform)
-        work.host.backend.run(replace(probe, name=f"{job.name}-gpu"), capture.write, self._cancel)
-        capture.finish()
-        check = _read_check(capture, job, work)
-        if not check.problem:
-            self._checked[key] = check
-        return check
+        with self._checking[key]:  # runs that share a GPU need one check between them
+            if key in self._checked:
+                return self._checked[key]
+            capture = self._capture(work.host)
+            probe = checks.gpu_check_job(job, work.host.info.platform)
+            work.host.backend.run(replace(probe, name=f"{job.name}-gpu"), capture.write, self._cancel)
+            capture.finish()
+            check = self._read_check(capture, job, work)
+            if not check.problem:
+                self._checked[key] = check
+            return check
+
+    def _read_check(self, capture: Capture, job: Job, work: Assignment) -> GpuCheck:
+        asked, labels, by_uuid = work.cell.get("gpu"), work.placement.labels, not work.host.info.queues
+        return checks.read_check(
+            capture.facts, job, asked, labels, by_uuid=by_uuid, expect=self._matrix.expect
+        )
 
     def _capture(self, host: ConnectedHost) -> Capture:
         metric = self._matrix.metric
@@ -245,15 +264,30 @@ def observation_of(cell: Cell, verdict: Verdict, host: str | None = None) -> Obs
     )
 
 
-def _read_check(capture: Capture, job: Job, work: Assignment) -> GpuCheck:
-    by_uuid = not work.host.info.queues
-    return checks.read_check(capture.facts, job, work.cell.get("gpu"), work.placement.labels, by_uuid=by_uuid)
+def _without_run(
+    work: Assignment, verdict: Verdict, *, spoiled_by_sharing: bool = False
+) -> tuple[Attempt, Result]:
+    observation = observation_of(work.cell, verdict, work.host.name)
+    return Attempt(observation), Result(observation, verdict.host_fault, spoiled_by_sharing)
+
+
+def _sharing_verdict(
+    work: Assignment, outcome: Outcome, completion: Completion | None, text: str
+) -> Verdict | None:
+    """An error, if the result may come from sharing the GPU."""
+
+    def others() -> str:
+        busy = work.host.backend.busy_gpus()
+        return ", ".join(busy[gpu.id] for gpu in work.gpus if gpu.id in busy)
+
+    reason = why_not_counted(work.use, outcome, completion, text, others)
+    return Verdict(Outcome.ERROR, reason=reason) if reason else None
 
 
 def _gpu_verdict(verdict: Verdict, check: GpuCheck, libraries: Sequence[str] | None) -> Verdict | None:
     """An error, if the run did not use the GPU on its label."""
     if check.problem:
-        return Verdict(Outcome.ERROR, reason=check.problem, host_fault=check.host_fault)
+        return check.verdict
     watched = check.saw_cuda_driver and libraries is not None
     if (
         verdict.outcome is Outcome.PASS

@@ -12,7 +12,11 @@ if state["error"]:
     sys.exit(state["error"])
 option, _, fields = sys.argv[1].partition("=")
 if option == "--query-compute-apps":
-    print("\\n".join(state["busy"]))
+    for gpu, pid, name, _ in state["busy"]:
+        print(gpu, pid, name, sep=", ")
+elif option == "--query":
+    for _, pid, name, kind in state["busy"]:
+        print(f"        Process ID      : {{pid}}\\n            Type        : {{kind}}")
 elif "compute_cap" in fields and state["cards"][0]["driver_version"] < "510":
     print('Field "compute_cap" is not a valid field to query.')
     sys.exit(2)

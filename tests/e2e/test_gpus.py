@@ -44,13 +44,29 @@ def test_a_cell_can_have_two_cards(project, cards):
 
 
 def test_a_card_that_others_use_is_waited_for(project, cards):
-    cards.set(busy=[cards.add("NVIDIA L4", "8.9")])
+    cards.set(busy=[(cards.add("NVIDIA L4", "8.9"), 41, "/opt/conda/bin/python3", "C")])
     project.matrix("true", {"gpu": ["L4"]})
     process = project.start_run()
-    assert any("waiting for a GPU" in line for line in process.stderr)
+    assert any("in use by python3 (pid 41); add `--share-gpu 1`" in line for line in process.stderr)
     assert project.attempts() == []
     cards.set(busy=[])
     assert outcomes(json.loads(finished(process).stdout)) == {"L4": "pass"}
+
+
+def test_a_desktop_does_not_hold_its_gpu(project, cards):
+    gpu = cards.add("NVIDIA GeForce RTX 4090", "8.9")
+    desktop = [
+        (gpu, 1, r"C:\Windows\explorer.exe", "C+G"),
+        (gpu, 2, "/opt/browser/browser --type=gpu-process --features=A,B", "C+G"),
+        (gpu, 3, "/usr/libexec/gnome-remote-desktop-daemon", "C"),
+    ]
+    cards.set(busy=desktop)
+    assert "in use" not in project.call("hosts").stdout
+    cards.set(busy=[*desktop, (gpu, 4, r"C:\env\python.exe", "C+G"), (gpu, 5, "[Not Found]", "C")])
+    assert "in use by python.exe (pid 4) and a process (pid 5)" in project.call("hosts").stdout
+    project.matrix("true", {"gpu": ["any"]})
+    assert outcomes(project.run("--share-gpu", "1")) == {"any": "pass"}
+    project.call("shell", "bug.yaml", "--share-gpu", "1", typed="exit 7", status=7)
 
 
 def test_the_next_environment_is_built_while_the_card_works(project, cards, index):

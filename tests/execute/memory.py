@@ -35,8 +35,9 @@ def raising(error):
 class MemoryBackend:
     """Lists what it was asked to do.
 
-    `on_build(recipe, cancel)` and `on_run(job, cancel)` may wait or raise. `on_run` returns the exit code,
-    with None for 0. `on_discover()` may raise, and `on_busy()` returns the ids of GPUs that others use.
+    `on_build(recipe, cancel)` and `on_run(job, cancel)` may wait or raise. `on_run` returns the exit code
+    (None for 0), a `Completion`, or the text of an error.
+    `on_discover()` may raise, and `on_busy()` returns the ids of GPUs that others use.
     """
 
     def __init__(self, name="a", *, cpus=1, gpus=(), **hooks):
@@ -70,10 +71,14 @@ class MemoryBackend:
             output(f"repromatrix-fact gpu {json.dumps({'gpus': seen})}\n".encode())
             return Completion(0)
         self.jobs.append(job)
-        return Completion(self._call("on_run", job, cancel) or 0)
+        result = self._call("on_run", job, cancel) or 0
+        if isinstance(result, str):
+            output(result.encode())
+            return Completion(1)
+        return result if isinstance(result, Completion) else Completion(result)
 
     def busy_gpus(self):
-        return frozenset(self._call("on_busy") or ())
+        return dict.fromkeys(self._call("on_busy") or (), "python (pid 7)")
 
     def recover(self, run_id):
         pass

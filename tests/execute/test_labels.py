@@ -4,7 +4,7 @@ import pytest
 
 from runner.backends.base import Job
 from runner.execute.checks import false_label, read_check
-from runner.model import Environment, Gpu, Labels, Recipe
+from runner.model import Environment, Gpu, Labels, Outcome, Recipe
 
 BUILT = Environment(
     "k", python="3.10.13", os="debian12", torch_cuda="11.8", packages={"torch": "2.0.1+cu118"}
@@ -63,3 +63,18 @@ def test_the_gpu_check(gpu, torch, by_uuid, problem, host_fault):
     check = read_check(facts, JOB, "A10G", Labels(torch_cuda="11.8"), by_uuid=by_uuid)
     assert (problem in check.problem) if problem else (check.resolved["gpu.sm"] == "8.6")
     assert check.host_fault == host_fault
+
+
+@pytest.mark.parametrize(
+    ("error", "expect", "outcome"),
+    [
+        ("no kernel image is available for execution on the device", None, Outcome.UNSUPPORTED),
+        ("no kernel image is available for execution on the device", "kernel image", None),
+        ("uncorrectable ECC error encountered", None, Outcome.ERROR),
+        ("unspecified launch failure", None, None),
+    ],
+)
+def test_a_kernel_that_fails_in_the_check_stops_the_cell_unless_it_may_be_the_bug(error, expect, outcome):
+    reported = {"gpus": [{"id": A10G.id, "name": A10G.name}], "kernel_error": f"CUDA error: {error}"}
+    check = read_check({"gpu": [json.dumps(reported)]}, JOB, "A10G", Labels(), by_uuid=True, expect=expect)
+    assert (check.outcome if check.problem else None) is outcome

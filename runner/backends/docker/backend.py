@@ -72,7 +72,7 @@ class DockerBackend:
     def shell(self, job: Job) -> int:
         return self._containers.shell(job)
 
-    def busy_gpus(self) -> frozenset[str]:
+    def busy_gpus(self) -> dict[str, str]:
         return self._gpus.busy()
 
     def recover(self, run_id: str) -> None:

@@ -30,8 +30,8 @@ class GpuFinder:
         gpus, problems = nvidia.find_gpus(self._ask)
         return gpus, self._toolkit_problems(gpus[0]) if gpus else problems
 
-    def busy(self) -> frozenset[str]:
-        return nvidia.parse_busy(self._ask(nvidia.BUSY_QUERY)[1])
+    def busy(self) -> dict[str, str]:
+        return nvidia.busy_gpus(self._ask)
 
     def _toolkit_problems(self, gpu: Gpu) -> tuple[Problem, ...]:
         """Try a GPU container, since `--gpus` can work on an engine that advertises no toolkit."""

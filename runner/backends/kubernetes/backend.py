@@ -103,8 +103,8 @@ class KubernetesBackend:
             terminations = (snapshot.container.get("terminated") for snapshot in snapshots)
             return code or int(next(filter(None, terminations))["exitCode"])
 
-    def busy_gpus(self) -> frozenset[str]:
-        return frozenset()
+    def busy_gpus(self) -> dict[str, str]:
+        return {}
 
     def recover(self, run_id: str) -> None:
         self._run_locks.hold(label_value(run_id))

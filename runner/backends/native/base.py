@@ -76,11 +76,8 @@ class AgentBackend(ABC):
         code, output, errors = self._call("query", argv=list(command))
         return code, output + errors
 
-    def busy_gpus(self) -> frozenset[str]:
-        if not self._has_gpus:
-            return frozenset()
-        code, output = self._query(nvidia.BUSY_QUERY)
-        return nvidia.parse_busy(output) if code == 0 else frozenset()
+    def busy_gpus(self) -> dict[str, str]:
+        return nvidia.busy_gpus(self._query) if self._has_gpus else {}
 
     def has(self, recipe: Recipe) -> bool:
         try:
