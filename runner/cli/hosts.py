@@ -15,16 +15,25 @@ from runner.cli import options
 from runner.errors import HostFault
 
 if TYPE_CHECKING:
+    from runner.app.host_test import HostTest
     from runner.backends.base import Leftover
     from runner.execute.hosts import ConnectedHost
-    from runner.model import Gpu
+    from runner.model import Gpu, HostInfo
 
 
-@click.command("hosts", epilog="\b\nExample:\n  repromatrix hosts --hosts hosts.yaml --check")
+@click.command(
+    "hosts",
+    epilog="\b\nExamples:\n  repromatrix hosts --test\n  repromatrix hosts --hosts hosts.yaml --check",
+)
 @options.host_options
 @click.option("--format", type=click.Choice(["json"]), help="Print JSON instead of text.")
 @click.option("--check", is_flag=True, help="Exit 1 if a host has a problem.")
-def hosts_command(hosts: Path | None, backend: str | None, format: str | None, check: bool) -> None:
+@click.option(
+    "--test", is_flag=True, help="Run one real cell on each host. Exit 1 if one fails, 3 if none has a GPU."
+)
+def hosts_command(
+    hosts: Path | None, backend: str | None, format: str | None, check: bool, test: bool
+) -> None:
     """Show each host, its GPUs and what is wrong with it, with the fix."""
     from dataclasses import asdict
 
@@ -35,13 +44,45 @@ def hosts_command(hosts: Path | None, backend: str | None, format: str | None, c
         click.echo("No Docker engine answered here, so cells would run natively.", err=True)
 
     with open_hosts(load_fleet(hosts), backend, tell_native) as connected:
-        if format:
-            click.echo(
-                json.dumps({"format": 1, "hosts": [asdict(each.info) for each in connected]}, indent=2)
-            )
-        else:
-            click.echo("\n\n".join("\n".join(_lines(host)) for host in connected))
-    sys.exit(int(check and any(host.info.problems for host in connected)))
+        infos = [host.info for host in connected]
+        lines = {host.name: _lines(host) for host in connected}
+    tests = _run_tests(infos, hosts, backend) if test else {}
+    if format:
+        tested = {name: {"test": asdict(each)} for name, each in tests.items()}
+        listed = [asdict(info) | tested.get(info.name, {}) for info in infos]
+        click.echo(json.dumps({"format": 1, "hosts": listed}, indent=2))
+    else:
+        for name, each in tests.items():
+            lines[name] += _test_lines(each)
+        click.echo("\n\n".join("\n".join(each) for each in lines.values()))
+    if (check or test) and (
+        any(info.problems for info in infos) or any(each.problem for each in tests.values())
+    ):
+        sys.exit(1)
+    sys.exit(3 if test and not any(each.on_gpu for each in tests.values()) else 0)
+
+
+def _run_tests(infos: list[HostInfo], hosts: Path | None, backend: str | None) -> dict[str, HostTest]:
+    from runner.app.context import Options
+    from runner.app.host_test import run_host_tests
+    from runner.cli import progress
+
+    with progress.shown() as shown:
+        return run_host_tests(infos, Options(hosts, backend, progress=shown))
+
+
+def _test_lines(test: HostTest) -> list[str]:
+    from runner.cli.progress import one_line
+
+    if not test.on_gpu and not test.problem:
+        return ["  test: a cell without a GPU ran; cells that need one cannot run here"]
+    had = [f"{axis} {test.resolved[axis]}" for axis in ("torch", "cuda", "gpu") if axis in test.resolved]
+    lines = [f"  test: {'failed' if test.problem else 'passed'}" + (f" ({', '.join(had)})" if had else "")]
+    lines += [f"    {name}: {result}" for name, result in test.steps.items()]
+    if test.problem:
+        lines += [f"  problem: {test.problem.what}", f"  fix: {test.problem.fix}"]
+        lines += [f"  log: {test.log}"] if test.log else []
+    return list(map(one_line, lines))
 
 
 def _lines(host: ConnectedHost) -> list[str]:

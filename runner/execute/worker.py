@@ -267,7 +267,7 @@ def observation_of(cell: Cell, verdict: Verdict, host: str | None = None) -> Obs
 def _without_run(
     work: Assignment, verdict: Verdict, *, spoiled_by_sharing: bool = False
 ) -> tuple[Attempt, Result]:
-    observation = observation_of(work.cell, verdict, work.host.name)
+    observation = replace(observation_of(work.cell, verdict, work.host.name), environment=work.environment)
     return Attempt(observation), Result(observation, verdict.host_fault, spoiled_by_sharing)
 
 
