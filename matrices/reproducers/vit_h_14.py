@@ -12,6 +12,10 @@ if not hasattr(torchvision.models, "vit_h_14"):
     print("cannot test: this torchvision has no vit_h_14")
     sys.exit(125)
 
+# With cuDNN, torch 2.0.0+cu118 aborts in the first convolution, before it reaches attention:
+# https://github.com/pytorch/pytorch/issues/97041
+torch.backends.cudnn.enabled = False
+
 torch.manual_seed(0)
 # The error is in a kernel launch, so random weights do, and only the input needs a gradient.
 model = torchvision.models.vit_h_14(num_classes=50).requires_grad_(False).eval().cuda()

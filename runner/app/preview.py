@@ -31,7 +31,7 @@ class Rendered:
 
     contexts: dict[Path, list[Cell]] = field(default_factory=dict)
     blocked: dict[Cell, Blocked] = field(default_factory=dict)
-    unchecked: dict[str, None] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 def plan(context: RunContext, options: Options) -> Report:
@@ -74,7 +74,7 @@ def write_contexts(context: RunContext, folder: Path) -> Rendered:
         recipes[target] = placed.recipe
         commands[target].append(_docker_run(context, cell, placed))
         rendered.contexts.setdefault(target, []).append(cell)
-        rendered.unchecked |= dict.fromkeys(placed.unchecked)
+    rendered.notes = planner.notes()
     for target, recipe in recipes.items():
         listing = "".join(f"{cell.describe()}\n" for cell in rendered.contexts[target])
         notes = {"cells.txt": listing.encode(), "run.txt": "".join(commands[target]).encode()}

@@ -134,9 +134,9 @@ _TABLE = (
     ),
     AxisKind(
         "torch", Stage.INSTALL, "A release, a nightly's day, or a range A..B.",
-        ("2.0.1", "2023-11-30", "nightly", "installed"),
+        ("2.0.1", "2023-11-30", "nightly", "rc", "installed"),
         aliases=("pytorch", "pip.torch"), near_names=("nightly",),
-        parse=syntax.parse_torch, keywords=("nightly", "installed", "latest"), has_days=True,
+        parse=syntax.parse_torch, keywords=("nightly", "rc", "installed", "latest"), has_days=True,
         canonical=syntax.canonical_build, derives={"cuda": syntax.wheel_cuda},
         order="version", version=syntax.torch_version, step="release", sets="package", brings_packages=True,
     ),

@@ -48,7 +48,7 @@ def parse_torch(text: str) -> str:
         return day
     if re.match(r"v?[0-9]{1,2}\.[0-9]", text, re.IGNORECASE) and is_version(text):
         return text
-    advice = "write a release such as 2.0.1, a nightly's day such as 2023-11-30, nightly or installed"
+    advice = "write a release such as 2.0.1, a nightly's day such as 2023-11-30, nightly, rc or installed"
     raise InputError(f"{quote(text)} names no build of torch; {advice}")
 
 

@@ -45,5 +45,5 @@ def render_command(out: Path, **given: Any) -> None:
         click.echo(f"{folder / 'Dockerfile'}  {one_line(cells[0].describe())}{others}")
     for blocked, count in Counter(rendered.blocked.values()).items():
         click.echo(f"left out {count} {blocked.outcome.value}: {one_line(blocked.reason)}", err=True)
-    for sentence in rendered.unchecked:
+    for sentence in rendered.notes:
         click.echo(one_line(sentence), err=True)

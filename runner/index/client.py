@@ -15,7 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from runner.catalog.cuda import variant
-from runner.index.listings import Distribution, Unreachable, parse_page
+from runner.index.listings import Channel, Distribution, Unreachable, parse_page
 from runner.model import Sources
 
 if TYPE_CHECKING:
@@ -39,10 +39,10 @@ class Indexes:
     def has_torch_mirror(self) -> bool:
         return self._sources.torch_index_url is not None
 
-    def torch_url(self, cuda: str | None, *, nightly: bool = False) -> str:
+    def torch_url(self, cuda: str | None, *, channel: Channel | None = None) -> str:
         """The index of one build, or with None the folder that holds them all."""
         root = (self._sources.torch_index_url or PYTORCH_INDEX).rstrip("/")
-        return root + ("/nightly" if nightly else "") + (f"/{variant(cuda)}" if cuda else "")
+        return "/".join(filter(None, [root, channel, cuda and variant(cuda)]))
 
     def project(self, name: str) -> tuple[Distribution, ...]:
         """A project's files on all of the site's indexes together."""
@@ -56,8 +56,10 @@ class Indexes:
 
         return self._cached(("project", name), look_up)
 
-    def torch_project(self, name: str, cuda: str, *, nightly: bool = False) -> tuple[Distribution, ...]:
-        files = self._listing(f"{self.torch_url(cuda, nightly=nightly)}/{name}/")
+    def torch_project(
+        self, name: str, cuda: str, *, channel: Channel | None = None
+    ) -> tuple[Distribution, ...]:
+        files = self._listing(f"{self.torch_url(cuda, channel=channel)}/{name}/")
         # A proxy that forbids the whole site answers 403 as well, and that must not read as "no such wheel".
         if not files and not self.has_torch_mirror and not self._listing(f"{self.torch_url('cpu')}/torch/"):
             raise Unreachable("PyTorch's index refuses every request")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from functools import cache
+from typing import Literal
 from urllib.parse import unquote, urldefrag
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -16,6 +17,8 @@ from packaging.version import Version
 
 from runner.catalog.numbers import numbers
 from runner.model import Platform
+
+Channel = Literal["nightly", "test"]  # of PyTorch's index, beside that of its releases
 
 _PLATFORM_WORDS = {"linux": "linux", "windows": "win", "macos": "macosx"}
 _ARCH_WORDS = {"x86_64": ("x86_64", "amd64", "universal2"), "aarch64": ("aarch64", "arm64", "universal2")}

@@ -108,7 +108,7 @@ def _builds(torch: TorchRequest) -> tuple[str, ...]:
 
 
 def _is_built_for(torch: TorchRequest, cuda: str | None) -> bool:
-    known = () if torch.nightly else catalogued(torch)
+    known = () if torch.channel else catalogued(torch)
     builds = [*_builds(torch), *(each for release in known for each in release.cudas)]
     return not (known or torch.day) or any(numbers(each) == numbers(cuda or "")[:2] for each in builds)
 

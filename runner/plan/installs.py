@@ -57,6 +57,7 @@ def installs_of(
             else ()
         )
         _add_torch(installs, torch, cap, before)
+        installs.floats |= toolchain.request.torch is not None and toolchain.request.torch.channel == "test"
         constraints += [name + specifier for name, specifier in torch.pins.items() if specifier]
         if not any(
             each.name == "numpy" and (each.specifier or each.axis or each.verbatim)

@@ -50,7 +50,7 @@ class Planner:
         self._answers: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
         self._chosen: dict[str, dict[str, None]] = defaultdict(dict)
-        self._unchecked = dict.fromkeys(matrix.unchecked)
+        self._notes = dict.fromkeys(matrix.unchecked)
 
     def check(self, cell: Cell) -> Blocked | None:
         """Why no host at all could run the cell."""
@@ -68,7 +68,7 @@ class Planner:
     def notes(self) -> tuple[str, ...]:
         """What was chosen for the cells placed so far, and what could not be checked."""
         with self._lock:
-            return (*_describe(self._chosen), *self._unchecked)
+            return (*_describe(self._chosen), *self._notes)
 
     def _request(self, cell: Cell) -> CellRequest | Blocked:
         return self._once(("wish", *map(cell.get, self._request_axes)), lambda: self._checked_request(cell))
@@ -90,8 +90,9 @@ class Planner:
             return toolchain
         installs = installs_of(self._matrix, cell, toolchain, self._common_axis)
         chosen = _chosen(toolchain)
-        unchecked = (*toolchain.base.unchecked, *installs.unchecked, *self._undated(cell, toolchain))
-        self._unchecked |= dict.fromkeys(unchecked)
+        unchecked = (*toolchain.base.unchecked, *installs.unchecked)
+        notes = (*toolchain.base.notes, *_detour(toolchain), *self._undated(cell, toolchain))
+        self._notes |= dict.fromkeys((*unchecked, *notes))
         for axis, value in chosen.items():
             self._chosen[axis][value] = None
         torch = {"torch": toolchain.torch.version} if toolchain.torch and toolchain.torch.version else {}
@@ -171,6 +172,15 @@ def _chosen(toolchain: Toolchain) -> dict[str, str]:
         "cuda": torch.cuda if torch and not request.cuda else None,
     }
     return {axis: value for axis, value in chosen.items() if value}
+
+
+def _detour(toolchain: Toolchain) -> list[str]:
+    if not (toolchain.torch and toolchain.torch.detour):
+        return []
+    return [
+        f"{toolchain.torch.detour}, so torch comes from the ordinary index where that has the same build "
+        "or the cell names no CUDA."
+    ]
 
 
 def _labels(toolchain: Toolchain, installs: Installs) -> Labels:

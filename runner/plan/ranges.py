@@ -146,7 +146,7 @@ def _nightly_days(first: date, last: date, cudas: Sequence[str], indexes: Indexe
     days = _days("torch", first, last)
     try:
         listed = days_of(
-            file for cuda in cudas for file in indexes.torch_project("torch", cuda, nightly=True)
+            file for cuda in cudas for file in indexes.torch_project("torch", cuda, channel="nightly")
         )
     except Unreachable:
         return days

@@ -18,9 +18,11 @@ from runner.catalog.gpus import means_no_gpu
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.torch import COMPANIONS, nightly_day, releases
 from runner.errors import Unsupported
+from runner.index.listings import Channel
 from runner.model import Matrix
 
 TORCH_FAMILY = ("torch", *COMPANIONS)
+_CHANNELS: dict[str, Channel | None] = {"latest": None, "nightly": "nightly", "rc": "test"}
 
 
 @dataclass(frozen=True)
@@ -42,16 +44,20 @@ class Package:
 
 @dataclass(frozen=True)
 class TorchRequest:
-    """A release within `specifier`, or a nightly: that of `day`, or the newest."""
+    """A release within `specifier`, the newest candidate, or a nightly: that of `day`, or the newest."""
 
     text: str  # as messages name it
     specifier: str = ""
-    nightly: bool = False
+    channel: Channel | None = None  # None for a release
     day: date | None = None
     base: str | None = None  # the release that a nightly's own version names
     cuda: str | None = None  # what its +cuNNN suffix says
     companions: tuple[Package, ...] = ()
     before: datetime | None = None
+
+    @property
+    def nightly(self) -> bool:
+        return self.channel == "nightly"
 
 
 @dataclass(frozen=True)
@@ -194,8 +200,8 @@ def _torch_request(matrix: Matrix, cell: Mapping[str, str], own_base: bool) -> T
 
 def _from_axis(value: str) -> TorchRequest:
     version, cuda = value.partition("+")[0], wheel_cuda(value)
-    if version in ("nightly", "latest"):
-        return TorchRequest(value, nightly=version == "nightly", cuda=cuda)
+    if version in _CHANNELS:
+        return TorchRequest(value, channel=_CHANNELS[version], cuda=cuda)
     if value[0] in "<>=!~":
         return TorchRequest(value, value)
     if version == minor(version) and nightly_day(version) is None:
@@ -207,7 +213,7 @@ def _from_version(value: str) -> TorchRequest:
     version, cuda = value.partition("+")[0], wheel_cuda(value)
     if day := nightly_day(version):
         base = version.partition(".dev")[0].removeprefix("v") if ".dev" in version else None
-        return TorchRequest(value, nightly=True, day=day, base=base, cuda=cuda)
+        return TorchRequest(value, channel="nightly", day=day, base=base, cuda=cuda)
     try:
         return TorchRequest(value, f"=={Version(version if cuda else value)}", cuda=cuda)
     except InvalidVersion:

@@ -26,14 +26,16 @@ from runner.index.listings import Target
 from runner.model import Gpu, HostInfo, Matrix, Platform, Site
 from runner.plan.defaults import Defaults, likely_release
 from runner.plan.request import CellRequest, TorchRequest
+from runner.plan.torch.candidates import find_candidate
 from runner.plan.torch.nightlies import find_nightly
-from runner.plan.torch.releases import find_release
+from runner.plan.torch.releases import LACKS_A_FILE, UNREACHABLE, find_release
 from runner.plan.torch.wheels import Query, TorchBuild
 
 _PLATFORM_NAMES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
 _OLDEST_USABLE_PYTHON = (3, 8)  # uv supports none before it
 _RECENT_RELEASES = 4
 _STAND_IN_PYTHON = "3.11"
+_FINDERS = {None: find_release, "nightly": find_nightly, "test": find_candidate}
 
 
 def platform_of(request: CellRequest) -> Platform:
@@ -95,6 +97,7 @@ class Base:
     os: str | None = None
     toolkit: str | None = None  # the CUDA that the image is known to hold
     unchecked: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def base_for(request: CellRequest, torch_cuda: str | None, site: Site, defaults: Defaults) -> Base:
@@ -115,7 +118,7 @@ def base_for(request: CellRequest, torch_cuda: str | None, site: Site, defaults:
     entry = cuda_catalog.toolkit(cuda)
     if not entry.systems and request.torch and not request.toolkit and flavor == "base":
         note = f"No nvidia/cuda image is left for CUDA {entry.version}, so those cells have only torch's own."
-        return replace(_plain(request, site, defaults), unchecked=(note,))
+        return replace(_plain(request, site, defaults), notes=(note,))
     return _nvidia(cuda, flavor, os)
 
 
@@ -211,22 +214,34 @@ class Toolchains:
         gpus: tuple[Gpu, ...],
         queues: bool = False,
     ) -> tuple[TorchBuild | None, tuple[Gpu, ...]]:
-        """The first build that exists and runs on enough of the GPUs, with those GPUs."""
+        """The first build that exists and runs on enough of the GPUs, with those GPUs.
+
+        One that could not be looked up is taken only if no other is left.
+        """
         needed = 1 if queues else request.gpu_count
         if request.torch is None:
             return None, _able_gpus(request, request.cuda or request.toolkit, None, target, gpus, needed)
         if target.platform == "macos" and request.cuda not in (None, "cpu"):
             raise Unsupported("torch has no CUDA build for macOS")
         pythons = self._pythons(request, request.torch, own_python)
-        refusals = []
+        refusals, unconfirmed = [], None
         for cuda in self._cudas(request, request.torch, target, indexes):
             query = Query(request.torch, cuda, target, pythons)
             try:
-                build = (find_nightly if request.torch.nightly else find_release)(query, indexes)
+                build = _FINDERS[request.torch.channel](query, indexes)
                 version = build.version or likely_release(request.torch).version
-                return build, _able_gpus(request, _cuda_of(build, target), version, target, gpus, needed)
+                able = _able_gpus(request, _cuda_of(build, target), version, target, gpus, needed)
             except Unsupported as refusal:
                 refusals.append(refusal)
+                continue
+            if build.unchecked:
+                unconfirmed = unconfirmed or (build, able)
+                continue
+            if cuda is None and (unconfirmed or indexes.has_torch_mirror):
+                build = replace(build, detour=UNREACHABLE if unconfirmed else LACKS_A_FILE)
+            return build, able
+        if unconfirmed:
+            return unconfirmed
         raise refusals[0]
 
     def _cudas(
@@ -237,15 +252,15 @@ class Toolchains:
             return [minor(request.cuda) or request.cuda]
         default = likely_release(torch).default
         if not request.gpu:
-            if torch.nightly or indexes.has_torch_mirror:
-                return ["cpu", *self._defaults.cudas(request), *([] if torch.nightly else [None])]
+            if torch.channel or indexes.has_torch_mirror:
+                return ["cpu", *self._defaults.cudas(request), *([] if torch.channel else [None])]
             return [None]
         builds: list[str | None] = [*self._defaults.cudas(request)]
         if request.toolkit and minor(request.toolkit) in builds:
             builds.sort(key=lambda cuda: cuda != minor(request.toolkit or ""))
-        if not torch.nightly and not indexes.has_torch_mirror and target == Target():
+        if not torch.channel and not indexes.has_torch_mirror and target == Target():
             builds = [None if cuda == default else cuda for cuda in builds]
-        if torch.text in ("nightly", "latest"):
+        if torch.text in ("nightly", "rc", "latest"):
             # The newest build may not suit the driver, and a mirror may be years behind.
             recent = list(releases().values())[0 if indexes.has_torch_mirror else -_RECENT_RELEASES :]
             older = {cuda for release in recent for cuda in release.cudas} - {*builds, default}

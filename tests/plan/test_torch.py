@@ -14,6 +14,7 @@ A100, H100 = with_cards("NVIDIA A100-SXM4-40GB"), with_cards("NVIDIA H100 80GB H
         ("torch: 2.0.1+cu117, cuda: 11.8", "is no CUDA 11.8 build"),
         ("torch: 2.0.1, cuda: 11.7, gpu: H100", "no code for compute capability 9.0"),
         ("torch: 2.11.0, cuda: 12.8, gpu: V100", "no code for compute capability 7.0"),
+        ("torch: 2.7.1, cuda: 12.8, gpu: V100", "no code for compute capability 7.0"),
         ("cuda: 13.0, gpu: V100", "needs compute capability 7.5"),
         ("torch: 2.1.0, cuda: 12.1, driver: 470", "needs driver 525.60.13"),
         ("torch: 2.1.0, cuda: cpu, gpu: A100", "cannot use a GPU"),
@@ -34,6 +35,7 @@ def test_impossible_cells_need_no_host_and_no_network(plan, axes, reason):
         "torch: 2.1.0, cuda: 12.1, driver: 525",
         "torch: 2.0.1, gpu: H100",
         "cuda: 11.7, gpu: H100",
+        "torch: 2.9.0, cuda: 12.9",
         "torch: 2.16.0, cuda: 13.4",
         "torch: 3.1.0, cuda: 14.0, gpu: Z900",
     ],
@@ -47,7 +49,8 @@ def test_a_release_is_pinned_with_its_build_and_companion(plan):
     assert step(placed, "torch").requirements == ("torch==2.0.1+cu118", "torchvision==0.15.2+cu118")
     assert step(placed, "torch").extra_index_urls[0].endswith("/whl/cu118")
     assert placed.recipe.base_image == "nvidia/cuda:11.8.0-base-ubuntu22.04"
-    assert (placed.labels.torch_cuda, placed.resolved["torch"], placed.unchecked) == ("11.8", "2.0.1", ())
+    assert (placed.labels.torch_cuda, placed.resolved["torch"]) == ("11.8", "2.0.1")
+    assert "was not looked up" in placed.unchecked[0]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +97,7 @@ def test_python_and_os_are_held_across_cells_even_under_only(plan):
     whole = plan(text)
     placed = [each for each in whole.all(A100) if isinstance(each, Placement)]
     assert {(each.resolved["python"], each.resolved["os"]) for each in placed} == {("3.10", "ubuntu20.04")}
-    assert whole.planner.notes() == ()
+    assert not any("names no" in note for note in whole.planner.notes())
     assert plan(text, only=["cuda=12.1", "torch=2.5.1"]).one(A100).recipe == placed[-1].recipe
 
 
@@ -122,6 +125,70 @@ def test_a_mirrors_listing_overrules_the_catalog(plan, index):
     listed, unlisted = plan("axes: {torch: 2.0.0, cuda: [11.6, 11.7]}", index.site).all(A100)
     assert step(listed, "torch").requirements == ("torch==2.0.0+cu116",)
     assert unlisted.outcome is Outcome.UNSUPPORTED
+
+
+def test_pytorchs_own_index_is_asked_before_a_build_is_called_missing(plan, index, monkeypatch):
+    monkeypatch.setattr("runner.index.client.PYTORCH_INDEX", index.site.torch_index_url)
+    index.add_torch("2.0.0+cu116")
+    index.add_torch("2.0.0+cu116.with.pypi.cudnn", folder="/whl/cu116")
+    index.add_torch("1.8.0", folder="/whl/cu116")  # for CUDA 10.2, and on every page
+    found, missing = plan("axes: {torch: [2.0.0, 1.8.0], cuda: 11.6}").all(A100)
+    assert (step(found, "torch").requirements, found.unchecked) == (("torch==2.0.0+cu116",), ())
+    assert "has no CUDA 11.6 build" in missing.reason
+
+
+@pytest.mark.parametrize(
+    ("axes", "requirement"),
+    [
+        ("torch: 2.0.1", "torch==2.0.1"),
+        ("torch: latest", "torch==2.1.0"),
+        ("torch: 2.0.1, cuda: 11.7", "torch==2.0.1"),
+        ("torch: 2.0.1, gpu: A100", "torch==2.0.1"),
+        ("torch: 2.0.1, gpu: H100", "torch==2.0.1+cu118"),
+        ("torch: 2.0.1, cuda: 11.8", "torch==2.0.1+cu118"),
+        ("torch: 2.0.1, cuda: cpu", "torch==2.0.1+cpu"),
+    ],
+)
+def test_without_pytorchs_index_the_ordinary_one_serves_only_where_the_label_stays_true(
+    plan, index, axes, requirement
+):
+    for version in ("2.0.1", "2.1.0"):
+        index.add_package("torch", version)
+    planned = plan(f"axes: {{{axes}}}", Site(index_url=index.site.index_url, torch_index_url=CLOSED))
+    placed = planned.one(with_cards("A100", "H100"))
+    is_ordinary = "+" not in requirement
+    assert step(placed, "torch").requirements == (requirement,)
+    assert bool(step(placed, "torch").extra_index_urls) == bool(placed.unchecked) == (not is_ordinary)
+    assert ("comes from the ordinary index" in planned.planner.notes()[0]) == is_ordinary
+
+
+def test_a_companion_is_never_taken_from_another_build(plan, index):
+    index.add_torch("2.0.1+cu118")
+    index.add_package("torchvision", "0.15.2")
+    text = "packages: [torchvision]\naxes: {torch: 2.0.1, cuda: 11.8}"
+    assert "no CUDA 11.8 build of torchvision==0.15.2" in plan(text, index.site).check().reason
+    index.add_build("torchvision", "0.15.9+cu118", requires=["torch==2.0.1"])
+    assert step(plan(text, index.site).one(A100), "torch").requirements[1] == "torchvision==0.15.9+cu118"
+
+
+def test_nightly_and_rc_never_mean_a_build_that_was_dropped(plan, index):
+    for version in ("2.12.0.dev20260407+cu128", "2.17.0.dev20261223+cu130", "2.17.0.dev20261224+cpu"):
+        index.add_torch(version)
+    for version in ("2.11.0+cu128", "2.17.0+cu130", "2.17.0+cpu"):
+        index.add_torch(version, folder=f"/whl/test/{version.partition('+')[2]}")
+    old, old_rc, new, rc = plan("axes: {cuda: [12.8, 13.0], torch: [nightly, rc]}", index.site).all(A100)
+    assert "`torch: 2026-04-07`" in old.reason
+    assert old_rc.reason == "torch rc is 2.17.0, which has no CUDA 12.8 build"
+    assert (new.resolved["torch"], rc.resolved["torch"]) == ("2.17.0.dev20261223", "2.17.0")
+    assert (new.recipe.freshness, rc.recipe.freshness) == (None, "run-1")
+
+
+@pytest.mark.parametrize("abi", ["py3-none", "cp310-abi3"])
+def test_an_unlisted_companion_is_found_as_one_wheel_for_all_pythons(plan, index, abi):
+    index.add_torch("2.16.0.dev20261010+cpu", listed=False)
+    index.add_build("torchvision", "0.30.0.dev20261010+cpu", listed=False, abi=abi)
+    placed = plan("packages: [torchvision]\naxes: {torch: 2026-10-10}", index.site).one()
+    assert abi in " ".join(step(placed, "torch").requirements)
 
 
 def test_a_site_that_forbids_everything_proves_nothing(plan, index, monkeypatch):

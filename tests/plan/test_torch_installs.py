@@ -47,10 +47,31 @@ def test_later_packages_keep_the_build_on_the_label_and_an_old_numpy(install, re
 
 
 def test_a_dependency_that_pytorchs_index_lacks_comes_from_the_sites_own(install, index):
-    index.add_torch("1.7.0+cu101", requires=["future"])
+    index.add_torch("1.7.0+cu101")
     index.add_package("future", "1.0.0")
     built = install("axes: {gpu: none, cuda: 10.1, torch: 1.7.0, python: 3.11}")
     assert (built.packages["torch"], built.packages["future"]) == ("1.7.0+cu101", "1.0.0")
+
+
+def test_the_ordinary_index_stands_in_for_the_build_that_it_has(install, index):
+    version = {"torch/version.py": "__version__ = '2.0.1+cu117'\ncuda = '11.7'\n"}
+    index.add_package("torch", "2.0.1", files=version)
+    index.add_package("torchvision", "0.15.2", requires=["torch==2.0.1"])
+    index.add_torch("2.0.1+cu117")  # but not its torchvision
+    built = install("packages: [torchvision]\naxes: {gpu: none, cuda: 11.7, torch: 2.0.1}")
+    assert (built.packages["torch"], built.torch_cuda) == ("2.0.1", "11.7")
+
+
+def test_rc_is_the_test_channels_newest_with_the_companion_that_goes_with_it(install, index):
+    for version in ("2.16.0", "2.17.0"):
+        index.add_torch(f"{version}+cpu", folder="/whl/test/cpu")
+    for version, torch in (("0.30.0", "==2.17.0"), ("0.31.0", ">=2.18")):
+        needs = [f"torch{torch}"]
+        index.add_build(
+            "torchvision", f"{version}+cpu", requires=needs, folder="/whl/test/cpu", abi="py3-none"
+        )
+    built = install("packages: [torchvision]\naxes: {torch: rc}")
+    assert (built.packages["torch"], built.packages["torchvision"]) == ("2.17.0+cpu", "0.30.0+cpu")
 
 
 def test_an_extra_cannot_replace_torch(install, index, releases):

@@ -1,23 +1,53 @@
 """A package index on loopback in the layout of PyTorch's, with tiny wheels that really install.
 
-As on the real one, what is missing answers 403, old nightlies are served but not listed, wheels have
-a `.metadata` file beside them, and a torchvision nightly may pin the torch of the day before.
+As on the real one, what is missing answers 403, only allow-listed projects have a page, torch requires what
+its real wheels do, old nightlies are served but not listed, wheels have a `.metadata` file beside them,
+and a torchvision nightly may pin the torch of the day before.
 An ordinary index, with upload times, is under /simple.
 """
 
 import contextlib
 import html
 import io
+import re
 import threading
 import zipfile
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
+from packaging.requirements import Requirement
+
 from runner.axes.syntax import wheel_cuda
+from runner.catalog.numbers import numbers
 from runner.model import Site
 
 PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
+# Of the projects that PyTorch's index copies from the ordinary one, those that matter here. It lacks
+# `future` and `dataclasses`.
+_COPIED = re.compile(
+    r"filelock|fsspec|jinja2|markupsafe|mpmath|networkx|numpy|pillow|setuptools|sympy|typing-extensions"
+    r"|nvidia-[\w-]+"
+)
+_COPY_PAGE = re.compile(r"/whl/(?:nightly/|test/)?(?:cpu|cu\d+)/([\w-]+)/")
+_OLD = ' data-upload-time="2020-01-01T12:00:00Z"'
+_CUDA_LIBRARIES = {
+    "cu118": ["nvidia-cuda-runtime-cu11==11.8.89", "nvidia-cublas-cu11==11.11.3.6"],
+    "cu121": ["nvidia-cuda-runtime-cu12==12.1.105", "nvidia-cublas-cu12==12.1.3.1"],
+}
+
+
+def real_requirements(version):
+    """What that torch wheel requires, less Triton and most of the CUDA libraries."""
+    series = numbers(version)[:2]
+    if series < (1, 8):
+        needs = {"1.6.0": ["future"], "1.7.0": ["future", "dataclasses", "typing-extensions"]}
+        return ["numpy", *needs.get(version.partition("+")[0], ["typing-extensions"])]
+    if series < (2, 0):
+        return ["typing-extensions"]
+    needs = ["filelock", "typing-extensions", "sympy", "networkx", "jinja2", *["fsspec"] * (series > (2, 0))]
+    # Earlier wheels on this index hold the libraries themselves.
+    return needs + (_CUDA_LIBRARIES.get(version.partition("+")[2], []) if series >= (2, 2) else [])
 
 
 def wheel(name, version, tag="py3-none-any", requires=(), files=None):
@@ -46,11 +76,18 @@ class TorchIndex:
         self.site = Site(index_url=f"{address}/simple", torch_index_url=f"{address}/whl")
         self.files = {}
         self.links = defaultdict(list)
+        self.dependencies = defaultdict(dict)  # links to stubs, for a project that no test has added
         self.requests = []
         self.authorization = None  # when set, the header that every request must carry
 
-    def add_torch(self, version, *, pythons=PYTHONS, requires=(), **options):
+    def add_torch(self, version, *, pythons=PYTHONS, requires=None, **options):
         """`version` has its suffix, such as 2.0.1+cu118, which also picks the folder."""
+        if requires is None:
+            requires = real_requirements(version)
+            for need in map(Requirement, requires):
+                filename, content, _ = wheel(need.name, str(need.specifier).lstrip("=") or "0.1")
+                self.files[f"/files/{filename}"] = content
+                self.dependencies[f"/simple/{need.name}/"][filename] = _link(f"/files/{filename}", _OLD)
         cuda = None if wheel_cuda(version) == "cpu" else wheel_cuda(version)
         files = {
             "torch/__init__.py": "from . import version\nfrom .version import __version__\n",
@@ -69,37 +106,43 @@ class TorchIndex:
         listed=True,
         metadata=True,
         folder=None,
+        abi=None,
     ):
+        """`abi`, such as py3-none, makes one wheel for all Pythons."""
         channel = "/whl/nightly" if ".dev" in version else "/whl"
         folder = folder or f"{channel}/{version.partition('+')[2]}"
-        for python in pythons:
-            interpreter = "cp" + python.replace(".", "")
-            tag = f"{interpreter}-{interpreter}-linux_x86_64"
-            filename, content, described = wheel(name, version, tag, requires, files)
+        for tag in [abi] if abi else ["cp{0}-cp{0}".format(python.replace(".", "")) for python in pythons]:
+            filename, content, described = wheel(name, version, f"{tag}-linux_x86_64", requires, files)
             self.files[f"{folder}/{filename}"] = content
             if metadata:
                 self.files[f"{folder}/{filename}.metadata"] = described
             if listed:
                 attributes = ' data-core-metadata="true"' if metadata else ""
-                self._link(f"{folder}/{name}/", f"{folder}/{filename}", attributes)
+                self.links[f"{folder}/{name}/"].append(_link(f"{folder}/{filename}", attributes))
 
-    def add_package(self, name, version, *, requires=(), uploaded="2020-01-01", python=None, yanked=False):
-        filename, content, _ = wheel(name, version, requires=requires)
+    def add_package(
+        self, name, version, *, requires=(), uploaded="2020-01-01", python=None, yanked=False, files=None
+    ):
+        filename, content, _ = wheel(name, version, requires=requires, files=files)
         self.files[f"/files/{filename}"] = content
         attributes = f' data-upload-time="{uploaded}T12:00:00Z"' if uploaded else ""
         attributes += f' data-requires-python="{html.escape(python)}"' if python else ""
-        self._link(f"/simple/{name}/", f"/files/{filename}", attributes + (" data-yanked" if yanked else ""))
+        attributes += " data-yanked" if yanked else ""
+        self.links[f"/simple/{name}/"].append(_link(f"/files/{filename}", attributes))
 
     def answer(self, path):
         self.requests.append(path)
-        if path in self.links:
-            return 200, "text/html", f"<html><body>{''.join(self.links[path])}</body></html>".encode()
+        copied = _COPY_PAGE.fullmatch(path)
+        page = f"/simple/{copied[1]}/" if copied and _COPIED.fullmatch(copied[1]) else path
+        if links := self.links.get(path) or self.links.get(page) or self.dependencies.get(page, {}).values():
+            return 200, "text/html", f"<html><body>{''.join(links)}</body></html>".encode()
         if path in self.files:
             return 200, "application/octet-stream", self.files[path]
         return 403 if path.startswith("/whl") else 404, "text/plain", b"AccessDenied"
 
-    def _link(self, page, path, attributes):
-        self.links[page].append(f'<a href="{quote(path)}"{attributes}>{path.rpartition("/")[2]}</a><br>')
+
+def _link(path, attributes):
+    return f'<a href="{quote(path)}"{attributes}>{path.rpartition("/")[2]}</a><br>'
 
 
 class _Handler(BaseHTTPRequestHandler):

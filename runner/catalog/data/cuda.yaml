@@ -184,3 +184,15 @@ cuda:
     cudnn: cudnn
     driver: 580
     oldest_gpu: 7.5
+  13.3:
+    patch: 13.3.1
+    systems: [ubuntu22.04, ubuntu24.04, ubuntu26.04, rockylinux9, ubi9, rockylinux8, ubi8, rockylinux10, ubi10]
+    cudnn: cudnn
+    driver: 580
+    oldest_gpu: 7.5
+  13.4:
+    patch: 13.4.2
+    systems: [ubuntu22.04, ubuntu24.04, ubuntu26.04, rockylinux9, ubi9, rockylinux8, ubi8, rockylinux10, ubi10]
+    cudnn: cudnn
+    driver: 580
+    oldest_gpu: 7.5

@@ -9,6 +9,7 @@ systems:
   ubuntu20.04: {image: "ubuntu:20.04", python: 3.8, glibc: 2.31, names: focal}
   ubuntu22.04: {image: "ubuntu:22.04", python: 3.10, glibc: 2.35, names: jammy}
   ubuntu24.04: {image: "ubuntu:24.04", python: 3.12, glibc: 2.39, names: noble}
+  ubuntu26.04: {image: "ubuntu:26.04", python: 3.14, glibc: 2.43, names: resolute}
   centos7: {image: "centos:7", python: 3.6, glibc: 2.17}
   rockylinux8: {image: "rockylinux/rockylinux:8", python: 3.6, glibc: 2.28}
   rockylinux9: {image: "rockylinux/rockylinux:9", python: 3.9, glibc: 2.34}

@@ -5,7 +5,7 @@
 # bare         a build whose version has no +cuNNN suffix
 # glibc        the oldest that the wheels load on
 # oldest_gpu   by build, the lowest compute capability, where that is above the toolkit's own
-# open         there may be builds and patches that are not listed here, so the index is asked
+# open         there may be builds and patches that are not listed here
 torch:
   1.6.0:
     date: 2020-07-28
@@ -201,6 +201,7 @@ torch:
     cuda: [11.8, 12.6, 12.8]
     default: 12.6
     glibc: 2.28
+    oldest_gpu: {12.8: 7.5}
     companions: {torchvision: 0.22.0, torchaudio: 2.7.0}
   2.7.1:
     date: 2025-06-04
@@ -208,6 +209,7 @@ torch:
     cuda: [11.8, 12.6, 12.8]
     default: 12.6
     glibc: 2.28
+    oldest_gpu: {12.8: 7.5}
     companions: {torchvision: 0.22.1, torchaudio: 2.7.1}
   2.8.0:
     date: 2025-08-06
@@ -220,7 +222,7 @@ torch:
   2.9.0:
     date: 2025-10-15
     python: [3.10, 3.14]
-    cuda: [12.6, 12.8, 13.0]
+    cuda: [12.6, 12.8, 12.9, 13.0]
     default: 12.8
     glibc: 2.28
     oldest_gpu: {12.8: 7.0}
@@ -228,7 +230,7 @@ torch:
   2.9.1:
     date: 2025-11-12
     python: [3.10, 3.14]
-    cuda: [12.6, 12.8, 13.0]
+    cuda: [12.6, 12.8, 12.9, 13.0]
     default: 12.8
     glibc: 2.28
     oldest_gpu: {12.8: 7.0}
@@ -236,7 +238,7 @@ torch:
   2.10.0:
     date: 2026-01-21
     python: [3.10, 3.14]
-    cuda: [12.6, 12.8, 13.0]
+    cuda: [12.6, 12.8, 12.9, 13.0]
     default: 12.8
     glibc: 2.28
     oldest_gpu: {12.8: 7.0}
@@ -266,7 +268,7 @@ torch:
   2.13.0:
     date: 2026-07-08
     python: [3.10, 3.14]
-    cuda: [12.6, 13.0, 13.2]
+    cuda: [12.6, 12.9, 13.0, 13.2]
     default: 13.0
     glibc: 2.28
     companions: {torchvision: 0.28.0, torchaudio: 2.11.*}

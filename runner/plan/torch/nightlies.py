@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from runner.catalog.cuda import variant
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.torch import (
+    COMPANIONS,
     likely_bases,
     nearest_release,
     nightly_day,
@@ -23,11 +24,12 @@ from runner.catalog.torch import (
 from runner.errors import Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Distribution, Target, Unreachable, distribution
-from runner.plan.torch.wheels import Query, TorchBuild, first_python, no_wheel
+from runner.plan.torch.wheels import Query, TorchBuild, first_python, goes_with, no_wheel
 
 _NEARBY_DAYS = 7
 _PROBED_PYTHONS = 4
 _NEWEST_DAYS_TRIED = 5
+_MOST_DAYS_BEHIND = 5
 # A companion is built after torch, against the newest torch there is: that day's, or an earlier one.
 _COMPANION_DELAYS = (0, 1, 2)
 _TRITONS = ("pytorch-triton", "triton", "torchtriton")
@@ -53,7 +55,7 @@ class _Finder:
     def __init__(self, query: Query, indexes: Indexes) -> None:
         self._query, self._indexes = query, indexes
         self._cuda = query.cuda or "cpu"
-        self._url = indexes.torch_url(self._cuda, nightly=True)
+        self._url = indexes.torch_url(self._cuda, channel="nightly")
 
     def newest(self) -> TorchBuild:
         """The newest that is complete: for some hours each day, torch is out and its companions are not."""
@@ -62,6 +64,8 @@ class _Finder:
         days = [day for day in days_of(usable) if before is None or day <= before.date()]
         if before and not days:
             return self.of_day(before.date())
+        if days and (lag := self._lag(days[-1])):
+            raise Unsupported(lag)
         refusals = []
         for day in days[::-1][:_NEWEST_DAYS_TRIED]:
             try:
@@ -71,6 +75,18 @@ class _Finder:
         if self._listed("torch"):
             raise refusals[0] if refusals else no_wheel(self._query, "torch nightly")
         raise Unsupported(f"torch nightly has no {self._query.build}")
+
+    def _lag(self, last: date) -> str | None:
+        """Why `last` is too old to be the nightly: the page of a build that was dropped stays as it was."""
+        before = self._query.request.before
+        days = days_of(self._indexes.torch_project("torch", "cpu", channel="nightly"))
+        current = max((day for day in days if before is None or day <= before.date()), default=last)
+        if (current - last).days <= _MOST_DAYS_BEHIND:
+            return None
+        return (
+            f"the torch nightly of {current} has no {self._query.build} for this cell; "
+            f"the last that has one is `torch: {last}`"
+        )
 
     def of_day(self, day: date) -> TorchBuild:
         base = self._query.request.base
@@ -122,7 +138,7 @@ class _Finder:
         return {str(each.name): each.specifier for each in self._query.request.companions}
 
     def _listed(self, name: str) -> tuple[Distribution, ...]:
-        return self._indexes.torch_project(name, self._cuda, nightly=True)
+        return self._indexes.torch_project(name, self._cuda, channel="nightly")
 
     def _unlisted_torch(self, day: date) -> list[Distribution]:
         base, pythons = self._query.request.base, self._query.pythons
@@ -156,10 +172,7 @@ class _Finder:
     def _companion(self, name: str, torch: Distribution, day: date, python: str) -> Distribution:
         days = [day + timedelta(delay) for delay in _COMPANION_DELAYS]
         for file in self._companion_candidates(name, torch.version.base_version, days, python):
-            needs = [
-                each for each in self._indexes.requirements(file.url, small=True) if each.name == "torch"
-            ]
-            if all(each.specifier.contains(torch.version, prereleases=True) for each in needs):
+            if goes_with(file, torch.version, self._indexes):
                 return file
         raise Unsupported(f"no {name} nightly for Python {python} goes with torch {torch.version}")
 
@@ -185,7 +198,7 @@ class _Finder:
                 continue
             if any(need.specifier.contains(file.version, prereleases=True) for file in self._listed(name)):
                 continue
-            folders = (self._indexes.torch_url(None, nightly=True), self._url)
+            folders = (self._indexes.torch_url(None, channel="nightly"), self._url)
             urls = [url for each in folders for url in _urls(each, name, pins[0], python, self._query.target)]
             if (url := self._indexes.first_existing(urls)) and (file := distribution(url)):
                 yield name, file
@@ -216,8 +229,10 @@ def _urls(folder: str, name: str, version: str, python: str, target: Target) -> 
     }[target.platform]
     if name in _TRITONS:
         platforms.append(f"manylinux_2_27_{target.arch}.manylinux_2_28_{target.arch}")
-    stem = f"{name.replace('-', '_')}-{quote(version)}-{interpreter}-{abi}"
-    return [f"{folder}/{stem}-{platform}.whl" for platform in platforms]
+    # Since 2026, one wheel of a companion serves every Python.
+    tags = [f"{interpreter}-{abi}", *(["py3-none", "cp310-abi3"] if name in COMPANIONS else [])]
+    stem = f"{folder}/{name.replace('-', '_')}-{quote(version)}"
+    return [f"{stem}-{tag}-{platform}.whl" for tag in tags for platform in platforms]
 
 
 def _companion_bases(name: str, torch_base: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finding a released torch. The catalog answers where it can; a mirror's listing overrules it."""
+"""Finding a released torch: on PyTorch's index, else on the site's own, else by the catalog alone."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,25 +7,62 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from runner.axes.syntax import wheel_cuda
 from runner.catalog.cuda import variant
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.torch import Release, has_suffix, nearest_release, releases
 from runner.errors import Unsupported
 from runner.index.client import Indexes
-from runner.index.listings import Distribution, Unreachable, available
+from runner.index.listings import Distribution, Target, Unreachable, available
 from runner.plan.request import Package, TorchRequest
-from runner.plan.torch.wheels import Query, TorchBuild, first_python, no_wheel
+from runner.plan.torch.wheels import Query, TorchBuild, builds_of, first_python, goes_with, no_wheel
+
+UNREACHABLE = "PyTorch's index could not be reached"
+LACKS_A_FILE = "PyTorch's index lacks a file"
 
 
 def find_release(query: Query, indexes: Indexes) -> TorchBuild:
-    if not (query.cuda and indexes.has_torch_mirror) and _catalog_is_enough(query):
+    if query.cuda is None and _catalog_is_enough(query):
         return _from_catalog(query, indexes)
     try:
         return _from_index(query, indexes)
+    except Unsupported:
+        if same := _same_build_elsewhere(query, indexes):
+            return replace(same, detour=LACKS_A_FILE)
+        raise
     except Unreachable as error:
+        if same := _same_build_elsewhere(query, indexes):
+            return replace(same, detour=UNREACHABLE)
         build = _from_catalog(query, indexes) if _catalog_can_say(query) else _untried(query, indexes)
-        return replace(build, unchecked=(f"torch {query.request.text} was not looked up: {error}.",))
+        setting = "torch_index_url" if query.cuda else "index_url"
+        advice = f"`{setting}` in the hosts file names another index"
+        return replace(build, unchecked=(f"torch was not looked up: {error}; {advice}.",))
+
+
+def _same_build_elsewhere(query: Query, indexes: Indexes) -> TorchBuild | None:
+    """The site's own index has one build of each release, which may be the very one asked for."""
+    request = query.request
+    known = [release for release in catalogued(request) if _has_build(release, query.cuda)]
+    if query.cuda is None or not known or _ordinary_build(known[0], query.target) != query.cuda:
+        return None
+    if not known[0].open:
+        request = replace(request, specifier=f"=={known[0].version}")
+    companions = tuple(
+        replace(each, specifier=each.specifier.removesuffix(f"+{variant(query.cuda)}"))
+        for each in request.companions
+    )
+    ordinary = replace(query, cuda=None, request=replace(request, companions=companions))
+    try:
+        build = _from_index(ordinary, indexes)
+    except (Unreachable, Unsupported):
+        return None
+    return replace(build, cuda=query.cuda) if build.version == known[0].version else None
+
+
+def _ordinary_build(release: Release, target: Target) -> str | None:
+    """The build that a plain `pip install torch` gives, where the catalog knows it."""
+    if target.platform != "linux":
+        return "cpu"
+    return release.default if target == Target() else None
 
 
 @cache
@@ -60,9 +97,9 @@ def _has_build(release: Release, cuda: str | None) -> bool:
 
 def _catalog_is_enough(query: Query) -> bool:
     known = catalogued(query.request)
-    if not known or (query.cuda is None and not query.request.specifier.startswith("==")):
+    if not known or not query.request.specifier.startswith("=="):
         return False
-    return not known[0].open or (_exact(query.request) is not None and _has_build(known[0], query.cuda))
+    return not known[0].open or _exact(query.request) is not None
 
 
 def _catalog_can_say(query: Query) -> bool:
@@ -78,7 +115,7 @@ def _from_catalog(query: Query, indexes: Indexes) -> TorchBuild:
     request, known = query.request, catalogued(query.request)
     built = [release for release in known if _has_build(release, query.cuda)]
     if not built:
-        raise Unsupported(f"torch {request.text} has no {query.build} (it has {', '.join(known[0].cudas)})")
+        raise _no_build(query)
     for release in built:
         for python in query.pythons:
             if minor(python) in pythons_of(release, request):
@@ -95,22 +132,32 @@ def _from_index(query: Query, indexes: Indexes) -> TorchBuild:
         and _was_out(file.version.public, request)
     ]
     if not files:
-        raise Unsupported(
-            f"torch {request.text} has no {query.build} on the index"
-            if query.cuda
-            else f"no torch {request.text} exists"
-        )
-    for version in sorted({file.version for file in files}, reverse=True):
-        if python := first_python(query, (file for file in files if file.version == version)):
+        raise _no_build(query)
+    versions = sorted({file.version for file in files}, reverse=True)
+    for version in versions:
+        release = releases().get(version.public)
+        lacking = release.pythons_alone if release and request.companions else ()
+        usable = replace(query, pythons=tuple(each for each in query.pythons if minor(each) not in lacking))
+        if python := first_python(usable, (file for file in files if file.version == version)):
             return _build(query, indexes, version.public, python, listed=version)
-    raise no_wheel(query, f"torch {request.text}")
+    newest = releases().get(versions[0].public)
+    others = pythons_of(newest, request) if newest else ()
+    raise no_wheel(query, f"torch {request.text}", () if minor(query.pythons[0]) in others else others)
+
+
+def _no_build(query: Query) -> Unsupported:
+    text, known = query.request.text, catalogued(query.request)
+    if query.cuda is None:
+        return Unsupported(f"no torch {text} exists")
+    if known and not any(_has_build(release, query.cuda) for release in known):
+        return Unsupported(f"torch {text} has no {query.build} (it has {', '.join(known[0].cudas)})")
+    return Unsupported(f"torch {text} has no {query.build} on the index")
 
 
 def _listed(name: str, query: Query, indexes: Indexes) -> Sequence[Distribution]:
     if query.cuda is None:
         return available(indexes.project(name), None)
-    files = indexes.torch_project(name, query.cuda)
-    return [file for file in files if wheel_cuda(str(file.version)) in (None, query.cuda)]
+    return builds_of(name, query, indexes)
 
 
 def _untried(query: Query, indexes: Indexes) -> TorchBuild:
@@ -131,31 +178,43 @@ def _build(
     release = releases().get(version)
     pins = {"torch": f"=={listed or version + _suffix(query, release)}"}
     for companion in query.request.companions:
-        pins[str(companion.name)] = _companion_pin(companion, release, query, indexes, listed is not None)
+        name = str(companion.name)
+        follower = release.companions.get(name) if release else None
+        wanted = replace(companion, specifier=companion.specifier or (f"=={follower}" if follower else ""))
+        # The site's own index has the same version for another CUDA, so the pin names the build.
+        if listed and query.cuda:
+            pins[name] = _listed_pin(wanted, not companion.specifier, listed, python, query, indexes)
+        elif listed and follower and not companion.specifier and not _versions(wanted, query, indexes):
+            pins[name] = ""  # an index's own numbering: the installer finds the one that goes with this torch
+        elif wanted.is_pinned and "+" not in wanted.specifier and release and has_suffix(name, release):
+            pins[name] = wanted.specifier + _suffix(query, release)
+        else:
+            pins[name] = wanted.specifier
     requirements = {name: name + specifier for name, specifier in pins.items()}
     index_url = indexes.torch_url(query.cuda) if query.cuda else None
     return TorchBuild(version, query.cuda, python, requirements, pins, index_url)
 
 
-def _companion_pin(
-    companion: Package, release: Release | None, query: Query, indexes: Indexes, is_listed: bool
+def _listed_pin(
+    wanted: Package, is_guess: bool, torch: Version, python: str, query: Query, indexes: Indexes
 ) -> str:
-    """With the build's suffix, since the site's own index has the same version for another CUDA."""
-    name = str(companion.name)
-    follower = release.companions.get(name) if release else None
-    wanted = replace(companion, specifier=companion.specifier or (f"=={follower}" if follower else ""))
-    if is_listed and wanted.specifier:
-        versions = SpecifierSet(wanted.specifier).filter(
-            file.version for file in _listed(name, query, indexes)
-        )
-        found = max(versions, default=None)
-        # With a mirror's own numbering, the installer finds the one that goes with this torch.
-        if found is None:
-            return companion.specifier
-        return f"=={found}" if wanted.is_pinned else wanted.specifier
-    if wanted.is_pinned and "+" not in wanted.specifier and release and has_suffix(name, release):
-        return wanted.specifier + _suffix(query, release)
+    """The companion's pin by PyTorch's index. Where the catalog's guess is missing, metadata decides."""
+    name, release = str(wanted.name), releases().get(torch.public)
+    if wanted.is_pinned and (versions := _versions(wanted, query, indexes)):
+        return f"=={max(versions)}"
+    allowed = SpecifierSet("" if is_guess else wanted.specifier)
+    for file in sorted(builds_of(name, query, indexes), key=lambda file: file.version, reverse=True):
+        is_build = file.version.local == torch.local and file.suits(python, query.target)
+        if is_build and file.version in allowed and goes_with(file, torch, indexes):
+            return f"=={file.version}"
+    if torch.local and release and has_suffix(name, release):
+        raise Unsupported(f"the index has no {query.build} of {wanted.requirement} for torch {torch.public}")
     return wanted.specifier
+
+
+def _versions(wanted: Package, query: Query, indexes: Indexes) -> list[Version]:
+    listed = (file.version for file in _listed(str(wanted.name), query, indexes))
+    return list(SpecifierSet(wanted.specifier).filter(listed))
 
 
 def _suffix(query: Query, release: Release | None) -> str:

@@ -3,8 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from packaging.version import Version
+
+from runner.catalog.cuda import variant
 from runner.catalog.numbers import numbers
+from runner.catalog.torch import releases
 from runner.errors import Unsupported
+from runner.index.client import Indexes
 from runner.index.listings import Distribution, Target
 from runner.plan.request import TorchRequest
 
@@ -30,6 +35,27 @@ class TorchBuild:
     pins: Mapping[str, str] = field(default_factory=dict)  # project → the specifier that later steps keep
     index_url: str | None = None
     unchecked: tuple[str, ...] = ()
+    detour: str | None = None  # why it comes from the site's own index and not from PyTorch's
+
+
+def builds_of(name: str, query: Query, indexes: Indexes) -> list[Distribution]:
+    """The project's files on PyTorch's index that are the build asked for."""
+    cuda = query.cuda or "cpu"
+
+    def is_that_build(file: Distribution) -> bool:
+        if file.version.local:
+            return file.version.local == variant(cuda)  # and not cu117.with.pypi.cudnn
+        # Every page also lists the files that have no suffix, whichever build they are.
+        release = releases().get(file.version.public) if name == "torch" else None
+        return not release or release.bare == cuda or query.target != Target() or indexes.has_torch_mirror
+
+    return list(filter(is_that_build, indexes.torch_project(name, cuda, channel=query.request.channel)))
+
+
+def goes_with(companion: Distribution, torch: Version, indexes: Indexes) -> bool:
+    """Whether the companion's own requirements admit this torch."""
+    needs = (each for each in indexes.requirements(companion.url, small=True) if each.name == "torch")
+    return all(each.specifier.contains(torch, prereleases=True) for each in needs)
 
 
 def first_python(query: Query, files: Iterable[Distribution]) -> str | None:
