@@ -113,5 +113,5 @@ def _planned(cell: Cell, host: ConnectedHost, placement: Placement) -> Observati
         host=host.name,
         resolved=placement.resolved,
         environment=Environment(placement.recipe.key),
-        note=" ".join(placement.unchecked) or None,
+        reason=" ".join(placement.unchecked) or None,
     )

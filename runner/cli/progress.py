@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 import click
 
 from runner.execute.progress import Progress
-from runner.model import Observation
+from runner.model import Observation, Outcome
 
 
 class Lines(Progress):
     def __init__(self) -> None:
         self.total: int | None = None
         self.done = 0
+        self._reasons: set[str] = set()
 
     def planned(self, runs: int | None) -> None:
         self.total = runs
@@ -25,6 +26,12 @@ class Lines(Progress):
 
     def result(self, observation: Observation) -> None:
         self.done += 1
+        if observation.outcome in (Outcome.UNSUPPORTED, Outcome.NO_HOST):
+            line = f"{observation.outcome.value}: {observation.reason}"
+            if line not in self._reasons:
+                self._reasons.add(line)
+                self.notice(line)
+            return
         count = f"{self.done}/{self.total}" if self.total else self.done
         if self.total and self.done > self.total:
             count = f"confirming {self.done - self.total}"

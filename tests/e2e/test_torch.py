@@ -1,6 +1,7 @@
 """The CUDA Dockerfiles, built on a stand-in base image from an index in the layout of PyTorch's."""
 
 import io
+import re
 import subprocess
 
 import pytest
@@ -93,6 +94,21 @@ def test_an_extra_cannot_replace_an_images_own_torch(project, docker_engine, mir
     cells = project.run()["cells"]
     assert [cell["outcome"] for cell in cells] == ["pass", "unbuildable"]
     assert "torch==2.0.1" in cells[1]["reason"]
+
+
+def test_somebody_with_another_gpu_is_told_the_flag_for_it(project, cards, mirror):
+    cards.add("NVIDIA GeForce RTX 4090", "8.9")
+    mirror.add_torch("2.0.0+cu118")
+    site = {"index_url": mirror.site.index_url, "torch_index_url": mirror.site.torch_index_url}
+    project.hosts({"here": {"native": "local"}}, **site)
+    axes = {"gpu": ["A100", "L4"], "cuda": ["11.6", "11.8", "12.1"], "torch": ["2.0.0"]}
+    project.matrix("true", axes, repeat=3)
+    done = project.call("run", "bug.yaml", status=3)
+    assert sum(line.startswith(("no-host", "unsupported", "[")) for line in done.stderr.splitlines()) == 4
+    assert "(4 cells): torch 2.0.0 has no CUDA 11.6 or 12.1 build" in done.stdout
+    assert "no host has the GPU A100 or L4" in done.stdout
+    flag = re.search(r"your RTX 4090.*`(--set .*?)`", done.stdout)[1]
+    assert "1 of 3 cells can run" in project.call("plan", "bug.yaml", *flag.split()).stdout
 
 
 @pytest.mark.parametrize("name", INVESTIGATIONS)

@@ -196,3 +196,17 @@ def test_floating_and_chosen_versions_are_given():
 @pytest.mark.parametrize("results", [[], [result({}, "fail")]], ids=["no cells", "no axes"])
 def test_a_bare_report_still_renders(format, results):
     assert ("outcome" if format == "csv" else "demo") in render(report(results), format)
+
+
+def test_a_plan_says_can_run_only_of_what_was_looked_up():
+    def decide(cell):
+        return {"outcome": "not-run", "reason": "Not looked up." if cell["cuda"] == "11.8" else None}
+
+    results = full_grid({"cuda": ["11.7", "11.8"]}, decide, host="lab")
+    page = rendered(report(results, command="plan", notes=("Not looked up.",)))
+    assert page.p.get_text().startswith("Plan: 1 of 2 cells can run and 1 more may on lab.")
+    assert [entry.get_text() for entry in page.table.find_all("td") if "run" in entry.get_text()] == [
+        "can run",
+        "may run",
+    ]
+    assert page.get_text().count("Not looked up.") == 1

@@ -1,13 +1,16 @@
 """What to do next, with the command for it where there is a matrix to run."""
 
+import shlex
 from collections.abc import Iterator
 
 from runner.axes.kinds import kind_of
+from runner.catalog.gpus import canonical_gpu, matches, means_no_gpu
 from runner.model import Finding, Outcome
 from runner.report.text import distinct
 from runner.report.view import commands
 from runner.report.view.blocks import Block, Limits, Line, Listing, bullets, code, say, strong
 from runner.report.view.index import ReportIndex, leading_explanations, shown
+from runner.wording import series
 
 _NEXT_CELLS = 3
 _PURPOSE = {"ambiguous": "to tell the explanations apart", "tentative": "to confirm it"}
@@ -84,7 +87,7 @@ def _steps(index: ReportIndex) -> list[Line]:
         if outcomes[Outcome.ERROR] and not index.findings:
             return [["if one of these errors is the bug, name it with ", code("--expect"), "."]]
         return [] if index.has_evidence else [["add a row that passed and one that failed."]]
-    steps = [_ADD_HOST] if outcomes[Outcome.NO_HOST] else []
+    steps = [*_own_gpus(index), *([_ADD_HOST] if outcomes[Outcome.NO_HOST] else [])]
     if not index.has_evidence and not (index.mode.is_plan and outcomes[Outcome.NOT_RUN]):
         # Holes are normal in a grid: they are the obstacle only when there is no other.
         causes = [outcome for outcome in _WITHOUT_EVIDENCE if outcomes[outcome]]
@@ -107,6 +110,33 @@ def _steps(index: ReportIndex) -> list[Line]:
             ]
         )
     return steps
+
+
+def _own_gpus(index: ReportIndex) -> Iterator[Line]:
+    """Where cells wait for a GPU that no host has: how to use those that the hosts do have."""
+    evidence = index.evidence
+    gpus = [gpu for host in evidence.hosts for gpu in host.gpus]
+    waiting = distinct(result.cell.get("gpu") for result in index.cells if result.outcome is Outcome.NO_HOST)
+    if all(means_no_gpu(value) or any(matches(value, gpu) for gpu in gpus) for value in waiting):
+        return
+    if not gpus:
+        if evidence.hosts and not index.has_evidence:
+            yield [
+                "no NVIDIA GPU was found. On a machine with one, ",
+                code("--set gpu=any"),
+                " uses any model.",
+            ]
+        return
+    unused = [gpu for gpu in gpus if not any(matches(value, gpu) for value in evidence.axes.get("gpu", ()))]
+    if names := distinct(canonical_gpu(gpu.name) for gpu in unused):
+        # Without spaces, the flag needs no quotes, even in the ARGS of `make`.
+        values = [name.replace(" ", "-") for name in names]
+        flag = f"--set gpu={shlex.quote(values[0])}" if len(values) == 1 else commands.setting("gpu", values)
+        yield [
+            f"no cell asks for your {series(names, 'or')}. To run the same cells there, add ",
+            code(flag),
+            ".",
+        ]
 
 
 def _has_failed_commands(index: ReportIndex) -> bool:

@@ -7,7 +7,7 @@ from math import isnan, prod
 
 from runner.analysis.cells import sorted_metrics
 from runner.axes.kinds import is_ordered
-from runner.model import CellResult, Outcome
+from runner.model import Cell, CellResult, Outcome
 from runner.report.text import distinct, measure, number, one_line
 from runner.report.view.blocks import Block, Limits, Line, Span, Tone, code, say, strong, table
 from runner.report.view.index import UNKNOWN, ReportIndex, annotated, shown
@@ -53,10 +53,11 @@ def grid(index: ReportIndex, limits: Limits) -> list[Block]:
     return [*table(header, rows, total), *([say(" ".join(key))] if key else [])]
 
 
-def mark(index: ReportIndex, outcome: Outcome) -> Span:
-    """The word for an outcome."""
+def mark(index: ReportIndex, outcome: Outcome, cell: Cell | None = None) -> Span:
+    """The word for an outcome: in that cell, or else one that is true of all."""
     if outcome is Outcome.NOT_RUN and index.mode.is_plan:
-        return Span("can run")
+        is_unchecked = bool(index.unchecked) if cell is None else cell in index.unchecked
+        return Span("may run" if is_unchecked else "can run")
     if outcome is Outcome.NOT_RUN and index.mode.is_sample:
         return UNTRIED
     word, tone = _MARKS[outcome]
@@ -67,9 +68,9 @@ def entry(index: ReportIndex, results: Sequence[CellResult]) -> Line:
     """The evidence as one word with its counts, then every cell that gave none, then the metric."""
     evidence = [result for result in results if result.outcome.is_evidence]
     line = _evidence(index, evidence) if evidence else []
-    others = Counter(result.outcome for result in results if not result.outcome.is_evidence)
-    for outcome, cells in others.items():
-        line += [", " if line else "", mark(index, outcome), f" ×{cells:,}" if len(results) > 1 else ""]
+    others = Counter(mark(index, each.outcome, each.cell) for each in results if not each.outcome.is_evidence)
+    for word, cells in others.items():
+        line += [", " if line else "", word, f" ×{cells:,}" if len(results) > 1 else ""]
     metrics = sorted_metrics(result.metric for result in results)
     if metrics:
         line.append(

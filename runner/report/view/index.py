@@ -51,6 +51,12 @@ class ReportIndex:
     def outcomes(self) -> Counter[Outcome]:
         return Counter(result.outcome for result in self.cells)
 
+    @cached_property
+    def unchecked(self) -> frozenset[Cell]:
+        """A plan's cells that have a host, and need something that could not be looked up."""
+        placed = (result for result in self.cells if result.outcome is Outcome.NOT_RUN and self.mode.is_plan)
+        return frozenset(result.cell for result in placed if result.reason)
+
     @property
     def has_evidence(self) -> bool:
         return any(outcome.is_evidence for outcome in self.outcomes)

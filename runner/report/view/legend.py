@@ -1,5 +1,6 @@
 """Under the grid: each error, why cells gave no evidence, who disagrees, and the run's notes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -8,7 +9,9 @@ from runner.report.text import distinct, one_line
 from runner.report.view.blocks import Block, Limits, Line, Span, bullets, code, sentence
 from runner.report.view.grid import DISPUTED, mark
 from runner.report.view.index import ReportIndex
-from runner.wording import counted
+from runner.wording import counted, series
+
+_Groups = dict[tuple[str | None, str | None], list[CellResult]]  # by reason and signature
 
 _RAN_WITHOUT_EVIDENCE = (Outcome.SKIP, Outcome.OTHER, Outcome.ERROR)
 
@@ -57,10 +60,12 @@ def _sides(result: CellResult) -> str:
 
 
 def _reasons(index: ReportIndex, outcome: Outcome, limits: Limits) -> Iterator[Line]:
-    groups = defaultdict(list)
+    groups: _Groups = defaultdict(list)
     for result in index.cells:
         if result.outcome is outcome and (result.reason or result.signature):
             groups[result.reason, result.signature].append(result)
+    if outcome in (Outcome.UNSUPPORTED, Outcome.NO_HOST):
+        groups = min((groups, *(_merged(groups, axis) for axis in index.varied)), key=len)
     largest = sorted(groups, key=lambda key: -len(groups[key]))
     for reason, signature in largest[: limits.items]:
         where = _where(index, groups[reason, signature], reason or "")
@@ -72,6 +77,23 @@ def _reasons(index: ReportIndex, outcome: Outcome, limits: Limits) -> Iterator[L
     if rest := largest[limits.items :]:
         cells = sum(len(groups[key]) for key in rest)
         yield [mark(index, outcome), f": {counted(cells, 'more cell')}, with their reasons in results.json"]
+
+
+def _merged(groups: _Groups, axis: str) -> _Groups:
+    """Reasons that differ only in naming the axis's value, as one: "no host has the GPU A100 or L4"."""
+    alike = defaultdict(list)
+    for (reason, signature), results in groups.items():
+        value, *others = {result.cell.get(axis) for result in results}
+        parts = (
+            re.split(rf"(?<!\S){re.escape(value)}(?!\S)", reason) if value and reason and not others else []
+        )
+        alike[tuple(parts) if len(parts) == 2 else reason, signature].append((value, results))
+    merged: _Groups = {}
+    for (text, signature), members in alike.items():
+        if isinstance(text, tuple):
+            text = series((str(value) for value, _ in members), "or", most=len(members)).join(text)
+        merged[text, signature] = [result for _, results in members for result in results]
+    return merged
 
 
 def _where(index: ReportIndex, results: list[CellResult], reason: str) -> str:
@@ -100,7 +122,8 @@ def _notes(index: ReportIndex, limits: Limits) -> Iterator[Line]:
     notes = list(index.evidence.notes)
     if not index.mode.is_hand_made:
         notes += [seen.note for result in index.cells for seen in result.observations if seen.note]
-    notes = distinct(notes)
+    reasons = distinct(result.reason for result in index.cells if result.cell in index.unchecked)
+    notes = [note for note in distinct(notes) if not any(note in reason for reason in reasons)]
     for note in notes[: limits.items]:
         yield sentence(note, 2 * limits.width)
     if len(notes) > limits.items:

@@ -1,5 +1,7 @@
 """The top of a report: the findings, or why there are none."""
 
+from collections import Counter
+
 from runner.model import Boundary, Finding, Outcome, SearchSummary
 from runner.report.text import distinct, one_line
 from runner.report.view.blocks import Block, Limits, Line, bullets, code, say, sentence, strong
@@ -39,11 +41,13 @@ def summary(index: ReportIndex, limits: Limits) -> list[Block]:
 
 
 def tally(index: ReportIndex) -> str:
-    return ", ".join(
-        f"{index.outcomes[outcome]:,} {mark(index, outcome).text}"
+    words = Counter(
+        mark(index, outcome, result.cell).text
         for outcome in Outcome
-        if index.outcomes[outcome]
+        for result in index.cells
+        if result.outcome is outcome
     )
+    return ", ".join(f"{count:,} {word}" for word, count in words.items())
 
 
 def _finding(index: ReportIndex, letter: str, finding: Finding, limits: Limits) -> list[Block]:
@@ -128,9 +132,10 @@ def _plan(index: ReportIndex) -> Block:
         f" on {series(hosts)}" if hosts else ""
     )
     runs = counted(len(ready) * index.evidence.repeat, "run")
-    return say(
-        strong(f"Plan: {len(ready):,} of {cells} can run{where}."), f" That is {runs}. Nothing was built."
-    )
+    sure = len(ready) - len(index.unchecked)
+    headline = f"{sure:,} of {cells} can run" if sure else f"{len(ready):,} of {cells} may run"
+    headline += f" and {len(index.unchecked):,} more may" if sure and index.unchecked else ""
+    return say(strong(f"Plan: {headline}{where}."), f" That is {runs}. Nothing was built.")
 
 
 def _search(index: ReportIndex, search: SearchSummary, limits: Limits) -> Block:
