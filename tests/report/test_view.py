@@ -136,7 +136,7 @@ def test_without_evidence_it_gives_reasons_and_how_to_add_a_host():
 
     assert page.p.strong.get_text().startswith("No evidence")
     assert "n/a (2 cells with cuda 11.6): no such wheel" in page.get_text()
-    assert "no-host (gpu L4, cuda 11.8): no host has an L4" in page.get_text()
+    assert "no-host (2 cells with cuda 11.8): no host has an A100 or L4" in page.get_text()
     assert 'docker: "ssh://me@gpu-box"' in page.get_text()
 
 
