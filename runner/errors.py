@@ -24,7 +24,7 @@ class HostFault(RepromatrixError):
 
 
 class Displaced(HostFault):
-    """A cluster took the job away (preemption, eviction, node failure). The cluster itself is fine."""
+    """The job was taken away (preemption, eviction, node failure) or paused. The host itself is fine."""
 
 
 class BuildFailed(RepromatrixError):

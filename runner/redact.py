@@ -1,9 +1,20 @@
 """Take out of a text what should not reach a public issue thread."""
 
+import base64
 import os
 import re
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 MASK = "***"
+
+_SHORTEST_SECRET = 4  # masking every "1" would ruin a log and hide nothing
+_SHORTEST_ENCODED = 8
+_LONGEST_ESCAPE = 10  # for each byte
+_NAMED_ESCAPES = {
+    " ": r"\+", "\n": r"\\{1,4}n", "\r": r"\\{1,4}r", "\t": r"\\{1,4}t",
+    "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": r"&apos;|'\"'\"'|'\\'{2}",
+}  # fmt: skip
 
 _TOKENS = (
     r"gh[pousr]_[A-Za-z0-9]{20,}",
@@ -31,6 +42,7 @@ _RULES = tuple(
     for pattern, replacement in (
         (r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\w+/=\s\\:,]|-(?!-))*(?:-----END [A-Z ]+-----)?", MASK),
         (r"(?<!ssh)://[^\s/?#'\"<>]+@", f"://{MASK}@"),
+        (r"(?<!ssh)://[\w.%-]{1,64}:(?!\d+/)[^\s@'\"<>]{1,200}@", f"://{MASK}@"),  # a password with a slash
         (r"(ssh://[^\s/:@]+):[^\s/]+@", rf"\1:{MASK}@"),
         (rf"(?<![\w-])(?:{'|'.join(_TOKENS)})", MASK),
         (r"(?i)(authorization['\"]?[:=] ?['\"]?(?:bearer|basic|token) )[\w.~+/=-]+", rf"\1{MASK}"),
@@ -45,6 +57,58 @@ _RULES = tuple(
         (r"(?<![\w.~-])(?:/mnt/[a-z])?/(?:(?:home|Users)/[\w.@-]+|root(?=/))", "~"),
     )
 )
+
+
+class Secrets:
+    """Known secrets, found also where a URL, a repr, JSON, HTML, a shell, base64 or hex has encoded them."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        pieces = {piece for secret in secrets for piece in (secret, *secret.splitlines())}
+        forms = {form for piece in pieces if len(piece) >= _SHORTEST_SECRET for form in _encodings(piece)}
+        self._patterns = [_pattern(form) for form in sorted(forms, key=len, reverse=True)]
+        self.longest = max((len(_bytes(piece)) * _LONGEST_ESCAPE for piece in pieces), default=0)  # in bytes
+
+    def mask(self, text: str) -> str:
+        for pattern in self._patterns:
+            text = pattern.sub(MASK, text)
+        return text
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _encodings(secret: str) -> Iterator[str]:
+    yield secret
+    data = _bytes(secret)
+    if len(data) < _SHORTEST_ENCODED:
+        return
+    yield from (data.hex(), data.hex().upper())
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(data).decode()
+        # Inside a longer text, such as `user:secret`: the characters that its neighbours do not affect.
+        for before, mixed in enumerate((0, 2, 3)):
+            yield encode(bytes(before) + data).decode()[mixed : (before + len(data)) * 4 // 3]
+
+
+@cache
+def _pattern(form: str) -> re.Pattern[str]:
+    return re.compile("".join(map(_escapes, form)))
+
+
+def _escapes(character: str) -> str:
+    """A pattern for the character, as it is or escaped."""
+    if character.isascii() and character.isalnum():
+        return character
+    data, number = _bytes(character), ord(character)
+    units = re.findall("....", character.encode("utf-16-be", "surrogatepass").hex())
+    coded = (
+        "".join(rf"(?:%(?:25)?|\\{{1,4}}x){byte:02x}" for byte in data),
+        "".join(rf"\\{{1,4}}u{unit}" for unit in units),
+        rf"\\{{1,4}}(?:x{number:02x}|U{number:08x})|&#{number};|&#x{number:x};",
+        *([_NAMED_ESCAPES[character]] if character in _NAMED_ESCAPES else []),
+    )
+    return rf"(?:(?i:{'|'.join(coded)})|\\{{0,3}}{re.escape(character)})"
 
 
 def scrub(text: str) -> str:

@@ -32,4 +32,4 @@ class StaleEnvironment(AgentError):
 
 
 class Displaced(AgentError):
-    """The environment changed while the job ran, so its result means nothing."""
+    """The environment changed or the machine paused while the job ran, so its result means nothing."""

@@ -12,6 +12,7 @@ from threading import Event
 from typing import Any, Callable
 
 from .errors import BuildFailed, Cancelled
+from .pauses import Pauses
 
 if sys.platform == "win32":
     from .tree_windows import Tree, end_marked
@@ -25,6 +26,7 @@ Write = Callable[[bytes], Any]
 _TICK = 0.05
 _GRACE = 2.0  # before SIGKILL
 _KILLED = 137
+_BETWEEN_STOP_CHECKS = 0.25
 _KEPT_OUTPUT = 64 << 10
 
 
@@ -36,6 +38,7 @@ class Command:
     mark: int  # tells this command's processes from all others
     timeout: float = math.inf
     memory: int | None = None
+    minds_pauses: bool = False  # a failure after a pause raises `Displaced`
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class _Watch:
         self._next_memory_check = 0.0
         self._output_open = True
         self._pause = 0.0001
+        self._last_stop_check = time.monotonic()
+        self.stopped = 0.0  # seconds
         self.out_of_memory = False
 
     def until(self, deadline: float, cancel: Event | None = None) -> bool:
@@ -68,6 +73,7 @@ class _Watch:
                 time.sleep(self._pause)
                 self._pause = min(self._pause * 2, _TICK / 5)
             self._check_memory()
+            self._check_stopped()
         return True
 
     def until_quiet(self, deadline: float) -> None:
@@ -89,6 +95,12 @@ class _Watch:
             self._output_open = False
         return bool(chunk)
 
+    def _check_stopped(self) -> None:
+        elapsed = time.monotonic() - self._last_stop_check
+        if elapsed >= _BETWEEN_STOP_CHECKS:
+            self._last_stop_check += elapsed
+            self.stopped += elapsed if self.tree.is_stopped() else 0
+
     def _check_memory(self) -> None:
         started = time.monotonic()
         if self._memory is None or started < self._next_memory_check:
@@ -102,7 +114,7 @@ class _Watch:
 def supervise(command: Command, write: Write, cancel: Event) -> Completion:
     if cancel.is_set():
         raise Cancelled
-    started = time.monotonic()
+    started, pauses = time.monotonic(), Pauses()
     watch = _Watch(command, write)
     try:
         try:
@@ -121,6 +133,8 @@ def supervise(command: Command, write: Write, cancel: Event) -> Completion:
         raise Cancelled
     if code is None or (code == 0 and (watch.out_of_memory or not ended)):
         code = _KILLED
+    if code and command.minds_pauses:
+        pauses.check(seconds, watch.stopped)
     return Completion(128 - code if code < 0 else code, seconds, not ended, watch.out_of_memory)
 
 
@@ -136,7 +150,8 @@ def run_step(name: str, command: Command, log: Write, cancel: Event) -> str:
     completion = supervise(command, keep, cancel)
     output = tail.decode(errors="replace")
     if completion.exit_code:
-        raise BuildFailed(name, output or f"exit code {completion.exit_code}")
+        is_telling = completion.exit_code > 128 or not output  # a killed step has no last words
+        raise BuildFailed(name, f"{output}\nexit code {completion.exit_code}" if is_telling else output)
     return output
 
 

@@ -70,7 +70,12 @@ class Runner:
         with preparing as launch, shells.script_command(order.script, launch.scratch, launch.shell) as argv:
             limits = order.timeout, order.memory
             command = Command(
-                _forked(launch.prefix + argv), launch.folder, launch.variables, launch.scratch.mark, *limits
+                _forked(launch.prefix + argv),
+                launch.folder,
+                launch.variables,
+                launch.scratch.mark,
+                *limits,
+                minds_pauses=True,
             )
             return supervise(command, write, cancel)
 

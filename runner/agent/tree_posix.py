@@ -75,6 +75,10 @@ class Tree:
     def close(self) -> None:
         os.close(self._output)
 
+    def is_stopped(self) -> bool:
+        """Whether the first process is held by SIGSTOP, as when its whole group is."""
+        return b"\nState:\tT" in _read(f"{self.process.pid}/status")
+
     def uses_more_than(self, limit: int) -> bool:
         members = self._members()
         if sum(_kibibytes(pid, "status", b"VmRSS") for pid in members) * 1024 <= limit:

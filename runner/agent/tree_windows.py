@@ -139,6 +139,9 @@ class Tree:
         )
         return accounting.active
 
+    def is_stopped(self) -> bool:
+        return False  # Windows has no signal that stops a process
+
     def close(self) -> None:
         self._closed = True
         _kernel.CloseHandle(self._job)

@@ -16,6 +16,7 @@ from runner.paths import cache_folder
 _CACHED = {
     "probes": "notes on built images",
     "conflicts": "notes on conflicting pins",
+    "files": "copies of files that a killed run left",
     "tools": "uv for other machines",
 }
 
@@ -56,7 +57,7 @@ def cached_files() -> list[Leftover]:
     """The parts of the cache that belong to no back end."""
     found = []
     for name, description in _CACHED.items():
-        if (folder := cache_folder() / name).is_dir():
-            size = sum(path.stat().st_size for path in folder.iterdir())
+        if (folder := cache_folder() / name).is_dir() and any(folder.iterdir()):
+            size = sum(path.stat().st_size for path in folder.rglob("*"))
             found.append(Leftover(description, size, partial(shutil.rmtree, folder)))
     return found

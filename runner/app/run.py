@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from runner.analysis.analyse import analyse
 from runner.app.clean import in_use
@@ -16,10 +18,13 @@ from runner.execute.hosts import ConnectedHost, Router, open_hosts
 from runner.execute.scheduler import Scheduler
 from runner.execute.worker import Worker
 from runner.model import Cell, Command, Finding, Matrix, Observation, Placement, Report
+from runner.paths import cache_folder
 from runner.plan.planner import Planner
+from runner.redact import Secrets
 from runner.report.formats import render
 from runner.search.grid import FullGrid
 from runner.search.strategy import Strategy
+from runner.spec.files import copy_files
 from runner.spec.matrix import is_bundled
 from runner.store.folder import Store, latest_folder, new_folder
 from runner.store.records import End
@@ -49,12 +54,13 @@ def execute(
     notes: Callable[[], tuple[str, ...]] = tuple,
 ) -> Report:
     """Runs the strategy and stores the report. On Ctrl-C, stops and returns one marked as interrupted."""
-    matrix, progress, cancel = context.matrix, options.progress, threading.Event()
-    passed, reproducer = passed_variables(options.env), reproducer_digest(matrix)
+    passed, progress, cancel = passed_variables(options.env), options.progress, threading.Event()
     with (
+        files_taken(context.matrix) as matrix,
         working_hosts(context, options) as hosts,
         contextlib.closing(_open_store(matrix, options)) as store,
     ):
+        context, reproducer = replace(context, matrix=matrix), reproducer_digest(matrix)
         evidence = replace(context.evidence(hosts, options), command=command, cells=cells, steady=steady)
         store.start(evidence, reproducer, extra_digests(matrix))
         planner = context.planner()
@@ -78,6 +84,15 @@ def execute(
         _write_dockerfiles(store, planner, router)
         progress.notice(f"the report, results and logs are in {store.folder}")
         return report
+
+
+@contextlib.contextmanager
+def files_taken(matrix: Matrix) -> Iterator[Matrix]:
+    """The matrix with copies of its files, so that all cells share one reproducer."""
+    with in_use():
+        (parent := cache_folder() / "files").mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            yield replace(matrix, files=copy_files(matrix.files, Path(folder)))
 
 
 @contextlib.contextmanager
@@ -152,5 +167,5 @@ def _write_dockerfiles(store: Store, planner: Planner, router: Router) -> None:
         placed = route.placements[host]
         portable = placed if placed.recipe.base_image else planner.portable(observation.cell)
         if isinstance(portable, Placement):
-            dockerfile = render_dockerfile(portable.recipe, host.sources)
+            dockerfile = Secrets(host.sources.secrets).mask(render_dockerfile(portable.recipe, host.sources))
             store.write(f"dockerfiles/{placed.recipe.key}/Dockerfile", dockerfile.encode())

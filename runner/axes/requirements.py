@@ -13,6 +13,9 @@ _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 _PLAIN = re.compile(rf"{_NAME}(==[0-9]+(\.[0-9]+)*)?")
 # pip and uv take a name with such an ending for a file.
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|lz|lzma|zst)$", re.IGNORECASE)
+_LIST_OF_PACKAGES = re.compile(
+    r"(?i)([\w./-]*/)?([\w.-]+\.(txt|toml)|requirements[\w.-]*\.in|(uv|poetry|pdm|pipfile)\.lock|environment\.ya?ml)"
+)
 _LOCAL_ADVICE = "to install something local, list it under files and pip install it in setup"
 
 
@@ -42,6 +45,8 @@ def parse_requirement(text: str) -> str:
     requirement = text.strip()
     if is_url(requirement):
         return parse_package_url(requirement)
+    if _LIST_OF_PACKAGES.fullmatch(requirement):
+        raise InputError(f"{quote(text)} is a file, not a package; list the packages that it names")
     if re.search(r"(^|\s)-", requirement):
         advice = "an extra takes index, no_deps and no_build_isolation, and setup can run any pip command"
         raise InputError(f"{quote(text)} holds an option, not just a requirement; {advice}")

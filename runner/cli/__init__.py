@@ -1,6 +1,7 @@
 """The command line: the only layer that prints or exits."""
 
 import contextlib
+import errno
 import gc
 import io
 import os
@@ -33,6 +34,8 @@ _COMMANDS = {
     "ci": ("ci", "The steps of the GitHub workflow."),
 }
 _INTERRUPTED = 130
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NOT_WRITTEN = 3  # as when the run's folder cannot be written
 _SAME_SIGNAL_SECONDS = 1  # make and CI runners pass a signal on, so one Ctrl-C may arrive twice
 
 
@@ -92,6 +95,13 @@ def main() -> None:
     gc.set_threshold(100_000)
     try:
         cli(prog_name="repromatrix")
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the rest again as it exits
+        with contextlib.suppress(OSError):
+            click.echo(f"cannot write {error.filename or 'the output'}: {error.strerror}", err=True)
+        sys.exit(_NOT_WRITTEN)
     finally:
         gc.freeze()
 

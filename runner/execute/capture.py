@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from runner.judge.signatures.lines import plain
 from runner.model import Output
+from runner.redact import Secrets
 
 _KEPT = 256 * 1024  # at each end
 _BLOCK = 1024 * 1024
 _OVERLAP = 16 * 1024  # the longest match that is sure to be seen across two blocks
-_SHORTEST_SECRET = 4  # masking every "1" would ruin a log and hide nothing
 _FACT = re.compile(r"\n?repromatrix-fact (\w+) (.*)\n")
 _NUMBER = re.compile(
     r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d*)?|\d+,\d+(?![\d.])|\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
@@ -25,8 +25,7 @@ class Capture:
     def __init__(
         self, secrets: Iterable[str] = (), expect: str | None = None, metric: str | None = None
     ) -> None:
-        pieces = {piece for secret in secrets for piece in (secret, *secret.splitlines())}
-        self._secrets = sorted((piece for piece in pieces if len(piece) >= _SHORTEST_SECRET), key=len)[::-1]
+        self._secrets = Secrets(secrets)
         self._expect = re.compile(expect, re.MULTILINE) if expect else None
         self._metric = re.compile(metric, re.MULTILINE) if metric else None
         self._head, self._tail, self._unscanned = bytearray(), bytearray(), bytearray()
@@ -51,7 +50,7 @@ class Capture:
         left_out = self._size - len(self._head) - len(self._tail)
         if left_out:
             # A secret cut in two would not be recognised, so the cut edges go too.
-            edge = len(self._secrets[0].encode()) if self._secrets else 0
+            edge = min(self._secrets.longest, _KEPT // 2)
             notice = f"\n[repromatrix left out {left_out + 2 * edge:,} bytes here]\n".encode()
             kept = self._head[: _KEPT - edge] + notice + self._tail[edge:]
         else:
@@ -63,9 +62,7 @@ class Capture:
         return Output(self.redact(_FACT.sub("", text)), expected, self._value)
 
     def redact(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+        return self._secrets.mask(text)
 
     def _scan_block(self) -> None:
         """Scans whole lines where there are any, so that `^` and `$` keep their meaning."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from threading import Event, Lock
 
+from runner.agent import errors as agent_errors
+from runner.agent.pauses import Pauses
 from runner.axes.kinds import kind_of, variable_of
 from runner.axes.values import parse_size
 from runner.backends.base import Job
-from runner.errors import BuildFailed, Cancelled, NoHost, Unsupported
+from runner.errors import BuildFailed, Cancelled, Displaced, NoHost, Unsupported
 from runner.execute import checks
 from runner.execute.capture import Capture
 from runner.execute.checks import GpuCheck, environment_after, false_label, resolved_values
@@ -18,6 +20,8 @@ from runner.execute.conflicts import CachedConflict
 from runner.execute.gpu_locks import GpuUse, lease
 from runner.execute.hosts import ConnectedHost
 from runner.execute.sharing import why_not_counted
+from runner.index.sources import index_problem
+from runner.judge.build import unlisted_package
 from runner.judge.run import judge, judge_build
 from runner.model import (
     Cell,
@@ -125,7 +129,13 @@ class Worker:
                 name = f"logs/build-{recipe.key}-{_slug(host.name)}.log"
                 log = self._store.write(name, text.encode()) if text else None
         except (BuildFailed, Unsupported, NoHost) as error:
-            return replace(_error_verdict(error, capture), log=log)
+            verdict = replace(_error_verdict(error, capture), log=log)
+            if isinstance(error, BuildFailed) and verdict.outcome is Outcome.UNBUILDABLE:
+                package = unlisted_package(error.output)
+                if problem := package and index_problem(host.sources, package):
+                    reason = f"{error.step}: {problem}"
+                    return replace(verdict, outcome=Outcome.ERROR, reason=reason, host_fault=True)
+            return verdict
 
     def _build(self, host: ConnectedHost, recipe: Recipe, capture: Capture) -> Environment:
         cached = CachedConflict.of(recipe, host)
@@ -179,7 +189,7 @@ class Worker:
         job = checks.with_gpu_check(job, info.platform) if work.gpus and info.queues else job
 
         started = datetime.now(timezone.utc).isoformat(timespec="microseconds")
-        completion = work.host.backend.run(job, capture.write, self._cancel)
+        completion = self._run_unpaused(work.host, job, capture)
         output = capture.finish()
         self._store.write(log, output.text.encode())
         if work.gpus and info.queues:
@@ -221,6 +231,17 @@ class Worker:
         raw = completion if verdict is judged and verdict.outcome is not Outcome.SKIP else None
         attempt = Attempt(observation, completion=raw, expected=output.expected, on_gpu=bool(work.gpus))
         return attempt, Result(observation, verdict.host_fault, spoiled_by_sharing=bool(crowded))
+
+    def _run_unpaused(self, host: ConnectedHost, job: Job, capture: Capture) -> Completion:
+        """Runs the job. While this process is paused, a job that prints waits for it, and may time out."""
+        pauses = Pauses()
+        completion = host.backend.run(job, capture.write, self._cancel)
+        if (completion.exit_code or completion.timed_out) and not host.info.queues:
+            try:
+                pauses.check(completion.seconds)
+            except agent_errors.Displaced as pause:
+                raise Displaced(*pause.args) from pause
+        return completion
 
     def _check_gpu(self, work: Assignment, job: Job) -> GpuCheck:
         """Checks the job's GPUs. Importing torch takes seconds, so a pass holds for later runs like it."""

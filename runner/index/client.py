@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from runner.catalog.cuda import variant
 from runner.index.listings import Channel, Distribution, Unreachable, parse_page
 from runner.model import Sources
+from runner.redact import Secrets
 
 if TYPE_CHECKING:
     from runner.index.http import Fetcher
@@ -109,7 +110,7 @@ class Indexes:
                 try:
                     self._answers[key] = look_up()
                 except Unreachable as error:
-                    self._answers[key] = error
+                    self._answers[key] = Unreachable(Secrets(self._sources.secrets).mask(str(error)))
         if isinstance(self._answers[key], Unreachable):
             raise Unreachable(*self._answers[key].args)
         answer: Answer = self._answers[key]

@@ -19,6 +19,10 @@ _LARGEST_BODY = 64 * 2**20
 _MISSING = (403, 404, 410)
 
 
+class Refused(Unreachable):
+    """An index answered, with a status that is neither a page nor its absence."""
+
+
 @dataclass(frozen=True)
 class Page:
     url: str  # after redirects
@@ -26,7 +30,8 @@ class Page:
 
 
 class Fetcher:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, missing: tuple[int, ...] = _MISSING) -> None:
+        self._missing = missing
         self._sources = sources
         self._session = requests.Session()
         self._answering: set[str] = set()
@@ -67,12 +72,12 @@ class Fetcher:
             stream=True,
         ) as response:
             self._answering.add(parts.netloc)
-            if response.status_code in _MISSING:
+            if response.status_code in self._missing:
                 return None
             if response.status_code >= 500 or response.status_code == 429:
                 response.raise_for_status()
             if not response.ok:
-                raise Unreachable(f"{parts.netloc} answered {response.status_code}")
+                raise Refused(f"{parts.netloc} answered {response.status_code}")
             return Page(response.url, _content(response) if body else b"")
 
 

@@ -4,13 +4,15 @@ import base64
 import configparser
 import netrc
 import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import platformdirs
 
+from runner.index.listings import Unreachable
 from runner.model import Site, Sources
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -26,6 +28,14 @@ _VARIABLES = {
     "cert": ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE"),
     "proxy": ("PIP_PROXY",),
 }
+
+# A password may be typed with / ? or # in it. `host:8080/@scope` is a port and a path.
+_LOGIN = re.compile(r"(\w+://[^/:@]*:)(?!\d+/(?:[^@]*/)?@)(.*)(@[^@]*)", re.DOTALL)
+# Some hosted indexes take a token in the path or the query. It is long and random, or follows /t/.
+_TOKEN = re.compile(
+    r"(?=[A-Za-z0-9]{16})(?:[a-z]+[A-Z0-9]|[A-Z]+[a-z0-9]|[0-9]+[A-Za-z])|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}"
+    r"|(?=.{16})(?=.*[a-z][A-Z])(?=.*[0-9])"
+)
 
 
 def site_sources(site: Site) -> Sources:
@@ -52,6 +62,26 @@ def site_sources(site: Site) -> Sources:
     )
 
 
+def index_problem(sources: Sources, name: str) -> str | None:
+    """Why an index gives no list of the package's files. Installers report that as a missing package."""
+    from runner.index.http import Fetcher, Refused  # `requests` is slow to import
+
+    spelled = re.sub(r"[-_.]+", "[-_.]+", name)
+    about_it = re.compile(rf"(?i){spelled}-\d|(?:for|name)\W+{spelled}\b".encode())
+    for index in (sources.index_url or "", *sources.extra_index_urls):
+        # An extra index is often a storage bucket, which answers 403 for what it lacks.
+        fetcher = Fetcher(sources, missing=(404, 410)) if index == sources.index_url else Fetcher(sources)
+        try:
+            page = fetcher.fetch(f"{index.rstrip('/')}/{name}/") if index.startswith("http") else None
+        except Refused as refusal:
+            return f"access refused: {refusal}"
+        except Unreachable:
+            continue  # the host may reach an index that this machine cannot
+        if page and not about_it.search(page.body):
+            return f"the index answers with a page that is no list of {name}'s files"
+    return None
+
+
 class _Credentials:
     """Takes logins out of URLs, so that the URLs can be shown and stored."""
 
@@ -60,24 +90,33 @@ class _Credentials:
         self.secrets: list[str] = []
 
     def without_login(self, url: str) -> str:
-        parts = urlsplit(url)
+        parts = urlsplit(_with_quoted_password(url))
         if not parts.hostname:
             return url
+        self.add_secrets(url)
         if parts.username:
-            self.add_secrets(url)
             self._add(parts.hostname, unquote(parts.username), unquote(parts.password or ""))
         elif saved := _saved_login(parts.hostname):
             self._add(parts.hostname, *saved)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
     def add_secrets(self, url: str) -> None:
-        parts = urlsplit(url)
+        parts = urlsplit(_with_quoted_password(url))
         if secret := parts.password or parts.username:
             self.secrets += [secret, unquote(secret)]
+        if parts.hostname:
+            words = re.split(r"[/&=]", f"{parts.path}/{parts.query}")
+            self.secrets += [unquote(word) for word in words if _TOKEN.search(word)]
+            self.secrets += re.findall(r"/t/([^/]{8,})", parts.path)
 
     def _add(self, host: str, login: str, password: str) -> None:
         self.secrets += [password or login, base64.b64encode(f"{login}:{password}".encode()).decode()]
         self.logins.setdefault(host, (login, password))
+
+
+def _with_quoted_password(url: str) -> str:
+    login = _LOGIN.fullmatch(url)
+    return f"{login[1]}{quote(login[2], safe='%')}{login[3]}" if login else url
 
 
 def _saved_login(host: str) -> tuple[str, str] | None:
@@ -109,7 +148,7 @@ def _proxies(pip_proxy: str | None) -> dict[str, str]:
     found = {}
     for name in _PROXIES:
         if value := os.environ.get(name.lower()) or os.environ.get(name) or defaults.get(name):
-            found[name] = found[name.lower()] = value
+            found[name] = found[name.lower()] = _with_quoted_password(value)
     return found
 
 

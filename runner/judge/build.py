@@ -25,6 +25,11 @@ _NOT_LISTED = re.compile(
     r"|No matching distribution|ResolutionImpossible|Unable to locate package|has no installation candidate"
     r"|Unable to find a match"
 )
+_UNLISTED = re.compile(
+    r"(?:[Tt]here (?:is no version|are no versions) of|No matching distribution found for) ([\w.-]*\w)"
+    r"|([\w.-]{1,100}) was not found in the package registry"
+)
+_SIGNALLED = re.compile(r"(?:exit|non-zero) code:? (137|143)\s*\Z")  # SIGKILL or SIGTERM
 _CONFLICT = re.compile(
     r"No solution found when resolving.{0,200}?(Because .+?)(?:, we can conclude that your| hint:|$)"
 )
@@ -47,8 +52,8 @@ _MISSING = {
         r"|wheel is (?:in|not )compatible with the current|dependency is incompatible with the current"
     ),
 }
-_HOST_FAULTS = (faults.DISK, faults.MEMORY, faults.BUILD_KILLED, faults.ENGINE)
-_NETWORK_FAULTS = (faults.CERTIFICATE, faults.NETWORK, faults.INDEX_DOWN)
+_HOST_FAULTS = (faults.DISK, faults.BUILD_KILLED, faults.MEMORY, faults.ENGINE)
+_NETWORK_FAULTS = (faults.CERTIFICATE, faults.NETWORK, faults.INDEX_DOWN, faults.GARBLED)
 
 
 def judge_build(step: str, output: str) -> Verdict:
@@ -56,6 +61,8 @@ def judge_build(step: str, output: str) -> Verdict:
     lines = _since_last_success(read_lines(output))
     shown, prose = excerpt(lines[-_EXCERPT_LINES:]), _prose(lines)
     sighting = _spoiled(lines, prose)
+    if not sighting and (signalled := _SIGNALLED.search(output[-100:])):
+        sighting = faults.Sighting(faults.BUILD_KILLED, f"exit code {signalled[1]}")
     if not sighting and step in _MISSING and _MISSING[step].search(prose) and _NO_LOGIN not in prose:
         return Verdict(Outcome.UNSUPPORTED, reason=_reason(step, lines, prose), excerpt=shown)
     if sighting := sighting or _refused(lines, prose):
@@ -70,6 +77,12 @@ def is_conflict_of_pins(output: str) -> bool:
     """Whether exact releases contradict each other by their own metadata, which no new upload can mend."""
     conflict = _CONFLICT.search(_prose(_since_last_success(read_lines(output))))
     return bool(conflict and _PINNED_CLAUSES.fullmatch(_CONCLUSION.sub(" and", conflict[1])))
+
+
+def unlisted_package(output: str) -> str | None:
+    """The package that the installer did not find, as it also says when an index refuses or is garbled."""
+    unlisted = _UNLISTED.search(_prose(_since_last_success(read_lines(output))))
+    return (unlisted[1] or unlisted[2]) if unlisted else None
 
 
 def _prose(lines: Sequence[Line]) -> str:
@@ -87,7 +100,10 @@ def _spoiled(lines: Sequence[Line], prose: str) -> faults.Sighting | None:
     roles = (Role.SAID, Role.WARNING) if _NOT_LISTED.search(prose) else (Role.SAID,)
     # The last line of a chain of causes is the most specific.
     texts = [_UV_MARGIN.sub("", line.text) for line in reversed(lines) if line.role in roles]
-    return faults.find_fault(texts, (*_HOST_FAULTS, *_NETWORK_FAULTS))
+    sighting = faults.find_fault(texts, (*_HOST_FAULTS, *_NETWORK_FAULTS, faults.DOWNLOAD))
+    if sighting and sighting.fault is faults.DOWNLOAD:  # its advice is for runs
+        return faults.Sighting(faults.INDEX_DOWN, sighting.line)
+    return sighting
 
 
 def _refused(lines: Sequence[Line], prose: str) -> faults.Sighting | None:

@@ -115,6 +115,28 @@ NETWORK = _fault(
     r"ConnectionPool\(host='(?!localhost|127\.)[^']{1,100}', port=\d+\): Read timed out",
     r"Connection to (?!localhost|127\.)\S{1,100} timed out",
 )
+_DOWNLOAD_FAILED = "a download failed (set `expect` if that is the bug)"
+# A server on this machine that answers 500 is more often the program under test.
+_BUSY = r"(?:408|429|50[234]|52\d|500(?!.*(?:localhost|127\.0\.0\.1|testserver)))\b"
+DOWNLOAD = _fault(
+    _DOWNLOAD_FAILED,
+    rf"(?:HTTP Error|HTTP status(?: code)?|URL returned error:|(?:Client|Server) error ') ?{_BUSY}",
+    rf"(?:HTTPError|ClientResponseError): {_BUSY}|\b{_BUSY} (?:Client|Server) Error",
+    rf"URL fetch failure.*: {_BUSY}|too many {_BUSY} error responses|(?-i:ERROR) {_BUSY}: [A-Z]",
+    r"HTTP status server error|\(429 Too Many Requests\)|ConnectionPool\(.{1,200}\): Read timed out",
+    r"IncompleteRead\(|ChunkedEncodingError|ContentTooShortError|RemoteDisconnected|'Connection aborted\.'",
+    r"urlopen error (?:timed out|.{0,20}Connection (?:reset|timed))",
+    r"(?:httpx|httpcore)\.(?:ReadTimeout|ConnectTimeout|ReadError)|Server ?disconnected",
+    r"peer closed connection without sending complete|Response payload is not completed",
+    r"curl: \((?:18|28|52|56|92)\)|Read error \(Connection .{1,20}\) in headers|Connection closed at byte \d",
+    r"RPC failed; (?:curl|HTTP 5)|fatal: early EOF|unable to access '.*(?:reset by|timed out|Empty reply)",
+)
+# Pipes between processes and a program's own sockets say the same, so this counts only in an HTTP client.
+BROKEN_CONNECTION = _fault(
+    _DOWNLOAD_FAILED,
+    r"Connection(?:Reset|Aborted)Error|Connection reset by peer|^(?:\w+\.)*(?:\w*TimeoutError|timeout)\b",
+    r"UNEXPECTED_EOF_WHILE_READING|EOF occurred in violation of protocol",
+)
 CPU_FALLBACK = _fault(
     "ran without the GPU",
     r"(?:falling|fall(?:s)?|fell) ?back (?:to|on) (?:the )?cpu",
@@ -146,12 +168,18 @@ REFUSED = _fault(
     "access refused",
     r"\b(?:401 +Unauthorized|403 +Forbidden|407 +Proxy)|(?:40[13] Client|HTTP) Error(?:: [UF]| 40[13])",
     r"returned error: 40[137]|Authentication failed for|could not read Username",
-    retry=False,
+    r"HTTP status client error \((?!404|410)",
+)
+GARBLED = _fault(
+    "the index sent a damaged answer",
+    r"Failed to extract archive|Hash mismatch for|DO NOT MATCH THE HASHES|Wheel .{1,300} is invalid",
+    r"Received some unexpected (?:JSON|HTML)|Unsupported `Content-Type`",
+    r"Failed to (?:unzip wheel|read from zip)|Invalid zip file|end of central directory",
+    r"File has unexpected size|Clearsigned file isn't valid",
 )
 BUILD_KILLED = _fault(
     "killed, most often for running out of memory",
-    r"(?:^|\d +)Killed(?:$|  )|signal: 9 \(SIGKILL\)",
-    retry=False,
+    r"(?:^|\d +)Killed(?:$|  )|signal: 9 \(SIGKILL\)|Killed signal terminated program",
 )
 
 # Memory comes before the disk: a full /dev/shm reports itself as a full device.
@@ -167,6 +195,7 @@ RUN_FAULTS = (
     MEMORY,
     DISK,
     NETWORK,
+    DOWNLOAD,
 )
 
 

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from runner.judge import faults
 from runner.judge.build import judge_build
 from runner.judge.signatures import exits
-from runner.judge.signatures.excerpts import tail_excerpt
+from runner.judge.signatures.excerpts import stack_dump, tail_excerpt
 from runner.judge.signatures.failure import (
     TIMEOUT,
     Failure,
@@ -42,6 +43,10 @@ _LOADER_ERRORS = ("symbol lookup error", "error while loading shared libraries")
 _LOOKED_FOR = re.compile(r"^(?:Expected regex|Regex): .*|\bassert (?:'[^']*'|\"[^\"]*\") in ")
 _DOWNLOADING = re.compile(r"\s*Downloading\b.*(?:https?://|\d ?[kMG]i?B)|.*\d+%\|.*[kMG]i?B/s\]")
 _UNSUPPORTED_GPU = re.compile(r"not compatible with the current PyTorch|no longer supports this GPU")
+_HTTP_CLIENT = re.compile(
+    r"[/\\](?:http[/\\]client\.py|urllib3[/\\]|httpcore[/\\]|aiohttp[/\\](?:client|streams))"
+)
+_HTTP_SERVER = re.compile(r"[/\\](?:socketserver\.py|uvicorn|gunicorn|aiohttp[/\\]web|tornado)")
 _REPORTED_HANG = re.compile(r"(?i)(?:it )?(?:hangs?|hung|hanging|time[ds]?[ -]?out)\.?")
 
 _NO_TEST_HINTS = (
@@ -177,7 +182,18 @@ def _fault_behind(failure: Failure, lines: Sequence[Line], on_gpu: bool) -> faul
     words = [_LOOKED_FOR.sub("", text) for text in words]
     # Triton's compiler writes its own error, ahead of the exception.
     anywhere = [faults.HARDWARE, *([faults.NO_COMPILER] if "CalledProcessError" in "".join(words) else [])]
-    return faults.find_fault(said(lines), anywhere) or faults.find_fault(words)
+    sighting = faults.find_fault(said(lines), anywhere) or faults.find_fault(words)
+    if not sighting and failure.raised and _is_in_download(lines, "Traceback (most recent"):
+        return faults.find_fault(words, [faults.BROKEN_CONNECTION])
+    return sighting
+
+
+def _is_in_download(lines: Sequence[Line], heading: str) -> bool:
+    """Whether the last stack under that heading is in an HTTP client, and no server of its own shows."""
+    texts = [line.text for line in lines]
+    start = max((number for number, text in enumerate(texts) if heading in text), default=0)
+    stack = takewhile(lambda text: not text.startswith("Thread 0x"), texts[start:])
+    return any(map(_HTTP_CLIENT.search, stack)) and not any(map(_HTTP_SERVER.search, texts))
 
 
 def _closing_lines(completion: Completion, failure: Failure, sighting: faults.Sighting | None) -> list[str]:
@@ -201,6 +217,8 @@ def _never_tested(completion: Completion, lines: Sequence[Line], failure: Failur
     if failure.signature == TIMEOUT:
         if last and _DOWNLOADING.match(last[0]):
             reason = f"timed out during a download: {faults.quote(last[0])}"
+        elif stack_dump(lines) is not None and _is_in_download(lines, "Current thread 0x"):
+            reason = "timed out during a download (set `expect: timeout` if that is the bug)"
     elif failure.signature == exits.KILL.signature:
         reason = "killed from outside (SIGKILL), most often for running out of memory"
     elif failure.signature == exits.NO_MEMORY.signature:
@@ -212,7 +230,10 @@ def _never_tested(completion: Completion, lines: Sequence[Line], failure: Failur
         reason = _not_found(missing)
     elif "no kernel image" in failure.signature and (warning := _unsupported_gpu(lines)):
         return Verdict(Outcome.UNSUPPORTED, reason=faults.quote(warning), excerpt=failure.excerpt)
-    return Verdict(Outcome.ERROR, reason=reason, excerpt=failure.excerpt) if reason else None
+    retry = failure.signature == TIMEOUT
+    return (
+        Verdict(Outcome.ERROR, reason=reason, excerpt=failure.excerpt, host_fault=retry) if reason else None
+    )
 
 
 def _not_found(line: str) -> str:

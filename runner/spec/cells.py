@@ -1,17 +1,18 @@
 """The part of a matrix that says which cells there are: axes, exclude, include, --set and --only."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from runner.axes.days import shared_order
-from runner.axes.kinds import kind_of
+from runner.axes.kinds import KINDS, kind_of, variable_of
 from runner.axes.parsing import axis_identity, parse_axis_name, parse_axis_value
 from runner.axes.requirements import parse_requirement
 from runner.axes.values import parse_switch, parse_url
 from runner.errors import InputError
 from runner.model import Axes, Extra
-from runner.spec.schema import EXTRA_KEYS
+from runner.spec.schema import EXTRA_KEYS, MATRIX_KEYS
 from runner.spec.selection import (
     Listed,
     argument_items,
@@ -98,7 +99,13 @@ def _read_axes(node: Node, extras: _Extras) -> dict[str, tuple[str, ...]]:
     axes: dict[str, tuple[str, ...]] = {}
     keys: dict[str, Node] = {}
     for key, values in node.entries("axes", "{python: [3.11, 3.12]}"):
+        if (name := key.text("axes")) in MATRIX_KEYS and name not in KINDS:
+            raise key.error(f"{name} is a key of the matrix, not an axis; move it left, in line with axes")
         axis = key.parse("axes", parse_axis_name)
+        if values.bare and re.fullmatch(r"[^\s,]+(, +[^\s,]+)+", str(values.value)) and variable_of(axis):
+            raise values.error(
+                f"{axis} has one value with commas; write [{values.value}], or quote it if it is one"
+            )
         if (first := keys.setdefault(axis_identity(axis), key)) is not key:
             raise duplicate("axis", key, first)
         axes[axis] = _read_values(axis, key, values.items(), extras)

@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +18,8 @@ _LEFT_OUT = frozenset({".git", ".hg", "__pycache__", ".pytest_cache", ".mypy_cac
 # Only files travel, so an empty folder gets one. git needs its empty `refs`, and ignores hidden files there.
 _PLACEHOLDER_NAME = ".gitkeep"
 _PLACEHOLDER = Path(__file__).with_name("empty_folder")
+_RUN_START = b'{"kind": "start"'
+_RUN_ENTRIES = ("records.jsonl", "results.json", "report.md", "logs", "dockerfiles", "earlier", ".lock")
 _GIT_LOGIN = re.compile(rb"(?i)https?://[^/\s]+@|extraheader|password")
 
 
@@ -30,6 +33,19 @@ def read_files(
     for item in items:
         item.parse("files", collector.add)
     return collector.files
+
+
+def copy_files(files: Mapping[str, Path], folder: Path) -> dict[str, Path]:
+    """Copies of the files in `folder`, which later edits do not reach."""
+    copies = {name: folder / str(number) for number, name in enumerate(files)}
+    for name, path in files.items():
+        try:
+            shutil.copyfile(path, copies[name])
+            copies[name].chmod(0o600 | path.stat().st_mode & 0o100)
+        except OSError as error:
+            problem = f"cannot be copied to {folder}" if os.access(path, os.R_OK) else "cannot be read"
+            raise InputError(f"{quote(name)} {problem}: {error.strerror}", "files") from None
+    return copies
 
 
 class _Collector:
@@ -123,9 +139,18 @@ class _Collector:
 
 def _is_left_out(path: Path) -> bool:
     """A virtual environment does not survive copying, and stored runs would change every new recipe."""
-    if path.name in _LEFT_OUT or (path / "pyvenv.cfg").is_file():
+    if path.name in _LEFT_OUT or (path / "pyvenv.cfg").is_file() or _holds_run(path):
+        return True
+    if path.name in _RUN_ENTRIES and _holds_run(path.parent):  # as after `--out .`
         return True
     return path.name == "results" and path.is_dir() and any(path.glob("*/*/results.json"))
+
+
+def _holds_run(folder: Path) -> bool:
+    if not (records := folder / "records.jsonl").is_file():
+        return False
+    with records.open("rb") as file:
+        return file.read(len(_RUN_START)) == _RUN_START
 
 
 def _holds_git_login(path: Path) -> bool:

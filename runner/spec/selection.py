@@ -11,6 +11,7 @@ from runner.axes.spellings import canonical, split_range, within
 from runner.axes.values import parse_size
 from runner.errors import InputError
 from runner.model import Axes
+from runner.redact import scrub
 from runner.spec.yaml_tree import Node, parse_document
 from runner.wording import listing, near_miss, quote
 
@@ -38,6 +39,8 @@ class Listed:
         """What the value stands for: a listed one, one inside a listed range, or those inside its range."""
         if (spelling := self.spelling(value)) is not None:
             return [spelling]
+        if "~" in value and (shown := [listed for listed in self.values if scrub(listed) == value]):
+            return shown  # a report's commands have ~ for a home folder
         ends = split_range(self.axis, value)
         if any(within(self.axis, span, end) for span in self._ranges for end in ends or (value,)):
             return [value]

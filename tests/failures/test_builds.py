@@ -59,9 +59,9 @@ def uv(tmp_path, monkeypatch):
     [
         ("404", "unbuildable", "unsupported", False),
         ("file404", "unbuildable", "unsupported", False),
-        ("403", "error", "unsupported", False),
-        ("file403", "error", "unsupported", False),
-        ("401", "error", "error", False),
+        ("403", "error", "unsupported", True),
+        ("file403", "error", "unsupported", True),
+        ("401", "error", "error", True),
         *((answer, "error", "error", True) for answer in ("429", "503", "file502", "silent", "drop")),
     ],
 )

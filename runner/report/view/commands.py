@@ -5,6 +5,7 @@ import math
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from runner.axes.kinds import kind_of
 from runner.axes.spellings import in_order
@@ -97,7 +98,7 @@ def wrapped(commands: str, width: int) -> str:
 
 def _pieces(word: str, width: int) -> list[str]:
     """A word too long for a line, as quoted pieces that a shell joins again."""
-    if len(word) <= width:
+    if len(word) <= width or '"$HOME"' in word:
         return [word]
     pieces = [""]
     for character in shlex.split(word)[0]:
@@ -135,6 +136,8 @@ def _join(words: Sequence[str]) -> str:
 
 
 def _quote(word: str) -> str:
-    word = clean(word)
+    typed, word = word, clean(word)
+    if "=" in word and "~" in word and "~" not in typed and word.replace("~", str(Path.home())) == typed:
+        return '"$HOME"'.join(shlex.quote(part) if part else "" for part in word.split("~"))
     # A home path has become `~/...`, which a shell expands only outside quotes.
     return "~/" + shlex.quote(word[2:]) if word.startswith("~/") else shlex.quote(word)
