@@ -12,6 +12,7 @@ from runner.model import Axes, Cell, Explanation, Matrix, Observation, Outcome, 
 from runner.search.strategy import Strategy
 
 Cause = Mapping[str, frozenset[str]]
+_CLOCK = itertools.count()
 
 
 def grid(sizes: Sequence[int], ordered: int) -> Axes:
@@ -92,5 +93,5 @@ def drive(
             pending.extend(proposed)
         if not pending:
             return observations
-        observations.append(replace(run(pending.pop(0)), started=f"{len(observations):06}"))
+        observations.append(replace(run(pending.pop(0)), started=f"{next(_CLOCK):012}"))
         strategy.observe(observations[-1])

@@ -38,7 +38,8 @@ def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, 
     causes = tuple(texts)
     if len(texts) > 1:
         texts = [f"({text})" if " and " in text or " or " in text else text for text in texts]
-    return Explanation(" or ".join(texts), round(candidate.probability, 3), tuple(when), tuple(gaps), causes)
+    confidence = candidate.probability if candidate.confidence is None else candidate.confidence
+    return Explanation(" or ".join(texts), round(confidence, 3), tuple(when), tuple(gaps), causes)
 
 
 def term_text(term: Term) -> str:

@@ -186,6 +186,8 @@ def _support(failure: FailureAnalysis) -> Iterator[str]:
             examples = _examples(strays)
             count = counted(failure.count(strays, failing=True), unit)
             yield f"Failures in {count} outside it remain unexplained: {examples}."
+            if len(strays) > 1 and not failure.table.timeline.alternates(~best.possibly, ~best.possibly):
+                yield "Those go with when the runs were made."
         elif clean := _tally(outside)[1]:
             yield f"Elsewhere it never showed, in {counted(clean, 'run')}."
         if 0 < failures < runs:
@@ -196,6 +198,8 @@ def _support(failure: FailureAnalysis) -> Iterator[str]:
 
 
 def _worth_of_a_pass(rate: float, passing: Sequence[EvidenceRow]) -> Iterator[str]:
+    if rates.runs_to_show(rate) == 1:
+        return
     needed = f"a cell needs about {counted(rates.runs_to_show(rate), 'clean run')} before its pass means much"
     fewest = min((row.runs for row in passing if row.runs), default=0)
     if fewest and (luck := (1 - rate) ** fewest) > 0.05:

@@ -27,9 +27,8 @@ _LOCAL_STARTS = 3
 _MOST_REFUSED = 200
 _GOOD_ENOUGH = 0.75  # a cheaper cell may be taken if it tells this share of what the best one does
 _PER_BLOCKED_CELL = 0.4  # the chance that a cell runs, for each blocked cell that it resembles
-_FEWEST_CONFIRMING = (
-    10  # the fewest cells that must have passed, or where none does failed, as the answer predicts
-)
+# The fewest cells that must have passed as the answer predicts, or else failed: a warm-up fails them too.
+_FEWEST_PASSING, _FEWEST_IF_ALL_FAIL = 10, 16
 
 
 class CellSampler:
@@ -233,10 +232,17 @@ class CellPicker:
             seen, here = self._taken[was_inside == side], inside == side
             new_values, freshness = sampler.novelty(cells[here], seen)
             # The inside has been tested by the search itself, unless nothing is outside.
-            is_thin = len(seen) < _FEWEST_CONFIRMING and (not side or was_inside.all())
+            is_thin = len(seen) < (_FEWEST_IF_ALL_FAIL * was_inside.all() if side else _FEWEST_PASSING)
             is_wanted = (new_values > 0) | is_thin
             scores[here] = (new_values + freshness) * is_wanted
         return self._best(cells, scores * ~_same(cells, self._taken).any(axis=1), floor=0.1)
+
+    def exploring(self, posterior: Posterior) -> Cell | None:
+        """The untried cell outside the answer that has most pairs of values which no pass has had."""
+        cells = self._sampler.anywhere(self._random, self._tried)
+        passed = self._taken[~_expects_failure(posterior, self._taken)]
+        is_new = ~_expects_failure(posterior, cells) & ~_same(cells, self._taken).any(axis=1)
+        return self._best(cells, self._sampler.novelty(cells, passed)[1] * is_new)
 
     def _best(self, cells: Ints, scores: Floats, floor: float = 0.0) -> Cell | None:
         """The cell with most score per cost. Few are priced, because pricing one may mean asking an index."""

@@ -26,7 +26,7 @@ _QUIET_REPEATS = 4  # and how often to try each cell of a small grid, in case it
 _FRUITLESS_TRIES = 24  # if so many varied cells gave no evidence, the matrix itself is at fault
 _START_RUNS = 6  # how often a cell that is known to fail may pass before others are tried
 _RUNS_TO_BLAME_CHANCE = 60  # fewer could miss a cause that stray failures blur
-_MOST_REFUTATIONS = 16
+_MOST_REFUTATIONS, _EXPLORATIONS = 16, 2  # for each cause found; one more exploration comes on top
 _MOST_SIGNATURES = 4  # more than this are one failure in changing words
 
 
@@ -72,7 +72,7 @@ class AdaptiveSearch:
         self._sampler = CellSampler(space)
         self._start = Cell(start or {})
         self._quiet_runs = _QUIET_RUNS if budget is None else budget
-        self._refutations = 0
+        self._refutations = self._explorations = 0
         self._fits = _Fits(self._state, self._sampler)
 
     def observe(self, observation: Observation) -> None:
@@ -149,11 +149,17 @@ class AdaptiveSearch:
         return None if unsettled else "confidence"
 
     def _refute(self, picker: CellPicker, posterior: Posterior) -> Cell | None:
-        if self._refutations >= _MOST_REFUTATIONS or not self._state.has_budget(picker.pending):
+        """A cell that may overturn the answer, or else one that may show a further cause."""
+        if not self._state.has_budget(picker.pending):
             return None
-        cell = picker.refuting(posterior)
-        self._refutations += cell is not None
-        return cell
+        causes = max((len(one.causes) for one in conclude(posterior).candidates), default=1)
+        if self._refutations < causes * _MOST_REFUTATIONS and (cell := picker.refuting(posterior)):
+            self._refutations += 1
+            return cell
+        if self._explorations <= causes * _EXPLORATIONS and (cell := picker.exploring(posterior)):
+            self._explorations += 1
+            return cell
+        return None
 
     def _needed(self, posterior: Posterior, picker: CellPicker) -> float:
         """The confidence to reach: higher for a flaky failure, on which refutation runs tell little."""
@@ -180,7 +186,8 @@ class AdaptiveSearch:
         state, rows = self._state, self._state.rows
         if not rows:
             return
-        seen, pairs = self._sampler.pairs_covered(self._sampler.encode(list(rows)))
+        passed = [cell for cell, row in rows.items() if not row.failed]
+        seen, pairs = self._sampler.pairs_covered(self._sampler.encode(passed))
         extent = f"{seen:,} of the {pairs:,} pairs of values"
         if not state.has_failure:
             yield f"Nothing failed in {counted(len(rows), 'cell')}" + (
@@ -188,8 +195,10 @@ class AdaptiveSearch:
             )
             if self._start:
                 yield "The cell given as failing did not fail here."
-        elif seen < pairs and len(rows) + len(state.refused) < state.space.size:
-            yield f"The tried cells cover {extent}; a further failure confined to the rest would be missed."
+        elif passed and len(rows) + len(state.refused) < state.space.size:
+            covering = f", which cover {extent}" if pairs else ""
+            yield f"{counted(len(passed), 'cell')} passed{covering}."
+            yield "A further cause that none of them meets, such as a rare combination, would be missed."
         if missing := list(self._untried_values()):
             yield f"No evidence for {'; '.join(missing)}."
 

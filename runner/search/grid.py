@@ -75,17 +75,17 @@ class FullGrid:
     def _shuffled(self, cells: list[Cell]) -> list[list[Cell]]:
         """Of a few random orders, the one in which no value's runs bunch up or take strict turns."""
         tries = _SHUFFLES if len(cells) <= _SMALL else 1
-        orders = [_batches(self._random.sample(cells, len(cells))) for _ in range(tries)]
+        orders = [_batches(cells, self._random) for _ in range(tries)]
         return min(orders, key=_regularity) if tries > 1 else orders[0]
 
 
-def _batches(cells: Sequence[Cell]) -> list[list[Cell]]:
+def _batches(cells: Sequence[Cell], rng: random.Random) -> list[list[Cell]]:
     """Takes the environments in turn, since the scheduler runs all that waits for one of them in a row."""
     by_environment = defaultdict(list)
-    for cell in cells:
+    for cell in rng.sample(cells, len(cells)):
         by_environment[tuple(item for item in cell.items() if not is_run_time(item[0]))].append(cell)
     batches = zip_longest(*by_environment.values()) if len(by_environment) > 1 else by_environment.values()
-    return [[cell for cell in batch if cell is not None] for batch in batches]
+    return [[cell for cell in rng.sample(batch, len(batch)) if cell is not None] for batch in batches]
 
 
 def _regularity(batches: Sequence[Sequence[Cell]]) -> float:

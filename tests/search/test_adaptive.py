@@ -154,8 +154,9 @@ def test_when_nothing_fails_it_says_what_was_covered():
 
 def test_when_everything_fails_every_value_has_been_tried():
     report = search(lambda cell: outcome(cell, True))
-    assert (report.findings[0].status, report.findings[0].irrelevant) == ("everywhere", tuple(AXES))
-    assert report.evidence.search.notes[-1].startswith("The tried cells cover")
+    assert (report.findings[0].status, report.findings[0].irrelevant) == ("everywhere", ())
+    tried = {item for seen in report.evidence.observations for item in seen.cell.items()}
+    assert tried == {(axis, value) for axis, values in AXES.items() for value in values}
 
 
 def test_a_resumed_search_makes_the_same_choices():
@@ -164,7 +165,7 @@ def test_a_resumed_search_makes_the_same_choices():
     for observation in whole[:7]:
         resumed.observe(observation)
     assert resumed.summary().stopped == "interrupted"
-    assert drive(resumed, failing_on(CAUSE)) == whole[7:]
+    assert [seen.cell for seen in drive(resumed, failing_on(CAUSE))] == [seen.cell for seen in whole[7:]]
 
 
 def test_a_grid_far_too_large_to_list():

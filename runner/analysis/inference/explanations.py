@@ -21,6 +21,7 @@ _MOST_RIVALS = 8
 # highest where passes inside the condition are put down to a flakiness that no cell has shown.
 # benchmarks/findings.py measures what these let through.
 _SURE_IF_EXACT, _SURE_IF_FLAKY, _SURE_OTHERWISE, _SIGNIFICANCE = 0.8, 0.86, 0.94, 0.05
+_LEAST_CONFIDENCE = 0.8
 _PLAUSIBLE_IF_EXACT, _PLAUSIBLE_OTHERWISE = 0.15, 0.6
 # The odds against the best explanation at which another is a tie: if it is as short, and if it is longer.
 _TIE_IF_AS_SHORT, _TIE_IF_LONGER = 0.02, 0.2
@@ -37,6 +38,7 @@ class Candidate:
     probability: float
     is_exact: bool  # every run inside failed, and none outside
     is_complete: bool  # no run outside failed
+    confidence: float | None = None  # what a finding states, where that is not `probability`
 
     @property
     def size(self) -> int:
@@ -83,12 +85,17 @@ def conclude(posterior: Posterior) -> Conclusion:
     is_doubted = not best.is_exact or _rests_on_one_report(posterior.table, best)
     simpler = [one for one in ranked if one.columns < best.columns][:1] if is_doubted else []
     for one in (best, *simpler):
-        if _is_sure(posterior, one) and _has_enough_runs(posterior, one):
+        one.confidence = _confidence(one, ranked)
+        if (
+            one.confidence >= _LEAST_CONFIDENCE
+            and _is_sure(posterior, one)
+            and _has_enough_runs(posterior, one)
+        ):
             return Conclusion(
                 posterior, "tracks", (one,), best if one is not best and best.is_exact else None
             )
     # On so few runs the probability is mostly the prior's, so it is discounted by how easily luck does this.
-    best.probability *= 1 - exact_test(posterior.table, best)
+    best.confidence = best.probability * (1 - exact_test(posterior.table, best))
     return Conclusion(posterior, "tentative", (best,))
 
 
@@ -212,6 +219,14 @@ def _tied(ranked: list[Candidate]) -> list[Candidate]:
         if is_tie and len(tied) < _MOST_RIVALS:
             tied.setdefault(one.columns, one)
     return list(tied.values())
+
+
+def _confidence(candidate: Candidate, ranked: Sequence[Candidate]) -> float:
+    """One with passes inside says only that the failure lies within it, as each of its narrowings does."""
+    if candidate.is_exact:
+        return candidate.probability
+    narrowings = (one for one in ranked if one.columns >= candidate.columns)
+    return sum(one.probability for one in narrowings if not (one.possibly & ~candidate.possibly).any())
 
 
 def _is_sure(posterior: Posterior, candidate: Candidate) -> bool:

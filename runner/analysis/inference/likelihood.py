@@ -171,8 +171,9 @@ def _log_beta(failures: Floats, passes: Floats) -> Floats:
 
 def _log_factorial(numbers: Floats) -> Floats:
     last = len(_LOG_FACTORIALS) - 1
-    if np.max(numbers, initial=0) <= last:
-        return _LOG_FACTORIALS[np.asarray(numbers).astype(np.intp)]
+    whole = np.asarray(numbers).astype(np.intp)
+    if whole.max(initial=0) <= last:
+        return _LOG_FACTORIALS[whole]
     large = np.maximum(numbers, last)
     stirling = large * np.log(large) - large + np.log(2 * pi * large) / 2 + 1 / (12 * large)
-    return np.where(numbers > last, stirling, _LOG_FACTORIALS[np.minimum(numbers, last).astype(np.intp)])
+    return np.where(numbers > last, stirling, _LOG_FACTORIALS[np.minimum(whole, last)])

@@ -271,11 +271,13 @@ class _Fit:
         best, highest = _used(scored.terms[np.argmax(promise)]), promise.max()
         tried: dict[bytes, Ints] = {}
         place = stalled = 0
-        while stalled <= len(best) and np.isfinite(highest):
+        # The pairs have tried all that one or two causes can become.
+        while stalled <= len(best) * (len(best) > 2) and np.isfinite(highest):
             # Place 0 leaves out no cause, and comes again for as long as it adds one.
             others = np.delete(best, place - 1, axis=0) if place else best
-            options = self._beside(others)[:_ALTERNATIVES] if 0 < len(others) < _MOST_CAUSES else best[:0]
-            unions = [np.unique(np.vstack([others, cause]), axis=0) for cause in options]
+            unions = self._with_one_more(others)
+            # One cause that takes in some passes may stand for two that take in none.
+            unions += self._with_one_more(unions[0])[:1] if place and unions else []
             unions += [others] if place and len(others) > 1 else []
             tried |= {union.tobytes(): union for union in unions}
             promise = self._promise(self._unions(unions), self._weights)
@@ -285,6 +287,10 @@ class _Fit:
             place = 0 if is_better and not place else (place + 1) % (len(best) + 1)
         known = {pair.tobytes() for pair in pairs.terms}
         return self._unions([union for key, union in tried.items() if len(union) > 1 and key not in known])
+
+    def _with_one_more(self, causes: Ints) -> list[Ints]:
+        options = self._beside(causes)[:_ALTERNATIVES].tolist() if 0 < len(causes) < _MOST_CAUSES else []
+        return [np.array(sorted([*causes.tolist(), cause]), dtype=np.intp) for cause in options]
 
     def _unions(self, unions: Sequence[Ints]) -> _Scored:
         """Conditions of two or more causes. One whose cause explains no failure of its own has no weight."""
@@ -331,5 +337,7 @@ def _joint_sums(left: Bools, right: Bools, weights: Floats) -> Floats:
 
 
 def _top(scores: Floats, count: int) -> Ints:
-    ranked = np.argsort(-scores.round(9), kind="stable")[:count]
-    return ranked[np.isfinite(scores[ranked])]
+    losses = -scores.round(9)
+    worst = np.partition(losses, count)[count] if count < len(losses) else np.inf
+    kept = np.flatnonzero((losses <= worst) & np.isfinite(losses))
+    return kept[np.argsort(losses[kept], kind="stable")[:count]]

@@ -20,7 +20,7 @@ _THRESHOLDS, _WINDOWS, _SETS, _SETS_IF_GUESSED = 0.72, 0.25, 0.03, 0.25
 # The weight of a derived form beside the plain one. A wheel's CUDA yields to the torch version that names it.
 _DERIVED = {"gpu.sm": 1.5, "os.family": 1.5, "cuda": 0.3}
 # Up to these many values every subset, window or threshold is listed; beyond, those near the failures.
-_ALL_SUBSETS, _ALL_WINDOWS, _ALL_THRESHOLDS, _ALL_THRESHOLDS_ALONE = 6, 12, 128, 512
+_ALL_SUBSETS, _ALL_WINDOWS, _ALL_THRESHOLDS, _ALL_THRESHOLDS_ALONE = 8, 12, 128, 512
 _NEIGHBOURS = 24
 _SEED = re.compile(r"seed|random.?state|(?<![a-z])rng(?![a-z])", re.IGNORECASE)
 
