@@ -2,20 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 
 from runner.analysis.conditions import explanation
 from runner.analysis.confounding import Confounder, confounders, hidden_causes
-from runner.analysis.inference.explanations import Conclusion, conclude
-from runner.analysis.inference.likelihood import CONTROLLED, STEADY, USUAL, Priors
+from runner.analysis.inference.explanations import Candidate, Conclusion, conclude
+from runner.analysis.inference.likelihood import BISECTING, CONTROLLED, STEADY, USUAL, Priors
 from runner.analysis.inference.posterior import fit
 from runner.analysis.inference.rows import EvidenceRow, Group
 from runner.analysis.inference.table import Bools, EvidenceTable, dimensions_of, encode
 from runner.analysis.inference.terms import Dimension, in_listed_order
 from runner.analysis.irrelevance import irrelevant, still_failing
 from runner.axes.kinds import kind_of
-from runner.model import Evidence, Explanation
+from runner.model import Cell, Evidence, Explanation
 
 _LIKELY = 0.9
 _NEARLY_ALL = 0.75  # real grids have holes
@@ -36,7 +37,23 @@ class FailureAnalysis:
         # Where the machine decides, an axis that fits only some runs does so by the luck of their placement.
         if is_partial and any(one.fact in ("host", "gpu") for one in self._hidden_causes):
             return Conclusion(found.posterior, "unexplained")
+        if found.status == "tracks" and not self._agrees_with_bisection(found.candidates[0]):
+            return replace(found, status="tentative")
         return found
+
+    def _agrees_with_bisection(self, candidate: Candidate) -> bool:
+        """A condition on the bisected axis needs a confirmed boundary, and must part the sides of each."""
+        boundary, dimensions = self.evidence.boundary, self.table.dimensions
+        if not boundary or all(dimensions[column].axis != boundary.axis for column in candidate.columns):
+            return True
+        inside = {row.cell for row in self.rows(candidate.surely)}
+        return all(
+            one.good is not None
+            and one.bad is not None
+            and Cell({**one.held, one.axis: one.good}) not in inside
+            and Cell({**one.held, one.axis: one.bad}) in inside
+            for one in (boundary, *boundary.further)
+        )
 
     @cached_property
     def explanations(self) -> tuple[Explanation, ...]:
@@ -98,6 +115,9 @@ def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
 
 
 def _priors(evidence: Evidence, table: EvidenceTable) -> Priors:
+    if evidence.mode.finds_boundary:
+        is_refuted = any(row.failed and row.passed for row in table.rows)
+        return STEADY if evidence.steady and not is_refuted else BISECTING
     if evidence.steady:
         return STEADY
     hosts = {seen.host for row in table.rows for seen in row.observations}

@@ -109,6 +109,8 @@ class Boundary:
     untestable: tuple[str, ...] = ()
     confidence: float | None = None
     held: Cell = field(default_factory=Cell)  # the other axes' values
+    further: tuple[Boundary, ...] = ()  # the other confirmed ones, all later on the axis
+    widest_missed: int | None = None  # the widest window, in values, that the runs could have missed
 
 
 @dataclass(frozen=True)

@@ -1,46 +1,39 @@
-"""`bisect`: the boundary between neighbouring values of one axis, though the failure may be flaky."""
+"""`bisect`: the boundaries between neighbouring values of one axis, though the failure may be flaky."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
-from math import prod
 
 import numpy as np
 
-from runner.analysis.inference.explanations import conclude
-from runner.analysis.inference.information import Forecast
-from runner.analysis.inference.likelihood import Priors
-from runner.analysis.inference.posterior import Posterior, fit
-from runner.analysis.inference.rows import EvidenceRow
-from runner.analysis.inference.table import EvidenceTable, covered, encode
-from runner.analysis.inference.terms import Dimension, dimension, in_listed_order
-from runner.axes.kinds import kind_of, title
+from runner.analysis.inference.likelihood import BISECTING, Floats
+from runner.axes.kinds import title
 from runner.axes.space import Space
-from runner.axes.spellings import order_key
-from runner.errors import InputError
 from runner.model import Boundary, Cell, Observation, SearchSummary
+from runner.search.lines import CellLine, ends_of, gaps_between, lines_of
+from runner.search.splits import Splits
 from runner.search.state import SearchState, Stop
 from runner.search.strategy import CostModel
 from runner.wording import counted
 
 DEFAULT_CONFIDENCE = 0.995
 
-# One lucky pass sends a bisection the wrong way, so flakiness gets even odds. And bisecting presumes one
-# boundary, so a pass among failures is the run's luck and not the version's.
-_PRIORS = Priors(flaky=0.5, per_cell=1e-3)
-_MOST_LINES = 16
-# A failure that fires half the time hides from ten runs once in a thousand.
-_END_RUNS, _END_RUNS_BEFORE_INTERIOR = 10, 4
-_ONE_BY_ONE = 3  # untestable values to step over singly, before the steps start to double
-
-CellLine = Sequence[Cell]  # the axis's values in order, with the other axes held
+# Where the ends agree: the values to try in any case, and at most while two neighbours are untried.
+_FEWEST_VALUES, _MOST_VALUES = 17, 33
+# A failure that fires half the time hides from ten runs once in a thousand. On a long line, the values near
+# an end make up for some of them.
+_END_RUNS, _END_RUNS_IF_LONG, _END_RUNS_IF_FAILING = 10, 6, 2
+_VALUES_PER_REPEAT = 6
+# The share of the line that may stay untried in one piece, beside one boundary and beside several.
+_UNTRIED_BESIDE_ONE, _UNTRIED_BESIDE_SEVERAL = 1 / 4, 1 / 8
+_WHOLE_SPLIT = 0.9  # below this, a failure that looks stray may be a window
+_GIVE_UP = 0.98  # the probability that the axis does not matter
+_LIKELY = 0.5
 
 
 @dataclass(frozen=True)
 class _Estimate:
     line: CellLine
-    posterior: Posterior
-    boundary: Boundary | None
+    splits: Splits
 
 
 class Bisection:
@@ -55,17 +48,24 @@ class Bisection:
         steady: bool = False,
         repeat: int = 1,
     ) -> None:
-        self._state = SearchState(space, _PRIORS, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
+        self._state = SearchState(space, BISECTING, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
         self._axis = axis
         self._known_bad = (start or {}).get(axis)
-        self._lines = _lines(space, axis, start or {})
+        self._lines = lines_of(space, axis, start or {})
+        self._has_own_budget = budget is not None
+        self._last_failed = False
 
     def observe(self, observation: Observation) -> None:
         self._state.observe(observation)
+        if observation.runs:
+            self._last_failed = bool(observation.failures)
 
     def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         estimate = self._estimate()
-        step = self._narrow(estimate, costs, pending) if estimate else self._probe(costs, pending)
+        if estimate and estimate.splits.chance < _GIVE_UP:
+            step = self._narrow(estimate, costs, pending)
+        else:
+            step = self._probe(costs, pending)
         if pending and isinstance(step, Cell) and not costs.can_start(step):
             return []
         return self._state.answer(step, pending)
@@ -76,81 +76,168 @@ class Bisection:
     def summary(self) -> SearchSummary:
         estimate = self._estimate()
         line = estimate.line if estimate else self._lines[0]
-        boundary = estimate.boundary if estimate else None
-        if boundary is None:
+        found = (
+            [self._boundary(estimate, row) for row in self._confirmed(estimate.splits)] if estimate else []
+        )
+        if found:
+            boundary = replace(found[0], further=tuple(found[1:]))
+        else:
             untestable = tuple(cell[self._axis] for cell in line if cell in self._state.refused)
             boundary = Boundary(self._axis, None, None, None, untestable, held=self._held(line))
-        return self._state.summary(len(self._lines[0]), list(self._notes(estimate)), boundary)
+        boundary = replace(boundary, widest_missed=self._widest_missed(estimate if found else None))
+        notes = self._doubts(estimate) if estimate else self._nothing_found()
+        return self._state.summary(len(self._lines[0]), [*notes, *self._missed(boundary)], boundary)
 
-    def _probe(self, costs: CostModel, pending: Sequence[Cell]) -> Cell | Stop:
-        """Look for two values that behave differently: the ends, then, if those agree, a few between."""
-        state = self._state
-        for cell, runs in self._probes(costs, pending):
-            has_failed = cell in state.rows and state.rows[cell].failed
-            if state.runs_of(cell) < runs and not has_failed:
-                if cell not in pending:
-                    return cell
-                if runs > 1:
-                    break
-        return "exhausted" if state.has_failure else "no-failure"
+    @property
+    def _is_steady(self) -> bool:
+        """The user's word holds until a cell has both passed and failed."""
+        return self._state.steady and not any(row.failed and row.passed for row in self._state.rows.values())
 
-    def _probes(self, costs: CostModel, pending: Sequence[Cell]) -> Iterator[tuple[Cell, int]]:
-        """Cells in the order in which to try them, each with the number of runs that it should reach."""
-        rounds = 1 if self._state.steady else _END_RUNS
-        for runs in range(1, rounds + 1):
-            for line in self._lines:
-                yield from ((cell, runs) for cell in self._ends(line, costs))
-            if pending:
-                return
-            for line in self._lines:
-                inner = [cell for cell in line if cell[self._axis] == self._known_bad]
-                if runs >= min(rounds, _END_RUNS_BEFORE_INTERIOR):
-                    inner += [line[len(line) * quarter // 4] for quarter in (2, 1, 3)]
-                for cell in inner:
-                    if self._state.cost(cell, costs) is not None:
-                        yield cell, runs if cell[self._axis] == self._known_bad else 1
-
-    def _ends(self, line: CellLine, costs: CostModel) -> Iterator[Cell]:
-        for inward in (line[::-1], line):
-            position, skipped = 0, 0
-            while position < len(line):
-                if self._state.cost(inward[position], costs) is not None:
-                    yield inward[position]
-                    break
-                skipped += 1
-                remaining = (len(line) - position) // 4
-                position += max(1, min(remaining, 2 ** max(0, skipped - _ONE_BY_ONE)))
+    def _tried(self, line: CellLine) -> list[int]:
+        return [position for position, cell in enumerate(line) if cell in self._state.rows]
 
     def _estimate(self) -> _Estimate | None:
-        """The fit along the first stretch whose two ends behave differently."""
-        rows = self._state.rows
-        for whole in self._lines:
-            tried = [position for position, cell in enumerate(whole) if cell in rows]
-            differing = [
-                position for position in tried if _differ(rows[whole[tried[0]]], rows[whole[position]])
-            ]
-            if not differing:
-                continue
-            line = whole if differing[-1] == tried[-1] else whole[: differing[-1] + 1]
-            along = _along(self._axis, [cell[self._axis] for cell in line])
-            posterior = fit(
-                EvidenceTable([along], [rows[cell] for cell in line if cell in rows]), self._state.priors
-            )
-            return _Estimate(line, posterior, self._boundary(line, posterior))
+        """Of the lines with passes and failures, the first where the axis may matter, or else the last."""
+        estimate = None
+        priors = replace(self._state.priors, per_cell=BISECTING.per_cell) if self._is_steady else BISECTING
+        for line in self._lines:
+            tried = self._tried(line)
+            rows = [self._state.rows[line[position]] for position in tried]
+            if len(rows) > 1 and any(row.failed for row in rows) and any(row.passed for row in rows):
+                estimate = _Estimate(line, Splits(len(line), tried, rows, priors))
+                if estimate.splits.chance < _GIVE_UP:
+                    break
+        return estimate
+
+    def _probe(self, costs: CostModel, pending: Sequence[Cell]) -> Cell | Stop | None:
+        """Looks for two values that behave differently."""
+        state = self._state
+        ends = [cell for line in self._lines for cell in self._ends(line, costs)]
+        ends += [
+            cell
+            for line in self._lines
+            for cell in line
+            if cell[self._axis] == self._known_bad and state.cost(cell, costs) is not None
+        ]
+        if untried := [cell for cell in ends if cell not in state.rows]:
+            return next((cell for cell in untried if cell not in pending), None)
+        most = _END_RUNS if len(self._lines[0]) <= _FEWEST_VALUES else _END_RUNS_IF_LONG
+        repeats = [
+            cell
+            for cell in sorted(ends, key=state.runs_of)
+            if state.runs_of(cell) + pending.count(cell)
+            < (_END_RUNS_IF_FAILING if state.rows[cell].failed else most)
+        ]
+        repeats = [] if self._is_steady else repeats
+        # A flaky failure at an end grows likelier than a window as the values between come out alike.
+        due = 1 + len(state.rows) / len(self._lines) // _VALUES_PER_REPEAT
+        early = [cell for cell in repeats if state.runs_of(cell) + pending.count(cell) < due]
+        step = next(iter([cell for cell in repeats if cell[self._axis] == self._known_bad] + early), None)
+        step = step or self._inside_agreeing_ends(costs, pending) or next(iter(repeats), None)
+        if step is None and self._has_own_budget:
+            step = next(filter(None, (self._between(line, 0, costs, pending) for line in self._lines)), None)
+        return step or ("exhausted" if state.has_failure else "no-failure")
+
+    def _inside_agreeing_ends(self, costs: CostModel, pending: Sequence[Cell]) -> Cell | None:
+        """The next value at which to look for a window. The lines share the runs."""
+        taken = [(len(self._taken(line, pending)), line) for line in self._lines]
+        for count, line in sorted(taken, key=lambda one: one[0]):
+            in_all = 2 + (count - 2) * len(self._lines)
+            widest = 0 if in_all < _FEWEST_VALUES else 1
+            if in_all < _MOST_VALUES and (cell := self._between(line, widest, costs, pending)):
+                return cell
         return None
 
-    def _boundary(self, line: CellLine, posterior: Posterior) -> Boundary | None:
-        """The likeliest boundary. Its confidence is that of all the thresholds between its two values."""
-        rows, table = self._state.rows, posterior.table
-        if not len(posterior.conditions) or posterior.chance > 0.5:
+    def _ends(self, line: CellLine, costs: CostModel) -> Iterator[Cell]:
+        return ends_of(line, lambda cell: self._state.cost(cell, costs) is not None)
+
+    def _taken(self, line: CellLine, pending: Sequence[Cell]) -> list[int]:
+        taken = {*self._state.rows, *self._state.refused, *pending}
+        return [position for position, cell in enumerate(line) if cell in taken]
+
+    def _between(
+        self, line: CellLine, widest: float, costs: CostModel, pending: Sequence[Cell]
+    ) -> Cell | None:
+        """A value in the middle of the widest untried stretch, if that is wider than `widest`."""
+        tried = self._tried(line)
+        inner = [at for at in self._taken(line, pending) if tried and tried[0] <= at <= tried[-1]]
+        for gap in gaps_between(inner):
+            if len(gap) <= widest:
+                break
+            for position in sorted(gap, key=lambda at: abs(2 * at - gap[0] - gap[-1])):
+                if self._state.cost(line[position], costs) is not None:
+                    return line[position]
+        return None
+
+    def _narrow(self, estimate: _Estimate, costs: CostModel, pending: Sequence[Cell]) -> Cell | Stop | None:
+        state, line, splits = self._state, estimate.line, estimate.splits
+        is_sure = splits.probability >= min(_WHOLE_SPLIT, state.confidence) and all(
+            splits.confidence(row) >= state.confidence for row in splits.boundaries
+        )
+        gains = self._gains(estimate, pending)
+        if is_sure:
+            worthwhile = np.zeros(len(line), dtype=bool)
+            for row in splits.boundaries:
+                worthwhile[splits.positions[row] + 1 : splits.positions[row + 1]] = True
+        else:
+            worthwhile = gains > (1 - state.confidence) * 0.005
+        order = np.argsort(-gains.round(6), kind="stable")
+        ranked: list[int] = order[worthwhile[order]].tolist()
+        for position in ranked:
+            cell = line[position]
+            if cell in pending and (is_sure or self._is_steady):
+                return None
+            if state.cost(cell, costs) is not None:
+                return cell
+        if not is_sure:
+            return "exhausted"
+        return self._check(estimate, costs, pending)
+
+    def _gains(self, estimate: _Estimate, pending: Sequence[Cell]) -> Floats:
+        line, gains = estimate.line, estimate.splits.gains()
+        # Untestable versions come in stretches, so the neighbours of one are tried last.
+        blocked = np.array([position for position, cell in enumerate(line) if cell in self._state.refused])
+        if len(blocked):
+            gains *= 1 - 0.5 / (1 + np.abs(np.arange(len(line))[:, None] - blocked).min(axis=1) / 4)
+        # A running cell will tell much of what those on its side would.
+        sides = estimate.splits.on_failing_side()
+        for position in (line.index(cell) for cell in pending if cell in line):
+            gains *= np.minimum(1, 0.4 + 2 * np.abs(sides - sides[position]))
+        return gains
+
+    def _check(self, estimate: _Estimate, costs: CostModel, pending: Sequence[Cell]) -> Cell | Stop | None:
+        """With the boundaries placed, looks for further ones, and lets the sides of each take turns."""
+        state, line, splits = self._state, estimate.line, estimate.splits
+        unconfirmed = [row for row in splits.boundaries if row not in self._confirmed(splits)]
+        share = _UNTRIED_BESIDE_ONE if len(splits.boundaries) == 1 else _UNTRIED_BESIDE_SEVERAL
+        untried = self._between(line, max(1, share * len(line)), costs, pending)
+        if not unconfirmed:
+            return untried if untried and state.has_budget(pending) else "confidence"
+        if pending:
             return None
-        tried = [position for position, cell in enumerate(line) if cell in rows]
-        sides = covered(table.surely, posterior.conditions)
-        changes = np.flatnonzero(sides[0, :-1] != sides[0, 1:])
-        if not len(changes):
-            return None
-        low, high = tried[changes[0]], tried[changes[0] + 1]
-        broke = bool(sides[0, -1])
+        if untried and (splits.on_failing_side()[line.index(untried)] > _LIKELY) != self._last_failed:
+            return untried
+        stretches, row = splits.stretches(), unconfirmed[0]
+        row += bool(splits.failing[row]) == self._last_failed
+        alike = sorted(np.flatnonzero(stretches == stretches[row]).tolist(), key=lambda at: abs(at - row))
+        cells = (line[splits.positions[at]] for at in alike)
+        return next((cell for cell in cells if state.cost(cell, costs) is not None), "exhausted")
+
+    def _confirmed(self, splits: Splits) -> list[int]:
+        """The boundaries that reach the confidence, and whose sides took turns, so that time is ruled out."""
+        stretches = splits.stretches()
+        confirmed = []
+        for row in splits.boundaries:
+            beside = (stretches == stretches[row]) | (stretches == stretches[row + 1])
+            took_turns = splits.timeline.alternates(beside & splits.failing, beside & ~splits.failing)
+            if took_turns and splits.confidence(row) >= self._state.confidence:
+                confirmed.append(row)
+        return confirmed
+
+    def _boundary(self, estimate: _Estimate, row: int) -> Boundary:
+        line, splits = estimate.line, estimate.splits
+        low, high = splits.positions[row : row + 2]
+        broke = bool(splits.failing[row + 1])
         good, bad = (line[position][self._axis] for position in ((low, high) if broke else (high, low)))
         return Boundary(
             self._axis,
@@ -158,37 +245,9 @@ class Bisection:
             bad,
             "broke" if broke else "fixed",
             tuple(cell[self._axis] for cell in line[low + 1 : high] if self._is_untestable(cell)),
-            round(float(posterior.probabilities[(sides == sides[0]).all(axis=1)].sum()), 4),
+            round(splits.confidence(row), 4),
             self._held(line),
         )
-
-    def _narrow(self, estimate: _Estimate, costs: CostModel, pending: Sequence[Cell]) -> Cell | Stop | None:
-        state, posterior, line = self._state, estimate.posterior, estimate.line
-        if posterior.chance >= state.confidence:
-            return "exhausted"
-        boundary = estimate.boundary
-        is_sure = boundary is not None and (boundary.confidence or 0) >= state.confidence
-        is_sure = is_sure and conclude(posterior).status == "tracks"
-        forecast = Forecast(posterior)
-        dimensions = posterior.table.dimensions
-        gains = forecast.gains(
-            encode(dimensions, line), encode(dimensions, pending if forecast.is_steady else ())
-        )
-        # Untestable versions come in stretches, so the neighbours of one are tried last.
-        blocked = np.array([position for position, cell in enumerate(line) if cell in state.refused])
-        if len(blocked):
-            gains *= 1 - 0.5 / (1 + np.abs(np.arange(len(line))[:, None] - blocked).min(axis=1) / 4)
-        worthwhile = gains > forecast.least_gain(state.confidence)
-        if boundary and is_sure:
-            low, high = sorted(
-                p for p, cell in enumerate(line) if cell[self._axis] in (boundary.good, boundary.bad)
-            )
-            worthwhile = np.array([low < p < high and cell not in pending for p, cell in enumerate(line)])
-        ranked: list[int] = np.argsort(-gains.round(6), kind="stable").tolist()
-        for position in ranked:
-            if worthwhile[position] and state.cost(line[position], costs) is not None:
-                return line[position]
-        return "confidence" if is_sure else "exhausted"
 
     def _is_untestable(self, cell: Cell) -> bool:
         state = self._state
@@ -197,15 +256,35 @@ class Bisection:
     def _held(self, line: CellLine) -> Cell:
         return Cell(pair for pair in line[0].items() if pair[0] != self._axis)
 
-    def _notes(self, estimate: _Estimate | None) -> Iterator[str]:
+    def _widest_missed(self, found: _Estimate | None) -> int | None:
+        """The most neighbours without evidence, apart from those within a boundary."""
+        tried = [self._tried(line) for line in ([found.line] if found else self._lines)]
+        within = {found.splits.positions[row] + 1 for row in found.splits.boundaries} if found else set()
+        widths = [len(gap) for some in tried for gap in gaps_between(some) if gap[0] not in within]
+        return max(widths, default=0) if any(len(some) > 1 for some in tried) else None
+
+    def _missed(self, boundary: Boundary) -> Iterator[str]:
+        if widest := boundary.widest_missed:
+            window = "A further window" if boundary.direction else "A window"
+            width = "one value" if widest == 1 else f"up to {widest:,} values"
+            yield f"{window} of {width} could have been missed."
+            if not boundary.direction and self._state.stopped in ("no-failure", "exhausted"):
+                yield "To try more values, add `--resume` and a `--budget`."
+
+    def _doubts(self, estimate: _Estimate) -> Iterator[str]:
+        splits, name = estimate.splits, title(self._axis)
+        unconfirmed = [row for row in splits.boundaries if row not in self._confirmed(splits)]
+        if splits.chance < _LIKELY:
+            for boundary in (self._boundary(estimate, row) for row in unconfirmed[:3]):
+                yield f"Not confirmed: {name} {boundary.good} may pass and {boundary.bad} may fail."
+        elif splits.chance >= _GIVE_UP:
+            cause = "the order of the runs" if splits.order > _LIKELY else "chance"
+            yield f"The failure comes and goes, and {cause} explains that better than any boundary on {name}."
+        else:
+            yield f"The runs do not tell a boundary on {name} from chance, or from their own order."
+
+    def _nothing_found(self) -> Iterator[str]:
         rows, name = self._state.rows, title(self._axis)
-        if estimate is not None:
-            if estimate.boundary is None:
-                yield f"The failure comes and goes along {name} with no boundary that stands out from chance."
-            elif len(estimate.line) < len(self._lines[0]):
-                last = estimate.line[-1][self._axis]
-                yield f"Both ends behave alike, so there is a further boundary above {last}."
-            return
         tried = {cell[self._axis] for cell in rows}
         values = [cell[self._axis] for cell in self._lines[0] if cell[self._axis] in tried]
         if len(values) < 2:
@@ -217,57 +296,3 @@ class Bisection:
             f"No boundary found: all {counted(len(values), 'value')} of {name} that were tried {outcome}, "
             f"from {values[0]} to {values[-1]}. Widen the range, or let `search` vary the other axes."
         )
-        if untried := len(self._lines[0]) - len(values):
-            yield f"A change confined to the other {counted(untried, 'value')} would be missed."
-
-
-def _differ(first: EvidenceRow, second: EvidenceRow) -> bool:
-    """Whether two cells behave differently. One stray failure among many passes does not count."""
-    return (
-        first.failed != second.failed
-        or abs(first.failures / first.runs - second.failures / second.runs) > 0.75
-    )
-
-
-def _along(axis: str, values: Sequence[str]) -> Dimension:
-    along = dimension(axis, values)
-    along = in_listed_order(along, values) if kind_of(axis).order == "listed" else along
-    return replace(along, forms=along.forms[:1], thresholds_only=True)
-
-
-def _in_order(axis: str, values: Sequence[str]) -> Sequence[str]:
-    """The values, oldest first. An `arg.` axis, such as a list of commits, keeps its listed order."""
-    if kind_of(axis).order == "listed" and len(values) > 1:
-        return values
-    keys = {value: key for value in values if (key := order_key(axis, value))}
-    if len(set(keys.values())) < 2 or not dimension(axis, keys).forms[0].levels:
-        raise InputError(
-            f"--axis {axis}: bisect needs an ordered axis with two or more versions or dates; use search"
-        )
-    return sorted(keys, key=keys.__getitem__)
-
-
-def _lines(space: Space, axis: str, start: Mapping[str, str]) -> list[CellLine]:
-    """One line for each way to hold the other axes."""
-    if axis not in space.axes:
-        raise InputError(f"--axis {axis}: the matrix has no such axis; it has {', '.join(space.axes)}")
-    ordered = _in_order(axis, space.axes[axis])
-    options = {
-        name: (start[name],) if name in start else values
-        for name, values in space.axes.items()
-        if name != axis
-    }
-    if prod(map(len, options.values())) > _MOST_LINES:
-        example = " ".join(
-            f"--from {name}={values[-1]}" for name, values in options.items() if len(values) > 1
-        )
-        raise InputError(f"bisect holds the other axes still; say where the failure shows, as in {example}")
-    lines: list[CellLine] = []
-    for values in product(*options.values()):
-        held = dict(zip(options, values, strict=True))
-        line = [Cell((name, held.get(name, value)) for name in space.axes) for value in ordered]
-        if sum(cell in space for cell in line) > 1:
-            lines.append(line)
-    if not lines:
-        raise InputError(f"--axis {axis}: the matrix excludes all but one of the cells to bisect over")
-    return lines

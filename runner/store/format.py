@@ -71,7 +71,7 @@ KEYS: dict[type, dict[str, Key]] = {
     },
     model.Boundary: {
         "axis": Key(), "good": Key(), "bad": Key(), "direction": Key(), "untestable": Key([]),
-        "confidence": Key(None), "held": Key({}),
+        "confidence": Key(None), "held": Key({}), "further": Key([]), "widest_missed": Key(None),
     },
     model.HostInfo: {
         "name": Key(), "kind": Key(), "containers": Key(), "queues": Key(False), "platform": Key("linux"),

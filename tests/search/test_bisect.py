@@ -1,14 +1,18 @@
 """Plant a boundary and bisect to it."""
 
+import itertools
+import json
 import random
 
 import pytest
 
-from benchmarks.planted import drive, grid, outcome, space_of
+from benchmarks.planted import EvenCosts, drive, grid, outcome, space_of
 from runner.analysis.analyse import analyse
 from runner.errors import InputError
 from runner.model import Evidence, Observation, Outcome
+from runner.report.formats import render
 from runner.search.bisect import Bisection
+from runner.store.document import from_document
 
 VERSIONS = grid((60,), ordered=1)
 
@@ -33,13 +37,17 @@ def ends(summary):
     return summary.boundary.good, summary.boundary.bad, summary.boundary.direction
 
 
+def all_ends(summary):
+    return [(one.good, one.bad, one.direction) for one in (summary.boundary, *summary.boundary.further)]
+
+
 @pytest.mark.parametrize("cut", range(1, 60))
-def test_a_steady_break_or_fix_takes_two_ends_and_six_halvings(cut):
+def test_a_steady_break_or_fix_takes_two_ends_six_halvings_and_two_checks(cut):
     before, after = f"1.{cut - 1}", f"1.{cut}"
     broke, _ = bisect(lambda minor: minor >= cut, steady=True)
     fixed, _ = bisect(lambda minor: minor < cut, steady=True)
     assert (ends(broke), ends(fixed)) == ((before, after, "broke"), (after, before, "fixed"))
-    assert max(broke.runs, fixed.runs) <= 8
+    assert max(broke.runs, fixed.runs) <= 10
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
@@ -76,12 +84,73 @@ def test_ends_that_agree_give_no_boundary(fails, stopped):
     summary, _ = bisect(lambda minor: fails)
     assert (summary.stopped, ends(summary)) == (stopped, (None, None, None))
     assert "from 1.0 to 1.59" in summary.notes[0]
+    assert (summary.runs < 45, summary.boundary.widest_missed) == (True, 1)
+    assert "A window of one value could have been missed." in summary.notes
 
 
-def test_a_known_bad_version_between_two_good_ends_gives_the_break():
-    summary, _ = bisect(lambda minor: 3 <= minor <= 6, start={"pip.a": "1.5"})
-    assert ends(summary) == ("1.2", "1.3", "broke")
-    assert "further boundary above" in summary.notes[0]
+def test_a_budget_is_spent_on_the_versions_that_are_left():
+    summary, _ = bisect(lambda minor: False, budget=100)
+    assert (summary.stopped, summary.boundary.widest_missed) == ("no-failure", 0)
+
+
+def test_a_known_bad_version_between_two_good_ends_gives_the_break_and_the_fix():
+    summary, _ = bisect(lambda minor: minor == 5, grid((300,), ordered=1), start={"pip.a": "1.5"})
+    assert all_ends(summary) == [("1.4", "1.5", "broke"), ("1.6", "1.5", "fixed")]
+
+
+@pytest.mark.parametrize("options", [{}, {"steady": True}, {"jobs": 3}])
+@pytest.mark.parametrize("inside_fails", [True, False])
+def test_a_window_is_found_in_fewer_runs_than_there_are_versions(inside_fails, options):
+    summary, evidence = bisect(lambda minor: (40 <= minor <= 42) == inside_fails, **options)
+    failing = [("1.39", "1.40", "broke"), ("1.43", "1.42", "fixed")]
+    passing = [("1.40", "1.39", "fixed"), ("1.42", "1.43", "broke")]
+    assert (summary.stopped, all_ends(summary)) == ("confidence", failing if inside_fails else passing)
+    assert summary.runs < 45
+    assert analyse(evidence).findings[0].status == "tracks"
+
+
+@pytest.mark.parametrize("bad", [1, 6, 9, 13])
+def test_on_a_short_line_one_bad_version_is_found(bad):
+    summary, _ = bisect(lambda minor: minor == bad, grid((15,), ordered=1))
+    assert [one[1] for one in all_ends(summary)] == [f"1.{bad}"] * 2
+
+
+def test_further_boundaries_reach_the_report_and_come_back_from_its_json():
+    summary, evidence = bisect(lambda minor: 10 <= minor < 20 or minor >= 45)
+    assert [one[1] for one in all_ends(summary)] == ["1.10", "1.19", "1.45"]
+    text, document = render(analyse(evidence), "md"), json.loads(render(analyse(evidence), "json"))
+    assert "more than one boundary" in text
+    assert "Fixed between a 1.19 (fails) and 1.20 (passes)" in text
+    assert [one["untestable"] for one in document["boundary"]["further"]] == [[], []]
+    assert from_document(document).boundary == summary.boundary
+
+
+@pytest.mark.parametrize("options", [{}, {"steady": True}, {"budget": 9}, {"jobs": 3}])
+@pytest.mark.parametrize("failing", [range(5), range(1, 999), range(3, 9)])
+def test_runs_that_fail_for_a_time_give_no_boundary_and_no_finding(failing, options):
+    clock = itertools.count()
+    summary, evidence = bisect(lambda minor: next(clock) in failing, **options)
+    report = analyse(evidence)
+    assert ends(summary) == (None, None, None)
+    assert report.findings[0].status != "tracks"
+    assert "(passes)" not in render(report, "md")
+
+
+@pytest.mark.parametrize("stray", range(2, 10))
+def test_one_failure_of_a_good_version_does_not_move_the_boundary(stray):
+    clock = itertools.count(1)
+    summary, _ = bisect(lambda minor: next(clock) == stray or minor >= 47)
+    assert all_ends(summary) == [("1.46", "1.47", "broke")]
+
+
+def test_a_resumed_bisection_ends_as_an_unbroken_one_would():
+    whole, evidence = bisect(lambda minor: 20 <= minor <= 24)
+    resumed = Bisection(space_of(VERSIONS), "pip.a")
+    for observation in evidence.observations[:-1]:
+        resumed.observe(observation)
+    assert resumed.propose(EvenCosts(), ()) == [evidence.observations[-1].cell]
+    resumed.observe(evidence.observations[-1])
+    assert (resumed.propose(EvenCosts(), ()), resumed.summary()) == ([], whole)
 
 
 @pytest.mark.parametrize("start", [None, {"env.B": "b2"}])

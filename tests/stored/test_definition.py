@@ -15,10 +15,11 @@ from runner.store.records import Attempt, End, Start
 RECORDS = {"start": Start, "environment": Environment, "attempt": Attempt, "end": End}
 
 
-def dataclasses_in(hint):
+def dataclasses_in(hint, outer=()):
     if is_dataclass(hint):
-        return {hint}.union(*map(dataclasses_in, get_type_hints(hint).values()))
-    return set().union(*map(dataclasses_in, get_args(hint)))
+        inner = () if hint in outer else get_type_hints(hint).values()
+        return {hint}.union(*(dataclasses_in(one, (*outer, hint)) for one in inner))
+    return set().union(*(dataclasses_in(one, outer) for one in get_args(hint)))
 
 
 def test_every_field_that_a_record_can_hold_has_its_place():

@@ -33,7 +33,7 @@ class Forecast:
     @property
     def is_steady(self) -> bool:
         """Whether one run is expected to show which side of the condition a cell is on."""
-        return bool(self._weights @ _entropy(self._within) < 0.5)
+        return bool(self._weights @ entropy(self._within) < 0.5)
 
     def least_gain(self, confidence: float) -> float:
         """The gain below which runs would hardly bring the answer nearer to that confidence."""
@@ -52,14 +52,14 @@ class Forecast:
         mass = np.maximum(weights.sum(axis=1), 1e-300)
         rise = self._within - self._beyond
         chances = ((weights * rise) @ inside + (weights @ self._beyond)[:, None]) / mass[:, None]
-        noise_within, noise_beyond = _entropy(self._within), _entropy(self._beyond)
+        noise_within, noise_beyond = entropy(self._within), entropy(self._beyond)
         noise = (self._weights * (noise_within - noise_beyond)) @ inside + self._weights @ noise_beyond
         if unplaced is not None:
-            extra = _entropy(self._beyond + rise / 2) - (noise_within + noise_beyond) / 2
+            extra = entropy(self._beyond + rise / 2) - (noise_within + noise_beyond) / 2
             noise += (self._weights * extra) @ unplaced
         tried = {row.tobytes() for row in self._table.codes}
         worth = np.where([cell.tobytes() in tried for cell in cells], self._repeat_worth, 1.0)
-        gains: Floats = (mass @ _entropy(chances) - noise) * worth
+        gains: Floats = (mass @ entropy(chances) - noise) * worth
         return gains
 
     def _membership(self, cells: Ints) -> tuple[Floats, Floats | None]:
@@ -85,7 +85,7 @@ def _thinned(probabilities: Floats) -> tuple[Ints, Floats]:
     return kept, np.concatenate([probabilities[:head], times * tail[-1] / head])
 
 
-def _entropy(chances: Floats) -> Floats:
+def entropy(chances: Floats) -> Floats:
     safe = np.clip(chances, 1e-12, 1 - 1e-12)
     bits: Floats = -safe * np.log2(safe) - (1 - safe) * np.log2(1 - safe)
     return bits

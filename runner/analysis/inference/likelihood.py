@@ -37,6 +37,9 @@ class Priors:
 USUAL = Priors()
 # In a grid that one host ran whole, no unlisted axis can have differed between the cells.
 CONTROLLED = Priors(per_cell=1e-3)
+# One lucky run sends a bisection the wrong way, so it expects more noise of every kind. And what one version
+# does every time is a window, however narrow, and never that version's luck.
+BISECTING = Priors(order=0.2, flaky=0.5, stray=0.1, per_cell=0)
 # The user's word makes noise very unlikely. It cannot make it impossible, or one flake would leave no answer.
 STEADY = Priors(chance=0.04, order=1e-5, always=0.999, flaky=1e-4, stray=1e-5)
 
@@ -127,7 +130,7 @@ class Likelihood:
 
     def _counted(self, score: _Score) -> Floats:
         by_run = score(FAILURES, PASSES)
-        if not self._has_repeats:
+        if not self._has_repeats or not self.priors.per_cell:
             return by_run
         return self._either(by_run, score(FAILING_CELLS, PASSING_CELLS) + self._within_cells)
 

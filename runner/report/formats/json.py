@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from runner.model import (
+    Boundary,
     CellResult,
     Difference,
     Environment,
@@ -84,7 +85,7 @@ class _Writer:
             "findings": self._plain([_finding(finding) for finding in report.findings]),
         }
         if evidence.mode.finds_boundary or evidence.boundary:
-            document["boundary"] = self._plain(evidence.boundary and with_defaults(evidence.boundary))
+            document["boundary"] = self._plain(evidence.boundary and _boundary(evidence.boundary))
         document["search"] = self._plain(search and replace(search, boundary=None))
         document["warnings"] = self._plain(report.warnings)
         run = with_defaults(replace(evidence, observations=(), cells=()))
@@ -211,3 +212,7 @@ def _explanation(explanation: Explanation) -> dict[str, Any]:
 def _term(term: Term) -> dict[str, Any]:
     parts = {"axis": term.axis, "in": term.values, "min": term.min, "max": term.max}
     return {key: part for key, part in parts.items() if part is not None}
+
+
+def _boundary(boundary: Boundary) -> dict[str, Any]:
+    return with_defaults(boundary) | {"further": [_boundary(one) for one in boundary.further]}

@@ -140,7 +140,7 @@ def _bands(index: ReportIndex, axis: str, axes: Sequence[str], band_above: int) 
         # "1.0 … none" would mean nothing, so a value that is no version stays apart.
         apart = {value for value in values if value is None or not order_key(axis, value)}
         if (boundary := index.boundary) and boundary.axis == axis:
-            apart |= {boundary.good, boundary.bad}
+            apart |= {value for one in (boundary, *boundary.further) for value in (one.good, one.bad)}
         runs = groupby(values, key=lambda value: [value] if value in apart else profiles[value])
         groups = [list(group) for _, group in runs]
     else:

@@ -16,6 +16,7 @@ _STOPPED = {
     "no-failure": "found no failure in",
     "interrupted": "was interrupted after",
 }
+_CUT_SHORT = ("budget", "interrupted")
 
 
 def summary(index: ReportIndex, limits: Limits) -> list[Block]:
@@ -85,13 +86,27 @@ def _brief(letter: str, finding: Finding, limits: Limits) -> Line:
 def _boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> list[Block]:
     axis = index.label(boundary.axis)
     if boundary.good is None or boundary.bad is None or boundary.direction is None:
-        return [say(strong(f"No boundary was found on {axis}."))] if index.findings else []
+        is_open = index.evidence.search and index.evidence.search.stopped in _CUT_SHORT
+        headline = f"No boundary was {'confirmed' if is_open else 'found'} on {axis}."
+        return [say(strong(headline))] if index.findings else []
+    blocks = [_one_boundary(index, one, limits) for one in (boundary, *boundary.further)[: limits.items]]
+    if boundary.further:
+        count = 1 + len(boundary.further)
+        rest = " results.json has them all." if count > len(blocks) else ""
+        blocks.insert(
+            0, say(strong(f"There is more than one boundary on {axis}: {count:,} were found."), rest)
+        )
+    return blocks
+
+
+def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Block:
+    axis, good, bad = index.label(boundary.axis), shown(boundary.good), shown(boundary.bad)
     if boundary.direction == "broke":
-        headline = f"Broke between {axis} {shown(boundary.good)} (passes) and {shown(boundary.bad)} (fails)."
+        headline = f"Broke between {axis} {good} (passes) and {bad} (fails)."
     else:
-        headline = f"Fixed between {axis} {shown(boundary.bad)} (fails) and {shown(boundary.good)} (passes)."
+        headline = f"Fixed between {axis} {bad} (fails) and {good} (passes)."
     search = index.evidence.search
-    if search and search.stopped in ("budget", "interrupted"):
+    if search and search.stopped in _CUT_SHORT:
         headline = f"Not yet confirmed: {headline[0].lower()}{headline[1:]}"
     notes = []
     if boundary.untestable:
@@ -100,7 +115,7 @@ def _boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> list[Bl
     if boundary.confidence is not None:
         # Rounded down, since 99.6% is not certainty.
         notes.append(f" Confidence: {min(99, int(boundary.confidence * 100))}%.")
-    return [say(strong(headline), *notes)]
+    return say(strong(headline), *notes)
 
 
 def _no_finding(index: ReportIndex) -> Block:
