@@ -28,6 +28,10 @@ on:
       issue:
         description: The number of an issue to comment on
         type: string
+      timeout-minutes:
+        description: How long each job may run cells; GitHub's own runners stop at 360
+        type: string
+        default: "1440"
   workflow_call:
     inputs:
       matrix:
@@ -50,6 +54,10 @@ on:
       issue:
         description: The number of an issue to comment on
         type: string
+      timeout-minutes:
+        description: How long each job may run cells; GitHub's own runners stop at 360
+        type: string
+        default: "1440"
 
 permissions: {}
 
@@ -70,6 +78,11 @@ jobs:
       shards: ${{ steps.plan.outputs.shards }}
       prefix: ${{ steps.plan.outputs.prefix }}
     steps:
+      - name: Refuse a server that does not name this file's commit
+        if: ${{ !fromJSON(toJSON(job)).workflow_sha }}
+        run: |
+          echo "::error::This workflow does not run on GitHub Enterprise Server. Call the steps of 'repromatrix ci' from your own."
+          exit 1
       - name: Check out the matrix
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -105,6 +118,7 @@ jobs:
       matrix:
         shard: ${{ fromJSON(needs.plan.outputs.shards) }}
     runs-on: ${{ matrix.shard.labels }}
+    timeout-minutes: ${{ fromJSON(inputs.timeout-minutes || '1440') }}
     permissions:
       contents: read
     steps:

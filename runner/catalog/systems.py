@@ -46,7 +46,7 @@ def canonical_os(value: str) -> str:
     for pattern, replacement in _RESPELLINGS:
         text = pattern.sub(replacement, text)
     tokens = text.split()
-    named = next((os for os, entry in _systems().items() if set(entry.names) & set(tokens)), None)
+    named = next((os for os, entry in systems().items() if set(entry.names) & set(tokens)), None)
     if named:
         return f"{named} wsl" if "wsl" in tokens else named
     if set(tokens) & set(_DISTRIBUTIONS):
@@ -62,7 +62,7 @@ def canonical_os(value: str) -> str:
 def family(value: str) -> Platform | None:
     names = set(re.findall(r"[a-z]+", canonical_os(value)))
     # WSL runs Linux wheels on a Linux kernel, so a result there is no Windows result.
-    if names & {"linux", "wsl", *_DISTRIBUTIONS} or canonical_os(value) in _systems():
+    if names & {"linux", "wsl", *_DISTRIBUTIONS} or canonical_os(value) in systems():
         return "linux"
     if names & {"windows", "windowsserver"}:
         return "windows"
@@ -91,7 +91,7 @@ def system(os: str | None) -> System:
     """What is known of a system, which for one that the catalog lacks is a guess from its name."""
     if os is None:
         return System()
-    if known := _systems().get(canonical_os(os)):
+    if known := systems().get(canonical_os(os)):
         return known
     name, version = split_os(os)
     image = f"{name}:{version or 'latest'}" if name.isalpha() else None
@@ -99,7 +99,7 @@ def system(os: str | None) -> System:
 
 
 def is_catalogued(os: str) -> bool:
-    return canonical_os(os) in _systems()
+    return canonical_os(os) in systems()
 
 
 def system_python(os: str | None) -> str | None:
@@ -107,7 +107,7 @@ def system_python(os: str | None) -> str | None:
 
 
 @cache
-def _systems() -> dict[str, System]:
+def systems() -> dict[str, System]:
     return section("systems", _parse)
 
 

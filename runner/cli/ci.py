@@ -14,6 +14,7 @@ import click
 from runner.cli import options, run
 from runner.errors import InputError
 from runner.github.actions import Inputs, add_summary, set_outputs
+from runner.model import Axes
 
 _REPORTS = {"report.md": "md", "results.json": "json", "report.html": "html", "junit.xml": "junit"}
 
@@ -48,7 +49,7 @@ Example:
   repromatrix ci merge""",
 )
 def ci_command() -> None:
-    """The steps of the GitHub workflow, which also run anywhere else."""
+    """The steps of the GitHub workflows, which also run anywhere else."""
 
 
 @ci_command.command("plan")
@@ -91,9 +92,8 @@ def shard_step(shard: str, folder: Path, **typed: Any) -> None:
     if shard not in shards:
         raise InputError(f"the plan has no job {shard!r}; it has {', '.join(shards) or 'none'}")
     context = options.context_from(given)
-    given["start"] = _start_on(shards[shard].gpus, given.get("start", ()), context.matrix.axes.get("gpu", ()))
-    if gpus := shards[shard].gpus:
-        context = replace(context, matrix=replace(context.matrix, only={**context.matrix.only, "gpu": gpus}))
+    given["start"] = _start_on(shards[shard].only, given.get("start", ()), context.matrix.axes)
+    context = replace(context, matrix=shards[shard].narrowed(context.matrix))
     with _commands_stopped(err=True), progress.shown() as shown:
         report = run.STRATEGIES[typed["command"]](context, options.options_from(given, shown), given)
     if report.evidence.interrupted:
@@ -120,6 +120,44 @@ def merge_step(folder: Path) -> None:
         finish(report, "md", check=plan.check, live=False)
 
 
+@ci_command.command("catalog")
+@click.argument("part", type=click.Choice(["images", "torch", "matrices"]))
+@options.hosts_option
+@click.option("--registry", metavar="HOST", help="A mirror that has the images under their own names.")
+def catalog_step(part: str, hosts: Path | None, registry: str | None) -> None:
+    """Compare the catalog with the registries and indexes. Exits with 1 where they differ."""
+    from datetime import date
+
+    from runner.api import load
+    from runner.app.context import RunContext
+    from runner.cli.progress import one_line
+    from runner.github import catalog_check
+    from runner.index.client import Indexes
+    from runner.index.sources import site_sources
+    from runner.paths import bundled
+    from runner.spec.hosts import load_fleet
+    from runner.spec.matrix import EXAMPLES
+
+    fleet, found = load_fleet(hosts), 0
+    with contextlib.ExitStack() as stack:
+        if part == "images":
+            differences = catalog_check.check_images(
+                stack.enter_context(catalog_check.image_lookup(fleet, registry))
+            )
+        elif part == "torch":
+            differences = catalog_check.check_torch(Indexes(site_sources(fleet.site)), date.today())
+        else:
+            paths = (bundled("matrices") / f"{name}.yaml" for name in EXAMPLES)
+            differences = catalog_check.check_matrices(RunContext.of(load(path), hosts) for path in paths)
+        for difference in differences:
+            found += 1
+            click.echo(line := f"- {one_line(difference)}")
+            add_summary(f"{line}\n")
+    if found:
+        raise click.exceptions.Exit(1)
+    click.echo(f"{part}: no differences")
+
+
 def _parsed(inputs: Inputs) -> dict[str, Any]:
     """The inputs as the command itself reads them, so that every one of its flags works here."""
     chosen: click.Command = getattr(run, f"{inputs.command}_command")
@@ -134,13 +172,13 @@ def _parsed(inputs: Inputs) -> dict[str, Any]:
     return given
 
 
-def _start_on(gpus: tuple[str, ...], start: tuple[str, ...], listed: tuple[str, ...]) -> tuple[str, ...]:
-    """The --from values for a job on these GPUs: none, if they name another job's GPU."""
+def _start_on(only: Axes, start: tuple[str, ...], listed: Axes) -> tuple[str, ...]:
+    """The --from values for a job with only these values: none, if they name another job's."""
     from runner.spec.selection import parse_assignments
 
-    named = [argument for argument in start if argument.partition("=")[0].strip().lower() == "gpu"]
-    chosen = parse_assignments("--from", named, {"gpu": (*listed, *gpus)}).get("gpu", ())
-    return start if set(chosen) <= set(gpus) else ()
+    named = [argument for argument in start if argument.partition("=")[0].strip().lower() in only]
+    chosen = parse_assignments("--from", named, {axis: (*listed.get(axis, ()), *only[axis]) for axis in only})
+    return start if all(set(values) <= set(only[axis]) for axis, values in chosen.items()) else ()
 
 
 @contextlib.contextmanager

@@ -34,7 +34,9 @@ def make_plan(
     evidence = replace(context.evidence((), options), command=command)
     by_gpu = _cells_by_gpu(context, command)
     # A search learns from each run where to look next, so it gains from having all its cells in one job.
-    shards = make_shards([gpu for gpu in by_gpu if gpu], runners, together=evidence.mode.is_sample)
+    gpus, systems = [gpu for gpu in by_gpu if gpu], evidence.axes.get("os", ())
+    shards = make_shards(gpus, runners, together=evidence.mode.is_sample, systems=systems)
+    shards = tuple(shard for shard in shards if Space(shard.narrowed(context.matrix)).size)
     cells = tuple(by_gpu.values()) if evidence.mode.is_sample else context.cells()
     planner = context.planner()
     observations = tuple(
@@ -75,4 +77,6 @@ def _cells_by_gpu(context: RunContext, command: Command) -> dict[str | None, Cel
 def _without_runner(cell: Cell, shards: tuple[Shard, ...]) -> Blocked | None:
     if any(shard.holds(cell) for shard in shards):
         return None
-    return Blocked(Outcome.NO_HOST, f"the workflow's `runners` input names no runner for {cell['gpu']}")
+    axes = ("gpu", "os") if any(shard.systems for shard in shards) else ("gpu",)
+    wanted = " with ".join(cell[axis] for axis in axes if axis in cell) or "this cell"
+    return Blocked(Outcome.NO_HOST, f"the workflow's `runners` input names no runner for {wanted}")

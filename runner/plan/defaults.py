@@ -5,7 +5,7 @@ alone and ignore `--only`, so that a cell which is rerun by itself gets the envi
 """
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -61,11 +61,7 @@ class Defaults:
         for cell in islice(Space(replace(self._matrix, axes=axes, only={})).cells(), _MOST_REQUESTS):
             with contextlib.suppress(Unsupported):
                 request = request_of(self._matrix, cell)
-                if (
-                    not request.torch
-                    or request.cuda in (None, "cpu")
-                    or _is_built_for(request.torch, request.cuda)
-                ):
+                if _is_built(request):
                     requests.append(request)
         return requests
 
@@ -107,7 +103,18 @@ def _builds(torch: TorchRequest) -> tuple[str, ...]:
     return likely_release(torch).cudas
 
 
-def _is_built_for(torch: TorchRequest, cuda: str | None) -> bool:
+def is_hole(matrix: Matrix, cell: Mapping[str, str]) -> bool:
+    """Whether the catalog alone knows that the cell's torch has no build for its CUDA."""
+    try:
+        return not _is_built(request_of(matrix, cell))
+    except Unsupported:
+        return True
+
+
+def _is_built(request: CellRequest) -> bool:
+    torch, cuda = request.torch, request.cuda
+    if torch is None or cuda in (None, "cpu"):
+        return True
     known = () if torch.channel else catalogued(torch)
     builds = [*_builds(torch), *(each for release in known for each in release.cudas)]
     return not (known or torch.day) or any(numbers(each) == numbers(cuda or "")[:2] for each in builds)

@@ -43,7 +43,7 @@ class Run:
         shutil.copytree(artifacts, own)
         context = {f"inputs.{key}": value for key, value in self.inputs.items()}
         context |= {"runner.temp": str(temp), "matrix.shard.id": shard, "github.token": "secret-of-workflow"}
-        (step,) = [step for step in WORKFLOW["jobs"][name]["steps"] if "run" in step]
+        (step,) = [step for step in WORKFLOW["jobs"][name]["steps"] if "uvx" in step.get("run", "")]
         for key, value in (WORKFLOW["env"] | step["env"]).items():
             variables[key] = re.sub(r"\$\{\{ (\S+) }}", lambda match: context.get(match[1], ""), value)
         variables |= {
@@ -115,6 +115,20 @@ def test_each_runner_stays_a_host_of_its_own(tmp_path):
     assert "CPU runner" in summary and "K80 runner" in summary
 
 
+def test_windows_cells_go_to_a_runner_of_their_own(tmp_path):
+    matrix = "run: 'true'\naxes: {gpu: [none, T4], os: [linux, windows]}"
+    run = Run(tmp_path, matrix, runners='{"none/windows": "windows-latest", "T4/linux": "t4"}')
+    run.succeed("plan", "shard-1", "merge")
+    assert {job["name"]: job["labels"] for job in json.loads(run.outputs["shards"])} == {
+        "CPU with linux": ["ubuntu-latest"],
+        "CPU with windows": ["windows-latest"],
+        "T4 with linux": ["t4"],
+    }
+    cells = run.results()["cells"]
+    assert [cell["outcome"] for cell in cells] == ["pass", "error", "error", "no-host"]
+    assert cells[3]["reason"].endswith("no runner for T4 with windows")
+
+
 def test_with_no_job_back_there_is_still_a_report(tmp_path):
     run = Run(tmp_path)
     run.succeed("plan")
@@ -151,6 +165,7 @@ def test_bisect_keeps_its_boundary(tmp_path):
         ({"options": "'"}, "quote"),
         ({"command": "bisect"}, "--axis"),
         ({"runners": "A100: big"}, "not JSON"),
+        ({"runners": '{"A100/win": "big"}'}, "/windows"),
     ],
 )
 def test_bad_inputs_stop_the_plan(tmp_path, inputs, words):
