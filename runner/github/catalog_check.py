@@ -8,10 +8,12 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date
+from pathlib import Path
 
 import docker.errors
 from uv import find_uv_bin
@@ -171,20 +173,24 @@ def _conflict(recipe: Recipe, sources: Sources) -> str | None:
     urls = (url for step in steps for url in (step.index_url, *step.extra_index_urls) if url)
     whole = replace(steps[-1], index_url=None, extra_index_urls=tuple(dict.fromkeys(urls)))
     python = recipe.python or system_python(recipe.os)
-    done = subprocess.run(
-        [
-            *(find_uv_bin(), "pip", "compile", "-", "--no-config", *uv_options(whole, sources)),
-            f"--python={sys.executable}",
-            "--no-python-downloads",
-            "--python-platform=x86_64-manylinux_2_28",
-            *([f"--python-version={python}"] if python else []),
-        ],
-        input="\n".join([*(each for step in steps for each in step.requirements), *whole.constraints]),
-        env={**os.environ, **({"SSL_CERT_FILE": str(sources.ca_bundle)} if sources.ca_bundle else {})},
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    command = [find_uv_bin(), "pip", "compile", "-", "--no-config", *uv_options(whole, sources)]
+    command += [
+        f"--python={sys.executable}",
+        "--no-python-downloads",
+        "--python-platform=x86_64-manylinux_2_28",
+    ]
+    command += [f"--python-version={python}"] if python else []
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "constraints.txt").write_text("\n".join(whole.constraints), encoding="utf-8")
+        done = subprocess.run(
+            [*command, "--constraints=constraints.txt"],
+            input="\n".join(each for step in steps for each in step.requirements),
+            cwd=folder,
+            env={**os.environ, **({"SSL_CERT_FILE": str(sources.ca_bundle)} if sources.ca_bundle else {})},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
     if done.returncode == 0:
         return None
     verdict = judge_build(whole.name, done.stderr)
