@@ -88,7 +88,7 @@ MATRIX_KEYS = {
     "env": _mapping("Variables for setup and every run.", _TEXT),
     "exclude": _several(_AXES, "Removes each cell that matches all the keys of an entry."),
     "include": _several(_AXES, "Adds cells. An axis that an entry leaves out takes all its values."),
-    "repeat": _count("Runs of each cell. Default: 1."),
+    "repeat": _count("Runs of each cell. Default: one, and a few more to confirm a finding."),
     "timeout": _text("The limit for one run. Default: 10m.", "90s", "10m", "1h30m"),
     "flavor": _FLAVOR,
     "gpus": _count("How many GPUs a cell needs.", least=0),
