@@ -227,8 +227,8 @@ def package_of(axis: str) -> str | None:
 
 
 def is_plain_package(axis: str) -> bool:
-    """Whether the axis names a package after a prefix. `torch` is none: it is planned by itself."""
-    return kind_of(axis).is_prefix and package_of(axis) is not None
+    """Whether the axis pins a package that is installed like any other. `torch` is planned by itself."""
+    return kind_of(axis).name != "torch" and package_of(axis) is not None
 
 
 def variable_of(axis: str) -> str | None:
