@@ -139,6 +139,17 @@ def test_a_gpu_cell_that_ran_on_the_cpu_is_no_evidence(warning):
     assert judged(f"{warning}\nwrong result").signature == "wrong result"
 
 
+def test_an_excerpt_keeps_the_earlier_warning_about_what_the_error_names():
+    notice = "\nA module that was built for Codec 1 cannot be run in\nCodec 2, as it may crash.\nMore.\n\n"
+    warnings = (
+        "a.py:1: UserWarning: Failed to start Codec\n  go()\na.py:2: UserWarning: no colour available\n"
+    )
+    shown = judged(notice + warnings + traceback("RuntimeError: codec is not available")).excerpt
+    assert shown.splitlines()[:5] == [*notice.split("\n")[1:3], "...", warnings.splitlines()[0], "..."]
+    other = judged(notice + warnings + traceback("RuntimeError: the port is not available")).excerpt
+    assert other.startswith("Traceback")
+
+
 def test_missing_headers_count_only_where_the_compiler_ended_the_run():
     compiler = "/tmp/x/main.c:5:10: fatal error: Python.h: No such file or directory\n"
     ended = traceback("subprocess.CalledProcessError: Command '['gcc']' returned non-zero exit status 1.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from runner.judge.signatures.lines import Line
+from runner.judge.signatures.lines import Line, Role
 from runner.judge.signatures.normalise import shorten
 from runner.judge.signatures.python import Raised
 from runner.redact import scrub
@@ -12,6 +12,15 @@ _WIDTH = 300
 _TAIL_LINES = 12
 _FRAME_LINES = 8
 _MESSAGE_LINES = 7
+_NOTICE_LINES = 2
+_GAP = Line("", "...")
+
+_WORD = re.compile(r"(?<![\w/.\\])[a-z_]\w{4,}(?![\w/\\]|\.\w)")  # no part of a path or a dotted name
+_COMMON_WORDS = frozenset({
+    "after", "argument", "attribute", "available", "because", "before", "cannot", "could", "error",
+    "expected", "failed", "found", "function", "instead", "invalid", "module", "object", "please", "should",
+    "supported", "there", "using", "value", "version", "which",
+})  # fmt: skip
 
 _STACK_DUMP = re.compile(r"Fatal Python error: |Windows fatal exception: |Timeout \(\d|\++ Timeout \++$")
 _STACK_HEADING = re.compile(r"(?:Current thread|Thread) 0x\w+.*recent call|Stack \(most recent call first")
@@ -48,9 +57,38 @@ def traceback_excerpt(raised: Raised, lines: Sequence[Line]) -> str | None:
         whole = next((number for number, line in enumerate(last) if 'File "' in line.text), 0)
         frames = [frames[0], Line("", "  ..."), *last[whole:]]
     root = raised.chain()[0]
-    earlier = [] if root is raised else [lines[root.line], Line("", "...")]
+    earlier = [] if root is raised else [lines[root.line], _GAP]
     message = lines[raised.line : raised.line + min(len(raised.message), _MESSAGE_LINES)]
-    return excerpt([*earlier, *frames, *message])
+    return excerpt([*_forewarning(raised, lines[: root.start]), *earlier, *frames, *message])
+
+
+def _forewarning(raised: Raised, before: Sequence[Line]) -> list[Line]:
+    """The last warning about what the error names, after the start of any earlier notice on that subject.
+
+    A library that could not start often says why at once, and fails much later in few words.
+    """
+    subjects = _words(raised.message[0])
+    for number in reversed(range(len(before))):
+        warning = before[number]
+        if warning.role is Role.WARNING and (
+            shared := subjects & _words(warning.text.partition("Warning: ")[2])
+        ):
+            notices = (
+                before[first : first + _NOTICE_LINES]
+                for first in range(number - _NOTICE_LINES + 1)
+                if (first == 0 or not before[first - 1].text) and _is_prose_about(shared, before[first])
+            )
+            notice = next(notices, ())
+            return [*notice, *[_GAP] * bool(notice), warning, _GAP]
+    return []
+
+
+def _is_prose_about(subjects: set[str], line: Line) -> bool:
+    return line.role is Role.SAID and len(line.text.split()) > 7 and bool(subjects & _words(line.text))
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower())) - _COMMON_WORDS
 
 
 def stack_dump(lines: Sequence[Line]) -> int | None:
