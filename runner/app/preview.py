@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.analysis.analyse import analyse
 from runner.app.context import Options, RunContext
 from runner.backends.base import DEFAULT_SHM
+from runner.backends.nvidia import container_variables
 from runner.execute.hosts import ConnectedHost, Route, Router, open_hosts
 from runner.execute.worker import job_for
 from runner.index.sources import site_sources
@@ -100,7 +101,10 @@ def _docker_run(context: RunContext, cell: Cell, placement: Placement) -> str:
         "--init",
         *(f"--{flag}={value}" for flag, value in flags.items() if value),
     ]
-    words += [f"--env={name}={value}" for name, value in job.variables.items() if value is not None]
+    for mount in context.fleet.site.mounts:
+        words.append(f"--volume={mount.source}:{mount.target}:{'ro' if mount.read_only else 'rw'}")
+    variables = {**container_variables(job.gpus), **job.variables}
+    words += [f"--env={name}={value}" for name, value in variables.items() if value is not None]
     # `--env=NAME` would pass on the user's own value.
     unset = [word for name, value in job.variables.items() if value is None for word in ("env", "-u", name)]
     return shlex.join([*words, recipe.key, *unset, "bash", "-eo", "pipefail", "-c", job.script]) + "\n"

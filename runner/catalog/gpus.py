@@ -90,6 +90,9 @@ def matches(asked: str, gpu: Gpu) -> bool:
         return False
     if asked.strip().lower() == "any":
         return True
+    # A MIG slice has a part of its GPU's memory and cores, so it must be asked for.
+    if "mig" in _tokens(gpu.name) and "mig" not in _tokens(asked):
+        return False
     wanted, model = set(_tokens(asked)), _identify(asked)
     if model is None and wanted <= set(_architectures()):
         return (gpu.capability or capability(gpu.name)) in capabilities(asked)

@@ -37,3 +37,11 @@ def test_it_has_the_limits_and_variables_of_the_job(docker_run):
     words = docker_run({"shm": ["1k"], "env.A": ["a b"], "env.B": ["unset"]}, network="none", memory="1g")
     assert {"--network=none", f"--memory={2**30}", "--shm-size=1024", "--env=A=a b"} <= set(words)
     assert " ".join(words).endswith("env -u B bash -eo pipefail -c true")
+
+
+def test_it_has_the_sites_mounts_and_leaves_the_driver_check_to_the_wheel(docker_run, tmp_path, monkeypatch):
+    (tmp_path / "hosts.yaml").write_text("mounts: ['/my data:/data']")
+    monkeypatch.setenv("REPROMATRIX_HOSTS", str(tmp_path / "hosts.yaml"))
+    assert {"--volume=/my data:/data:ro", "--env=NVIDIA_DISABLE_REQUIRE=true"} <= set(
+        docker_run({"gpus": ["1"]})
+    )

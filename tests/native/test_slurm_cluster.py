@@ -3,8 +3,11 @@
 import pytest
 
 from runner.backends.base import Job
+from runner.backends.slurm import tracker
 from runner.backends.slurm.cluster import Cluster
-from runner.model import Environment, Host, Recipe
+from runner.catalog.gpus import matches
+from runner.errors import NoHost
+from runner.model import Environment, Gpu, Host, Recipe
 
 SINFO = """\
 cpu*|(null)|skylake|idle|15:00
@@ -64,3 +67,35 @@ def test_the_sites_constraint_adds_to_the_gpus():
 def test_spare_time_gives_way_to_the_partitions_limit(minutes, asked):
     job = Job("run", "name", Recipe(), Environment("key"), "", timeout=minutes * 60)
     assert f"--time={asked}" in cluster().options(job)
+
+
+@pytest.mark.parametrize(
+    ("gres", "feature", "asked", "not_asked"),
+    [
+        ("a100l", "ib", "A100", "A10"),
+        ("v100l", "ib", "V100", "V100S"),
+        ("l40s", "ib", "L40S", "L40"),
+        ("a100_3g.20gb", "a100", "A100 MIG 3g.20gb", "A100"),
+        ("nvidia_h100_80gb_hbm3_1g.10gb", "ib", "H100 MIG", "H100"),
+        ("1g.5gb", "a100", "A100 MIG", "A100"),
+    ],
+)
+def test_a_gres_type_is_read_as_sites_spell_it(gres, feature, asked, not_asked):
+    (gpu,), _ = Cluster(Host("hpc", "slurm", "local"), f"gpu*|gpu:{gres}:4|{feature}|idle|15:00").gpu_types()
+    assert (gpu.id, matches(asked, gpu), matches(not_asked, gpu)) == (f"gpu:{gres}", True, False)
+
+
+@pytest.mark.parametrize(
+    "reason", ["ReqNodeNotAvail", "Nodes required for job are DOWN, DRAINED or reserved"]
+)
+def test_a_queued_job_is_given_up_only_if_its_nodes_are_down(monkeypatch, reason):
+    monkeypatch.setattr(tracker, "_NODES_DOWN_SECONDS", 0)
+
+    def follow(gres):
+        job = Job("run", "name", Recipe(), Environment("key"), "", gpus=(Gpu(gres, gres),))
+        status = {"state": "PENDING", "reason": reason, "over": False, "result": None}
+        return tracker.JobTracker("1", lambda: cluster().is_down_for(job)).completion(status, 0)
+
+    assert follow("gpu:a100") is None
+    with pytest.raises(NoHost, match="down or drained"):
+        follow("gpu:h100")

@@ -64,7 +64,7 @@ class SlurmBackend(RemoteBackend):
 
     def discover(self) -> HostInfo:
         facts = self._describe()
-        cluster = Cluster(self._host, self._ask(*NODE_QUERY, *(["--all"] if self._host.partition else [])))
+        cluster = self._read_cluster()
         if not cluster.has_nodes:
             raise HostFault(f"sinfo lists no node in the partition {self._host.partition or 'of this user'}")
         gpus, problems = cluster.gpu_types()
@@ -85,6 +85,9 @@ class SlurmBackend(RemoteBackend):
             problems=problems + self._runtime_problems,
         )
         return replace(info, python=None) if info.containers else info
+
+    def _read_cluster(self) -> Cluster:
+        return Cluster(self._host, self._ask(*NODE_QUERY, *(["--all"] if self._host.partition else [])))
 
     def _ask(self, *argv: str) -> str:
         code, output, errors = self._call("query", argv=argv)
@@ -149,7 +152,7 @@ class SlurmBackend(RemoteBackend):
         self._unclaimed.add(job.name)
         try:
             self._ids[job.name] = self._submit(job, folder, cancel)
-            completion = self._follow(job.name, output, cancel)
+            completion = self._follow(job, output, cancel)
         except BaseException:
             # If the link is down, `close` has another try.
             with suppress(HostFault):
@@ -193,8 +196,9 @@ class SlurmBackend(RemoteBackend):
         ]
         return {**run_order(job, folder), "mounts": mounts}
 
-    def _follow(self, name: str, output: Write, cancel: Event) -> Completion:
-        tracker, collected = JobTracker(self._ids[name]), 0
+    def _follow(self, job: Job, output: Write, cancel: Event) -> Completion:
+        name, collected = job.name, 0
+        tracker = JobTracker(self._ids[name], lambda: self._read_cluster().is_down_for(job))
         with closing(self._poller.watch(name, cancel)) as statuses:
             for status in filter(None, statuses):
                 collected = self._collect(name, collected, status["size"], output, cancel)

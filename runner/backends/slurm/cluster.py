@@ -13,6 +13,7 @@ NODE_QUERY = ["sinfo", "--noheader", "--Node", "--format=%P|%G|%f|%T|%l"]
 
 _OUT_OF_SERVICE = re.compile(r"down|drain|fail|future|inval")
 _GRES = re.compile(r"(?:^|,)gpu(?::(?!no_consume)([^:,]+))?(?::no_consume)?:\d+")
+_MIG = re.compile(r"[_-]?(?:mig[_-]?)?(?<![a-z\d])(\dg[._-]\d+gb.*)", re.IGNORECASE)
 _SPARE_MINUTES = 10  # for copying the working folder and starting the container
 _AGENT_MIB = 128
 
@@ -38,10 +39,14 @@ class _Node:
         known_feature = next((feature for feature in self.features if capability(feature)), None)
         for gres in self.gres:
             kind = gres.partition(":")[2]
-            if known_feature and not capability(kind):
+            if mig := _MIG.search(kind):
+                # A feature would ask for any GPU of the node, so a slice keeps its gres.
+                model = _model(kind[: mig.start()]) or known_feature or ""
+                yield f"{model} MIG {mig[1]}".strip(), gres
+            elif known_feature and not capability(_model(kind)):
                 yield known_feature, known_feature
             else:
-                yield kind or "unnamed GPU", gres
+                yield _model(kind) or "unnamed GPU", gres
 
 
 class Cluster:
@@ -69,6 +74,14 @@ class Cluster:
             else:
                 gpus.append(Gpu(request, name, capability(name)))
         return tuple(gpus), tuple(problems)
+
+    def is_down_for(self, job: Job) -> bool:
+        """Whether no node that could take the job is in service."""
+        if job.gpus:
+            nodes = [node for node in self._nodes if node.offers(job.gpus[0].id)]
+        else:
+            nodes = [node for node in self._nodes if node.is_default] or self._nodes
+        return not any(node.in_service for node in nodes)
 
     def options(self, job: Job) -> list[str]:
         """The options for sbatch or srun. The hosts file's own options come last, so that they win."""
@@ -111,6 +124,13 @@ class Cluster:
         """A partition that has these GPUs, or None if the default one does."""
         nodes = [node for node in self._nodes if node.in_service and node.offers(request)]
         return None if not nodes or any(node.is_default for node in nodes) else nodes[0].partition
+
+
+def _model(kind: str) -> str:
+    """The GPU that a gres type names. Sites add a letter to tell variants apart, as in `a100l`."""
+    variant = re.fullmatch(r"(.*\d)([a-z])", kind, re.IGNORECASE)
+    is_variant = variant and not capability(kind) and capability(variant[1])
+    return f"{variant[1]} {variant[2]}" if variant and is_variant else kind
 
 
 def _parse_node(line: str) -> _Node:

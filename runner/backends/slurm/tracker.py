@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from runner.backends.native.base import from_agent
@@ -20,8 +20,11 @@ _PENDING_TIMEOUTS = (
         ),
         3.0,
     ),
-    (re.compile(r"PartitionDown|ReqNodeNotAvail|DOWN, DRAINED|JobHeld"), 3600.0),
+    (re.compile(r"PartitionDown|JobHeld"), 3600.0),
 )
+# Slurm also gives these reasons where the nodes are merely in use, or reserved for another partition.
+_NODES_UNAVAILABLE = re.compile(r"ReqNodeNotAvail|DOWN, DRAINED")
+_NODES_DOWN_SECONDS = 3600.0
 _DISPLACED = {
     "CANCELLED": "was cancelled from outside",
     "PREEMPTED": "was preempted",
@@ -35,8 +38,8 @@ _KILLED = 137
 class JobTracker:
     """Follows one job from status to status."""
 
-    def __init__(self, job_id: str) -> None:
-        self._id = job_id
+    def __init__(self, job_id: str, nodes_are_down: Callable[[], bool]) -> None:
+        self._id, self._nodes_are_down = job_id, nodes_are_down
         self._first_seen: dict[str, float] = {}
 
     def completion(self, status: Status, collected: int) -> Completion | None:
@@ -67,6 +70,10 @@ class JobTracker:
         for pattern, timeout in _PENDING_TIMEOUTS:
             if pattern.search(reason) and seconds >= timeout:
                 raise NoHost(f"Slurm cannot place the job: {reason}")
+        if _NODES_UNAVAILABLE.search(reason) and seconds >= _NODES_DOWN_SECONDS:
+            if self._nodes_are_down():
+                raise NoHost(f"every node that fits the job is down or drained: {reason}")
+            self._first_seen.clear()
 
     def _seconds_in(self, situation: str) -> float:
         self._first_seen = {situation: self._first_seen.get(situation, time.monotonic())}

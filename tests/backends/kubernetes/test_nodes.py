@@ -24,7 +24,7 @@ def types(*nodes, named=None):
     ("label", "value", "asked", "capability"),
     [
         (PRODUCT, "NVIDIA-A100-SXM4-80GB", "A100", "8.0"),
-        (PRODUCT, "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb", "A100", "8.0"),
+        (PRODUCT, "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb", "A100 MIG", "8.0"),
         (PRODUCT, "Tesla-T4-SHARED", "T4", "7.5"),
         ("cloud.google.com/gke-accelerator", "nvidia-l4", "L4", "8.9"),
         ("karpenter.k8s.aws/instance-gpu-name", "l40s", "L40S", "8.9"),

@@ -56,7 +56,7 @@ def test_missing_permissions_are_named(cluster):
 
 
 def test_waiting_for_a_busy_card_is_neither_a_timeout_nor_hopeless(target, cluster, monkeypatch):
-    monkeypatch.setattr(status, "AUTOSCALER_REACTS", 0.0)
+    monkeypatch.setattr(status, "AUTOSCALER_TIMEOUT", 0.0)
     gpu = target.info.gpus[:1]
     with running(target, cluster, "sleep 8", gpus=gpu) as (first, _):
         second, _ = target.run("true", gpus=gpu, timeout=3)
@@ -64,7 +64,7 @@ def test_waiting_for_a_busy_card_is_neither_a_timeout_nor_hopeless(target, clust
 
 
 def test_a_pod_too_big_for_every_node_says_why(target, monkeypatch):
-    monkeypatch.setattr(status, "AUTOSCALER_REACTS", 1.0)
+    monkeypatch.setattr(status, "AUTOSCALER_TIMEOUT", 1.0)
     with pytest.raises(NoHost, match=r"no node can take the pod: .*Insufficient nvidia.com/gpu"):
         target.run("true", gpus=target.info.gpus[:1] * 2)
 
