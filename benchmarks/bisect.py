@@ -4,7 +4,7 @@ import argparse
 import itertools
 import random
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import mean
@@ -22,6 +22,7 @@ class History:
     is_bad: Sequence[bool]  # by version
     fails: Callable[[int], bool]  # runs a version
     untestable: range = range(0)
+    key: Hashable = None  # where no luck is involved: histories with one key run alike, so one is run
 
     @property
     def boundaries(self) -> set[tuple[int, int]]:
@@ -88,7 +89,8 @@ def plain_bisection(history: History) -> Result:
 def _history(rng: random.Random, cuts: Sequence[int], rate: float = 1, stray: float = 0) -> History:
     starts_bad = rng.random() < 0.5
     is_bad = [starts_bad != (sum(at >= cut for cut in cuts) % 2 == 1) for at in range(60)]
-    return History(is_bad, lambda at: rng.random() < (rate if is_bad[at] else stray))
+    key = tuple(is_bad) if (rate, stray) == (1, 0) else None
+    return History(is_bad, lambda at: rng.random() < (rate if is_bad[at] else stray), key=key)
 
 
 def boundaries(rng: random.Random, count: int = 1, rate: float = 1, stray: float = 0) -> History:
@@ -107,20 +109,20 @@ def untestable(rng: random.Random) -> History:
     return History(history.is_bad, history.fails, range(low, low + 10))
 
 
-def _in_time(fails: Callable[[int], bool]) -> History:
+def _in_time(fails: Callable[[int], bool], key: Hashable = None) -> History:
     """48 versions that do not matter. `fails` takes the number of runs so far."""
     runs = itertools.count()
-    return History([False] * 48, lambda _: fails(next(runs)))
+    return History([False] * 48, lambda _: fails(next(runs)), key=key)
 
 
 def warm_up(rng: random.Random) -> History:
     first = rng.randint(2, 12)
-    return _in_time(lambda runs: runs < first)
+    return _in_time(lambda runs: runs < first, key=first)
 
 
 def outage(rng: random.Random) -> History:
     moment = rng.randint(1, 40)
-    return _in_time(lambda runs: runs >= moment)
+    return _in_time(lambda runs: runs >= moment, key=moment)
 
 
 def bursts(rng: random.Random, length: float, share: float) -> History:
@@ -144,6 +146,14 @@ class Case:
     history: Callable[[random.Random], History]
     steady: bool = False
     jobs: int = 1
+
+    def results(self, seeds: Sequence[str]) -> Iterator[Result]:
+        known: dict[Hashable, Result] = {}
+        for seed in seeds:
+            history = self.history(random.Random(seed))
+            if (key := history.key or seed) not in known:
+                known[key] = bisected(history, self.steady, self.jobs)
+            yield known[key]
 
 
 CASES = {
@@ -174,14 +184,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=500)
     parser.add_argument("--seed", type=int, default=2026)
-    parser.add_argument("only", nargs="*", help="words in the names of the cases to run")
+    parser.add_argument("only", nargs="*", help="how the names of the cases to run begin")
     options = parser.parse_args()
     rows = []
     for name, case in CASES.items():
-        if options.only and not any(word in name for word in options.only):
+        if options.only and not any(name.startswith(word) for word in options.only):
             continue
         seeds = [f"{options.seed} {name} {number}" for number in range(options.cases)]
-        ours = [bisected(case.history(random.Random(seed)), case.steady, case.jobs) for seed in seeds]
+        ours = list(case.results(seeds))
         plain = [plain_bisection(case.history(random.Random(seed))) for seed in seeds]
         row = [name, *_columns(ours), f"{mean(one.agrees for one in ours):.1%}", *_columns(plain)]
         print(*row, sep="; ", file=sys.stderr, flush=True)  # a case takes up to minutes

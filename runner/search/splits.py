@@ -5,6 +5,7 @@ is exact about where a boundary lies, takes any number of them, and costs the sa
 """
 
 from collections.abc import Sequence
+from functools import cache
 from math import log
 
 import numpy as np
@@ -17,7 +18,7 @@ from runner.analysis.inference.table import Bools, Ints
 from runner.analysis.inference.timeline import Timeline
 
 _ONE_MORE_BOUNDARY = 0.1  # the prior, given the boundaries so far
-_MOST_GAPS = 32  # those nearest to a change of outcome; bounds the time
+_MOST_GAPS = 16  # for the ends of a window: those nearest to a change of outcome. Bounds the time
 _MOST_ROUNDS = 8
 _NEGLIGIBLE = 1e-9
 
@@ -95,24 +96,29 @@ class Splits:
 
     def _explore(self) -> tuple[Bools, Floats]:
         """Split × row, with scores: those of one or two boundaries, and those two changes from the best."""
-        failed = outcomes(self._tallies)[0] > 0
-        has_passed = outcomes(self._tallies)[1] > 0
+        failed, passed = (counts > 0 for counts in outcomes(self._tallies))
         rows = np.arange(len(failed))
-        changes = np.flatnonzero((failed[:-1] & has_passed[1:]) | (has_passed[:-1] & failed[1:]))
-        distances = np.abs(rows[:-1, None] - changes).min(axis=1)
-        cuts = np.concatenate(
-            [[0], np.sort(np.argsort(distances, kind="stable")[:_MOST_GAPS]) + 1, [len(rows)]]
-        )
-        low, high = np.triu_indices(len(cuts), 1)
-        flips = (rows >= cuts[low, None]) & (rows < cuts[high, None])
-        sides = _distinct(np.vstack([flips, ~flips, failed, ~has_passed]))
+        changes = np.flatnonzero((failed[:-1] & passed[1:]) | (passed[:-1] & failed[1:]))
+        nearest = np.argsort(np.abs(rows[:-1, None] - changes).min(axis=1), kind="stable")[:_MOST_GAPS]
+        thresholds = rows > rows[:-1, None]
+        near = thresholds[nearest]
+        first, second = _pairs(len(near))
+        flips = np.vstack([thresholds, ~thresholds, near[first] ^ near[second]])
+        sides = np.vstack([flips, ~flips[2 * len(thresholds) :]])
         scores = self._scores(sides)
+        best, more = int(np.argmax(scores)), np.vstack([failed, ~passed])
+        known: set[bytes] = set()
         for _ in range(_MOST_ROUNDS):
-            highest = scores.max()
-            sides = _distinct(np.vstack([sides, flips ^ sides[np.argmax(scores)]]))
-            scores = self._scores(sides)
-            if scores.max() <= highest + 1e-9:
+            more = np.vstack([more, flips ^ sides[best]])
+            # Splits with fewer boundaries were listed above, and no split may count twice.
+            more = more[np.diff(more, axis=1).sum(axis=1) > 2]
+            new = {key: at for at, split in enumerate(more) if (key := split.tobytes()) not in known}
+            known.update(new)
+            more = more[list(new.values())]
+            sides, scores = np.vstack([sides, more]), np.append(scores, self._scores(more))
+            if scores.max() <= scores[best]:
                 break
+            best = int(np.argmax(scores))
         return sides, scores
 
     def _scores(self, sides: Bools) -> Floats:
@@ -125,6 +131,6 @@ class Splits:
         return scores
 
 
-def _distinct(sides: Bools) -> Bools:
-    packed = np.packbits(sides, axis=1)
-    return sides[np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True)[1]]
+@cache
+def _pairs(count: int) -> tuple[Ints, ...]:
+    return np.triu_indices(count, 1)
