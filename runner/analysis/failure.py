@@ -16,7 +16,7 @@ from runner.analysis.inference.table import Bools, EvidenceTable, dimensions_of,
 from runner.analysis.inference.terms import Dimension, in_listed_order
 from runner.analysis.irrelevance import irrelevant, still_failing
 from runner.axes.kinds import kind_of
-from runner.model import Cell, Evidence, Explanation
+from runner.model import Boundary, Cell, Evidence, Explanation
 
 _LIKELY = 0.9
 _NEARLY_ALL = 0.75  # real grids have holes
@@ -107,11 +107,24 @@ class FailureAnalysis:
 
 def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
     boundary = evidence.boundary
-    listed = boundary.axis if boundary and kind_of(boundary.axis).order == "listed" else None
     return [
-        in_listed_order(one, evidence.axes[one.axis]) if one.axis == listed else one
+        _as_bisected(one, boundary, evidence.axes[one.axis])
+        if boundary and one.axis == boundary.axis
+        else one
         for one in dimensions_of(evidence.axes, group.rows)
     ]
+
+
+def _as_bisected(one: Dimension, boundary: Boundary, listed: Sequence[str]) -> Dimension:
+    """In the bisection's order, and with the stretches between its boundaries, which `fit` may not list."""
+    one = in_listed_order(one, listed) if kind_of(one.axis).order == "listed" else one
+    ranks = dict(zip(one.values, one.forms[0].ranks, strict=True))
+    found = (boundary, *boundary.further)
+    edges = [rank for each in found if each.bad is not None and (rank := ranks.get(each.bad)) is not None]
+    if len(edges) < 2:
+        return one
+    edges = [0] * (boundary.direction == "fixed") + edges + [one.forms[0].levels - 1]
+    return replace(one, spans=tuple(zip(edges[::2], edges[1::2], strict=False)))
 
 
 def _priors(evidence: Evidence, table: EvidenceTable) -> Priors:

@@ -171,6 +171,9 @@ class Bisection:
 
     def _narrow(self, estimate: _Estimate, costs: CostModel, pending: Sequence[Cell]) -> Cell | Stop | None:
         state, line, splits = self._state, estimate.line, estimate.splits
+        for end in self._ends(line, costs):
+            if end not in state.rows and end not in pending:
+                return end
         is_sure = splits.probability >= min(_WHOLE_SPLIT, state.confidence) and all(
             splits.confidence(row) >= state.confidence for row in splits.boundaries
         )
@@ -268,7 +271,8 @@ class Bisection:
             window = "A further window" if boundary.direction else "A window"
             width = "one value" if widest == 1 else f"up to {widest:,} values"
             yield f"{window} of {width} could have been missed."
-            if not boundary.direction and self._state.stopped in ("no-failure", "exhausted"):
+            is_done = self._state.stopped in ("no-failure", "exhausted")
+            if is_done and not boundary.direction and not self._has_own_budget:
                 yield "To try more values, add `--resume` and a `--budget`."
 
     def _doubts(self, estimate: _Estimate) -> Iterator[str]:

@@ -37,6 +37,12 @@ def ends(summary):
     return summary.boundary.good, summary.boundary.bad, summary.boundary.direction
 
 
+def causes_of(evidence):
+    (finding,) = analyse(evidence).findings
+    assert finding.status == "tracks"
+    return set(finding.explanations[0].text.split(" or "))
+
+
 def all_ends(summary):
     return [(one.good, one.bad, one.direction) for one in (summary.boundary, *summary.boundary.further)]
 
@@ -106,7 +112,7 @@ def test_a_window_is_found_in_fewer_runs_than_there_are_versions(inside_fails, o
     passing = [("1.40", "1.39", "fixed"), ("1.42", "1.43", "broke")]
     assert (summary.stopped, all_ends(summary)) == ("confidence", failing if inside_fails else passing)
     assert summary.runs < 45
-    assert analyse(evidence).findings[0].status == "tracks"
+    assert causes_of(evidence) == ({"1.40 ≤ a ≤ 1.42"} if inside_fails else {"a ≤ 1.39", "a ≥ 1.43"})
 
 
 @pytest.mark.parametrize("bad", [1, 6, 9, 13])
@@ -120,6 +126,7 @@ def test_further_boundaries_reach_the_report_and_come_back_from_its_json():
     assert [one[1] for one in all_ends(summary)] == ["1.10", "1.19", "1.45"]
     text, document = render(analyse(evidence), "md"), json.loads(render(analyse(evidence), "json"))
     assert "more than one boundary" in text
+    assert causes_of(evidence) == {"1.10 ≤ a ≤ 1.19", "a ≥ 1.45"}
     assert "Fixed between a 1.19 (fails) and 1.20 (passes)" in text
     assert [one["untestable"] for one in document["boundary"]["further"]] == [[], []]
     assert from_document(document).boundary == summary.boundary

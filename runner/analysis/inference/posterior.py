@@ -205,8 +205,6 @@ class _Fit:
     def _may_have_two_causes(self, single: _Scored, scores: Floats) -> bool:
         if (self._table.failures > 0).sum() < 2 or not len(scores):
             return False
-        if any(one.thresholds_only for one in self._table.dimensions):
-            return False
         # Beside one plain term that fits every row, two causes have no weight to speak of.
         best = single.take(np.argmax(scores, keepdims=True))
         inside, outside = self._sides(best, self._total)

@@ -20,7 +20,7 @@ _THRESHOLDS, _WINDOWS, _SETS, _SETS_IF_GUESSED = 0.72, 0.25, 0.03, 0.25
 # The weight of a derived form beside the plain one. A wheel's CUDA yields to the torch version that names it.
 _DERIVED = {"gpu.sm": 1.5, "os.family": 1.5, "cuda": 0.3}
 # Up to these many values every subset, window or threshold is listed; beyond, those near the failures.
-_ALL_SUBSETS, _ALL_WINDOWS, _ALL_THRESHOLDS, _ALL_THRESHOLDS_ALONE = 8, 12, 128, 512
+_ALL_SUBSETS, _ALL_WINDOWS, _ALL_THRESHOLDS = 8, 12, 128
 _NEIGHBOURS = 24
 _SEED = re.compile(r"seed|random.?state|(?<![a-z])rng(?![a-z])", re.IGNORECASE)
 
@@ -59,7 +59,7 @@ class Dimension:
     values: tuple[str, ...]
     forms: tuple[Form, ...]  # the plain form first
     set_share: float = _SETS
-    thresholds_only: bool = False
+    spans: tuple[tuple[int, int], ...] = ()  # the first and last rank of stretches already shown to fail
     stands_alone: bool = False  # no pass gives its value, so beside another term it would excuse any pass
 
     @cached_property
@@ -127,7 +127,7 @@ def in_listed_order(one: Dimension, listed: Sequence[str]) -> Dimension:
 
 def is_short(dimension: Dimension) -> bool:
     """Whether all its terms are listed, whatever the evidence."""
-    return len(dimension.values) <= (_ALL_THRESHOLDS_ALONE if dimension.thresholds_only else _ALL_SUBSETS)
+    return len(dimension.values) <= _ALL_SUBSETS
 
 
 @lru_cache(maxsize=256)
@@ -170,7 +170,7 @@ def _ranks(axis: str, labels: Sequence[str | None]) -> tuple[int | None, ...] | 
 def _value_sets(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[tuple[ValueSet, float]]:
     if form.levels:
         yield from _ranges(dimension, form, tally)
-    if dimension.thresholds_only or (form.is_derived and form.levels):
+    if form.is_derived and form.levels:
         return
     by_label: dict[str, list[int]] = defaultdict(list)
     for position, text in enumerate(form.labels):
@@ -219,16 +219,15 @@ def _ranges(dimension: Dimension, form: Form, tally: Tally | None) -> Iterator[t
     loose = [position for position, rank in enumerate(form.ranks) if rank is None]
     # `latest` or an unknown GPU is in no range, but may fail along with one.
     extras = list(dict.fromkeys([(), tuple(loose), *((position,) for position in loose[:3])]))
-    for low, high, prior in _bounds(at_rank, tally, dimension.thresholds_only):
+    known = [] if form.is_derived else [(*span, 1 / len(dimension.spans)) for span in dimension.spans]
+    for low, high, prior in (*_bounds(at_rank, tally), *known):
         inside = frozenset(position for rank in range(low, high + 1) for position in at_rank[rank])
         value_set = ValueSet(inside, form, has_min=low > 0, has_max=high < top)
         for extra in extras:
             yield replace(value_set, members=inside.union(extra)), prior / len(extras)
 
 
-def _bounds(
-    at_rank: Sequence[Sequence[int]], tally: Tally | None, thresholds_only: bool
-) -> Iterator[tuple[int, int, float]]:
+def _bounds(at_rank: Sequence[Sequence[int]], tally: Tally | None) -> Iterator[tuple[int, int, float]]:
     top = len(at_rank) - 1
     lows, highs = dict.fromkeys(range(1, top + 1), 1.0), dict.fromkeys(range(top), 1.0)
     near_lows, near_highs = lows, highs
@@ -240,7 +239,7 @@ def _bounds(
         near_highs = {top - cut: weight for cut, weight in _cuts(failures[::-1], runs[::-1]).items()}
         if top >= _ALL_THRESHOLDS:
             lows, highs = near_lows, near_highs
-    windows = 0 if thresholds_only else comb(top, 2)
+    windows = comb(top, 2)
     each = (_THRESHOLDS if windows else _THRESHOLDS + _WINDOWS) / (2 * top)
     yield from ((low, top, each * weight) for low, weight in lows.items())
     yield from ((0, high, each * weight) for high, weight in highs.items())
