@@ -129,13 +129,7 @@ class Worker:
                 name = f"logs/build-{recipe.key}-{_slug(host.name)}.log"
                 log = self._store.write(name, text.encode()) if text else None
         except (BuildFailed, Unsupported, NoHost) as error:
-            verdict = replace(_error_verdict(error, capture), log=log)
-            if isinstance(error, BuildFailed) and verdict.outcome is Outcome.UNBUILDABLE:
-                package = unlisted_package(error.output)
-                if problem := package and index_problem(host.sources, package):
-                    reason = f"{error.step}: {problem}"
-                    return replace(verdict, outcome=Outcome.ERROR, reason=reason, host_fault=True)
-            return verdict
+            return replace(_error_verdict(error, capture, host), log=log)
 
     def _build(self, host: ConnectedHost, recipe: Recipe, capture: Capture) -> Environment:
         cached = CachedConflict.of(recipe, host)
@@ -171,7 +165,7 @@ class Worker:
             try:
                 attempt, result = self._attempt(work, job, capture, log)
             except (BuildFailed, Unsupported, NoHost) as error:
-                attempt, result = _without_run(work, _error_verdict(error, capture))
+                attempt, result = _without_run(work, _error_verdict(error, capture, host))
             except Cancelled:
                 self._store.write(log, capture.finish().text.encode())  # what a hang had printed
                 raise
@@ -325,9 +319,13 @@ def _label_verdict(work: Assignment, environment: Environment) -> Verdict | None
     return Verdict(Outcome.ERROR, reason=f"`run` changed the packages: {problem}") if problem else None
 
 
-def _error_verdict(error: Exception, capture: Capture) -> Verdict:
+def _error_verdict(error: Exception, capture: Capture, host: ConnectedHost) -> Verdict:
     if isinstance(error, BuildFailed):
-        return judge_build(error.step, capture.redact(error.output))
+        verdict = judge_build(error.step, capture.redact(error.output))
+        package = verdict.outcome is Outcome.UNBUILDABLE and unlisted_package(error.output)
+        if problem := package and index_problem(host.sources, package):
+            return replace(verdict, outcome=Outcome.ERROR, reason=f"{error.step}: {problem}", host_fault=True)
+        return verdict
     outcome = Outcome.UNSUPPORTED if isinstance(error, Unsupported) else Outcome.NO_HOST
     return Verdict(outcome, reason=capture.redact(str(error)))
 

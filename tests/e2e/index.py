@@ -16,6 +16,7 @@ class Index(ThreadingHTTPServer):
         self.downloads = []
         self.login = None
         self.silent = False
+        self.answer = None  # a status and a body, for every request
         self.closing = threading.Event()
 
     def publish(self, name, *versions, requires=()):
@@ -46,6 +47,8 @@ class _Handler(BaseHTTPRequestHandler):
         ]
         if index.silent:
             index.closing.wait(120)
+        elif index.answer:
+            self._answer(*index.answer)
         elif index.login and self.headers["Authorization"] != f"Basic {_encoded(index.login)}":
             self._answer(401, b"")
         elif name in index.wheels:

@@ -1,3 +1,9 @@
+import base64
+import html
+import json
+import shlex
+from urllib.parse import quote, quote_plus
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -58,3 +64,22 @@ def test_the_wrappers_facts_leave_the_log():
     output = capture.finish()
     assert (output.text, output.expected) == ("done\n", None)
     assert capture.facts["library"] == ["/a/libcublas.so.12", "/b/libcuda.so"]
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        *(quote, quote_plus, repr, ascii, json.dumps, html.escape, shlex.quote),
+        lambda text: quote(quote(text, safe="")),
+        lambda text: json.dumps(json.dumps(text)),
+        lambda text: repr(text.encode()),
+        lambda text: text.encode().hex(),
+        lambda text: base64.b64encode(text.encode()).decode(),
+        lambda text: base64.b64encode(f"u:{text}!".encode()).decode(),
+        lambda text: base64.urlsafe_b64encode(f"ann:{text}".encode()).decode(),
+    ],
+)
+def test_an_encoded_secret_does_not_show(encode):
+    secret = "madeUp7/Zx9+ é\\Pq'7\"&Lw4😀="
+    before, _, after = captured(encode(secret).encode(), secrets=[secret]).text.partition("***")
+    assert len(before + after) <= 9

@@ -46,3 +46,20 @@ def test_logins_move_from_urls_to_netrc(tmp_path, monkeypatch):
 def test_a_local_index_that_is_gone_is_dropped(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_FIND_LINKS", f"{tmp_path} {tmp_path}/gone")
     assert site_sources(Site()).find_links == (str(tmp_path),)
+
+
+@pytest.mark.parametrize("password", ["a/b", "12/34", "a#b?c", "a@b/c", "a[b/"])
+def test_a_password_need_not_be_quoted(password):
+    sources = site_sources(Site(index_url=f"https://ann:{password}@a.test/simple"))
+    assert (sources.index_url, sources.logins) == ("https://a.test/simple", {"a.test": ("ann", password)})
+
+
+def test_only_a_token_in_the_path_is_a_secret():
+    plain = "https://a.test:8443/@team/manylinux2014_x86_64/cuda-12-nightly-builds/simple"
+    assert (site_sources(Site(index_url=plain)).index_url, site_sources(Site(index_url=plain)).secrets) == (
+        plain,
+        (),
+    )
+    assert site_sources(Site(index_url="https://a.test/k3Jq8Zr1Lw4Tn8Rb/simple")).secrets == (
+        "k3Jq8Zr1Lw4Tn8Rb",
+    )

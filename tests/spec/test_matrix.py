@@ -153,6 +153,9 @@ def test_a_password_in_a_url_is_refused_without_being_shown(matrix, complaint):
         ("  cudaa: 11.8", 4, 'did you mean "cuda"'),
         ("  numpy: 1.0", 4, '"pip.numpy" for a package, or "env.numpy"'),
         ("  pip_numpy: 1.0", 4, 'did you mean "pip.numpy"'),
+        ("  env.THREADS: 1, 2, 4", 4, "write [1, 2, 4]"),
+        ("  repeat: 3", 4, "not an axis"),
+        ("packages: requirements.txt", 4, "is a file"),
         ("  cuda: []", 4, "cuda has no values"),
         ("  cuda:\n  - 11.8\n  - cu118", 6, 'as "11.8" on line 5 and again on line 6'),
         ("  pip.a_b: 1\n  pip.A-B: 2", 5, "duplicate axis"),
@@ -224,3 +227,8 @@ def test_each_example_is_shipped_and_loads(name, save):
     path = find_matrix(name)
     assert is_bundled(path)
     assert load_matrix(path).axes
+
+
+def test_only_takes_a_home_path_as_a_report_prints_it(matrix):
+    loaded = matrix("run: x\naxes: {env.LIB: [/opt/lib, /home/ann/lib]}", only=["LIB=~/lib"])
+    assert loaded.only == {"env.LIB": ("/home/ann/lib",)}

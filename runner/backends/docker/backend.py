@@ -86,6 +86,8 @@ class DockerBackend:
     def leftovers(self) -> list[Leftover]:
         with self._engine.faults():
             containers = self._engine.api.containers(all=True, size=True, filters={"label": RUN_LABEL})
+            of_our_images = self._engine.api.containers(all=True, size=True, filters={"label": IMAGE_LABEL})
+            containers += filter(_is_build_step, of_our_images)
             images = self._engine.api.images(filters={"label": IMAGE_LABEL})
             shared = {image["Id"]: max(image["SharedSize"], 0) for image in self._engine.api.df()["Images"]}
         found = [
@@ -152,6 +154,12 @@ class DockerBackend:
     def _remove_image(self, name: str) -> None:
         with self._engine.faults(), contextlib.suppress(docker.errors.NotFound):
             self._engine.api.remove_image(name)
+
+
+def _is_build_step(container: dict[str, Any]) -> bool:
+    """Whether it is a step of a build, which an engine leaves behind when it is killed."""
+    is_step = "with-site " in container["Command"] or "#(nop) " in container["Command"]
+    return is_step and container["Image"].startswith("sha256:") and RUN_LABEL not in container["Labels"]
 
 
 def _abandoned(container: dict[str, Any]) -> bool:

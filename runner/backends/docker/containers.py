@@ -19,7 +19,7 @@ from docker.types import DeviceRequest, LogConfig, Ulimit
 from runner.backends import nvidia
 from runner.backends.base import DEFAULT_SHM, Job, Write
 from runner.backends.docker.engine import Engine, explanation
-from runner.errors import Cancelled, HostFault, InputError
+from runner.errors import Cancelled, Displaced, HostFault, InputError
 from runner.model import Completion, Gpu, Site
 
 RUN_LABEL = "org.repromatrix.run"
@@ -153,8 +153,11 @@ class Containers:
             raise HostFault("the connection broke during the run, and its output may be incomplete")
         # The flag is also set when the command outlived the killing of one of its children.
         out_of_memory = bool(exit_code and state.get("OOMKilled"))
-        if exit_code >= 128 and not timed_out and not out_of_memory:
-            self._check_not_stopped_by_engine(container, state)
+        # The engine kills containers when it shuts down: that is not the bug.
+        if exit_code >= 128 and not timed_out and not out_of_memory and self._met("kill", container, state):
+            raise HostFault("the container was stopped from outside")
+        if timed_out and self._met("pause", container, state):
+            raise Displaced("the container was paused")
         return Completion(exit_code, seconds, timed_out, out_of_memory)
 
     def _stop(self, container: str, ended: threading.Event) -> None:
@@ -167,14 +170,12 @@ class Containers:
                 api.kill(container)
             ended.wait(30)
 
-    def _check_not_stopped_by_engine(self, container: str, state: dict[str, Any]) -> None:
-        """Raise if the engine killed the container, as when it shuts down: that is not the bug."""
+    def _met(self, event: str, container: str, state: dict[str, Any]) -> bool:
+        """Whether the engine did that to the container while it ran."""
         since, until = (_epoch(state[moment]) for moment in ("StartedAt", "FinishedAt"))
         # A new connection: an engine on its way down still answers on old ones.
         with self._engine.new_client() as api:
-            kills = api.events(since, until, filters={"container": container, "event": "kill"})
-            if any(kills):
-                raise HostFault("the container was stopped from outside")
+            return any(api.events(since, until, filters={"container": container, "event": event}))
 
 
 def _epoch(timestamp: str) -> Any:

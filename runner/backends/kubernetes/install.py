@@ -23,7 +23,12 @@ _PROLOGUE = f"""\
 exec 2>&1
 private=${PRIVATE_VARIABLE}
 unset {PRIVATE_VARIABLE}
-failed() {{ printf '{{"failed_step": "%s"}}' "$1" >/dev/termination-log; exit 1; }}
+failed() {{
+    code=$?
+    [ $code -le 128 ] || echo "exit code $code"
+    printf '{{"failed_step": "%s"}}' "$1" >/dev/termination-log
+    exit 1
+}}
 # As in a build, a step sees no GPU, and neither its processes nor its /dev/shm outlive it.
 build_step() {{
     (eval "$private"; CUDA_VISIBLE_DEVICES= exec /bin/sh -c "$1") </dev/null || return
