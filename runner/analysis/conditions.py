@@ -116,8 +116,15 @@ def _gaps(table: EvidenceTable, contrast: Contrast) -> Iterator[Gap]:
 def _is_closed(gap: Gap, evidence: Evidence) -> bool:
     """Whether no value lies between the two ends."""
     boundary = evidence.search.boundary if evidence.search else None
+    low, high = sorted(order_key(gap.axis, bound) for bound in (gap.good, gap.bad))
+    for pair in evidence.neighbours:
+        if (pair.axis, order_key(pair.axis, pair.low), order_key(pair.axis, pair.high)) == (
+            gap.axis,
+            low,
+            high,
+        ):
+            return True
     if gap.axis in evidence.gapless or (boundary and boundary.axis == gap.axis):
-        low, high = sorted(order_key(gap.axis, bound) for bound in (gap.good, gap.bad))
         return not any(low < order_key(gap.axis, value) < high for value in evidence.axes[gap.axis])
     return are_neighbours(gap.axis, gap.good, gap.bad)
 

@@ -35,6 +35,7 @@ def merge(parts: Sequence[Evidence]) -> Evidence:
         hosts=tuple({host.name: host for part in parts for host in part.hosts}.values()),
         notes=(*dict.fromkeys(note for part in parts for note in part.notes), *_mismatches(runs)),
         interrupted=any(part.interrupted for part in parts),
+        neighbours=tuple(dict.fromkeys(pair for part in parts for pair in part.neighbours)),
         search=None,
         folder=None,
         started=min((part.started for part in parts if part.started), default=None),

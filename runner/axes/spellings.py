@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable
 from functools import cache
+from itertools import pairwise
 
 from packaging.version import Version
 
 from runner.axes.days import parse_date
 from runner.axes.kinds import AxisKind, kind_of, named_kind
 from runner.axes.syntax import as_version, plain
-from runner.catalog.numbers import numbers
-from runner.catalog.torch import nightly_day
+from runner.catalog.cuda import toolkits
+from runner.catalog.numbers import minor, numbers
+from runner.catalog.torch import nightly_day, releases
 
 
 @cache
@@ -39,7 +41,7 @@ def derived(axis: str, value: str) -> dict[str, str]:
 
 
 def are_neighbours(axis: str, first: str, second: str) -> bool:
-    """Whether their numbers leave no value between the two: consecutive days, patches or minor versions."""
+    """Whether no value lies between the two, going by their numbers and by the catalog."""
     days = nightly_day(first), nightly_day(second)
     if days[0] and days[1]:
         return abs((days[0] - days[1]).days) <= 1
@@ -53,6 +55,17 @@ def are_neighbours(axis: str, first: str, second: str) -> bool:
             (*stem, last), (*other_stem, other_last) = map(numbers, texts)
             if stem == other_stem and (by_minor or len(stem) > 1) and abs(last - other_last) <= 1:
                 return True
+    return _follow_in_catalog(_spelled_as(axis).name, *in_order(axis, (first, second)))
+
+
+def _follow_in_catalog(kind: str, low: str, high: str) -> bool:
+    if kind == "torch":
+        low, high = (plain(end).partition("+")[0] for end in (low, high))
+        return (low, high) in pairwise(releases()) and not releases()[low].open
+    if kind in ("cuda", "toolkit"):
+        # The catalog has the last version of each major, but not every other.
+        low, high = (minor(f"{canonical(kind, end)}.0") for end in (low, high))
+        return (low, high) in pairwise(toolkits()) and high.endswith(".0")
     return False
 
 

@@ -6,6 +6,7 @@ from runner.model.evidence import (
     Command,
     Completion,
     Evidence,
+    Neighbours,
     Observation,
     Outcome,
     Output,
@@ -30,7 +31,7 @@ from runner.model.recipe import Environment, File, InstallStep, Labels, Placemen
 __all__ = [
     "Axes", "Blocked", "Boundary", "Cell", "CellResult", "Change", "Command", "Completion", "Difference",
     "Environment", "Evidence", "Explanation", "Extra", "File", "Finding", "Fleet", "Gap", "Gpu", "Host",
-    "HostInfo", "HostKind", "InstallStep", "Labels", "Matrix", "Metric", "Mount", "Observation", "Outcome",
-    "Output", "Placement", "Platform", "Problem", "Recipe", "Report", "Script", "SearchSummary", "Site",
-    "Sources", "Status", "Term", "Verdict",
+    "HostInfo", "HostKind", "InstallStep", "Labels", "Matrix", "Metric", "Mount", "Neighbours",
+    "Observation", "Outcome", "Output", "Placement", "Platform", "Problem", "Recipe", "Report", "Script",
+    "SearchSummary", "Site", "Sources", "Status", "Term", "Verdict",
 ]  # fmt: skip

@@ -114,6 +114,15 @@ class Boundary:
 
 
 @dataclass(frozen=True)
+class Neighbours:
+    """Two releases between which the index listed none."""
+
+    axis: str
+    low: str
+    high: str
+
+
+@dataclass(frozen=True)
 class SearchSummary:
     stopped: Literal["confidence", "budget", "exhausted", "no-failure", "interrupted"]
     runs: int
@@ -168,6 +177,7 @@ class Evidence:
     started: str | None = None  # ISO 8601, UTC
     version: str | None = None  # of repromatrix
     gapless: tuple[str, ...] = ()  # axes that list every release between their ends, as a range does
+    neighbours: tuple[Neighbours, ...] = ()  # looked up only for the bounds of findings
     reproducer: str | None = None  # a digest of all in the matrix that results depend on, but its cells
     timeout: float | None = None
     folder: str | None = None  # where the run can be added to; never stored

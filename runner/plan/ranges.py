@@ -87,6 +87,20 @@ def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, 
     return _in_order(axis, [*own, *(value for value in between if order_key(axis, value) not in places)])
 
 
+def has_nothing_between(matrix: Matrix, axis: str, low: str, high: str, indexes: Indexes) -> bool:
+    """Whether the index lists both of a package's releases and none between them. False if it cannot tell."""
+    if not package_of(axis) or nightly_day(low) or nightly_day(high):
+        return False
+    try:
+        low, high = (_settled(axis, end.partition("+")[0], indexes) for end in (low, high))
+        listed = _between(matrix, axis, low, high, indexes)
+        if axis == "torch" and len(listed) == 2:  # the catalog may lack the newest patches
+            listed = _spanned(axis, low, high, [*listed, *_final(indexes.project(axis))])
+    except Unreachable:
+        return False
+    return [order_key(axis, each) for each in listed] == [order_key(axis, low), order_key(axis, high)]
+
+
 def _between(
     matrix: Matrix, axis: str, low: str, high: str, indexes: Indexes, holes: bool = False
 ) -> list[str]:

@@ -17,7 +17,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from runner.errors import InputError, RepromatrixError
-from runner.model import Axes, Cell, Environment, Evidence
+from runner.judge.revision import revision
+from runner.model import Axes, Cell, Environment, Evidence, Neighbours
 from runner.store.format import FORMAT, to_plain
 from runner.store.open import RECORDS, latest_run, read_run
 from runner.store.records import Attempt, End, Start, StoredRun
@@ -70,8 +71,8 @@ class Store:
             before, axes = self.earlier.start.evidence, _with_earlier_values(evidence.axes, self.earlier)
             whole = [axis for axis in before.gapless if axes.get(axis) == before.axes[axis]]
             evidence = replace(evidence, axes=axes, gapless=tuple(dict.fromkeys([*evidence.gapless, *whole])))
-        start = Start(FORMAT, self.run_id, reproducer, evidence, extras)
-        self.run = StoredRun(start, attempts=list(self.earlier.attempts) if self.earlier else [])
+        start = Start(FORMAT, self.run_id, reproducer, evidence, extras, revision())
+        self.run = self.earlier.continued(start) if self.earlier else StoredRun(start)
         for attempt in self.run.attempts:
             if attempt.number is not None:
                 self._numbers[attempt.observation.cell].add(attempt.number)
@@ -92,6 +93,10 @@ class Store:
             identity = self._environment_id(seen.environment, host) if seen.environment else None
             stored = replace(attempt, observation=replace(seen, environment=None), environment=identity)
             self._append("attempt", to_plain(stored))
+
+    def record_neighbours(self, neighbours: Neighbours) -> None:
+        self.run.neighbours.append(neighbours)
+        self._append("neighbours", to_plain(neighbours))
 
     def end(self, end: End) -> None:
         self.run.end = end

@@ -36,7 +36,10 @@ class Key:
 
 # fmt: off
 KEYS: dict[type, dict[str, Key]] = {
-    Start: {"format": Key(), "run_id": Key(), "reproducer": Key(), "evidence": Key(), "extras": Key({})},
+    Start: {
+        "format": Key(), "run_id": Key(), "reproducer": Key(), "evidence": Key(), "extras": Key({}),
+        "judge": Key(None),
+    },
     Attempt: {
         "observation": Key(), "number": Key(None), "environment": Key(None), "completion": Key(None),
         "expected": Key(None), "on_gpu": Key(False),
@@ -47,7 +50,7 @@ KEYS: dict[type, dict[str, Key]] = {
         "command": Key("run"), "matrix": Key(None), "flags": Key([]), "expect": Key(None),
         "metric": Key(None), "repeat": Key(1), "steady": Key(False), "hosts": Key([]), "notes": Key([]),
         "interrupted": Key(False), "search": Key(None), "started": Key(None), "version": Key(None),
-        "gapless": Key([]), "reproducer": Key(None), "timeout": Key(None),
+        "gapless": Key([]), "reproducer": Key(None), "timeout": Key(None), "neighbours": Key([]),
     },
     model.Observation: {
         "cell": Key(), "outcome": Key(), "runs": Key(0), "failures": Key(0), "reported": Key(False),
@@ -64,6 +67,7 @@ KEYS: dict[type, dict[str, Key]] = {
         "key": Key(), "python": Key(None), "os": Key(None), "glibc": Key(None), "torch_cuda": Key(None),
         "toolkit": Key(None), "packages": Key({}), "requires": Key({}),
     },
+    model.Neighbours: {"axis": Key(), "low": Key(), "high": Key()},
     model.Metric: {"pattern": Key(), "min": Key(None), "max": Key(None)},
     model.SearchSummary: {
         "stopped": Key(), "runs": Key(), "grid_cells": Key(), "grid_runs": Key(), "notes": Key([]),

@@ -8,8 +8,9 @@ from typing import Any
 
 from runner.errors import InputError
 from runner.files import read_text
+from runner.judge.revision import revision
 from runner.judge.run import judge
-from runner.model import Environment, Evidence, Observation, Outcome, Output
+from runner.model import Environment, Evidence, Neighbours, Observation, Outcome, Output
 from runner.store.document import from_document
 from runner.store.format import FORMAT, from_plain
 from runner.store.records import Attempt, End, Start, StoredRun
@@ -97,14 +98,20 @@ def read_run(folder: Path) -> StoredRun:
     for kind, record in _records(path, damaged):
         if kind == "start":
             _check_format(record, path)
-            run = StoredRun(from_plain(Start, record, path), attempts=run.attempts if run else [])
+            start = from_plain(Start, record, path)
+            run = run.continued(start) if run else StoredRun(start)
         elif kind == "environment":
             environments[record.get("id")] = from_plain(Environment, record, path)
         elif run and kind == "attempt":
             attempt = from_plain(Attempt, record, path)
-            observation = _judged_again(attempt, run.start.evidence, folder)
+            is_current = run.start.judge == revision()
+            observation = (
+                attempt.observation if is_current else _judged_again(attempt, run.start.evidence, folder)
+            )
             observation = replace(observation, environment=environments.get(attempt.environment))
             run.attempts.append(replace(attempt, observation=observation))
+        elif run and kind == "neighbours":
+            run.neighbours.append(from_plain(Neighbours, record, path))
         elif run and kind == "end":
             run.end = from_plain(End, record, path)
     if run is None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from runner.model import Completion, Evidence, Observation, SearchSummary
+from runner.model import Completion, Evidence, Neighbours, Observation, SearchSummary
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Start:
     reproducer: str  # a digest of everything in the matrix but its cells
     evidence: Evidence  # with no observations
     extras: Mapping[str, str]  # `extra` label → a digest of its definition
+    judge: str | None = None  # the revision that judged this invocation's runs
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,17 @@ class End:
 
 @dataclass
 class StoredRun:
-    """The latest invocation's start and end, and the attempts of all invocations."""
+    """The latest invocation's start and end, and the attempts and neighbours of all invocations."""
 
     start: Start
     end: End = End(interrupted=True)
     attempts: list[Attempt] = field(default_factory=list)
+    neighbours: list[Neighbours] = field(default_factory=list)
     damaged_lines: list[int] = field(default_factory=list)
+
+    def continued(self, start: Start) -> "StoredRun":
+        """The run at the start of its next invocation."""
+        return StoredRun(start, attempts=list(self.attempts), neighbours=list(self.neighbours))
 
     def evidence(self) -> Evidence:
         lost = tuple(f"Record {line} of this run is damaged and was left out." for line in self.damaged_lines)
@@ -53,6 +59,7 @@ class StoredRun:
             self.start.evidence,
             observations=tuple(attempt.observation for attempt in self.attempts),
             reproducer=self.start.reproducer,
+            neighbours=tuple(self.neighbours),
             interrupted=self.end.interrupted,
             search=self.end.search,
             notes=self.start.evidence.notes + self.end.notes + lost,

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from runner.axes.spellings import canonical, derived, order_key
+from runner.axes.spellings import are_neighbours, canonical, derived, order_key
 from runner.catalog.gpus import matches, representative_gpu
 from runner.catalog.systems import satisfies
 from runner.model import Gpu
@@ -126,3 +126,22 @@ def test_a_system_satisfies_its_own_names_only():
 )
 def test_spellings_from_threads(axis, first, second, same):
     assert (canonical(axis, first) == canonical(axis, second)) == same
+
+
+@pytest.mark.parametrize(
+    ("axis", "first", "second", "expected"),
+    [
+        ("torch", "2.1.0", "2.0.1", True),
+        ("PyTorch", "1.13.1+cu117", "2.0.0+cu117", True),
+        ("torch", "2.0.0", "2.1.0", False),
+        ("torch", "2.0", "2.1", False),
+        ("pip.other", "2.0.1", "2.1.0", False),
+        ("cuda", "11.8", "12.0", True),
+        ("CUDA version", "cu130", "12.9", True),
+        ("cuda", "11.8", "12.1", False),
+        ("cuda", "9.2", "10.1", False),
+        ("cuda", "cpu", "12.0", False),
+    ],
+)
+def test_the_catalog_knows_neighbours_that_their_numbers_do_not_show(axis, first, second, expected):
+    assert are_neighbours(axis, first, second) is expected

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import InputError
+from runner.judge.revision import revision
 from runner.model import Cell, Completion, Environment, Evidence, Observation, Outcome
 from runner.store.folder import Store
 from runner.store.open import read_run
@@ -66,13 +67,27 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
         read_run(tmp_path)
 
 
-@pytest.mark.parametrize(("log", "signature"), [("logs/a.log", "KeyError: 'new'"), ("../outside.log", "old")])
-def test_failures_are_judged_again_from_the_runs_own_logs(tmp_path, log, signature):
+@pytest.mark.parametrize(
+    ("judge", "log", "signature"),
+    [
+        (None, "logs/a.log", "KeyError: 'new'"),
+        ("another", "logs/a.log", "KeyError: 'new'"),
+        ("another", "../outside.log", "old"),
+        (revision(), "logs/a.log", "old"),
+    ],
+    ids=["unknown judge", "another judge", "log outside", "this judge"],
+)
+def test_another_judges_failures_are_judged_again_from_their_logs(
+    tmp_path, monkeypatch, judge, log, signature
+):
+    monkeypatch.setattr("runner.store.folder.revision", lambda: judge)
     with contextlib.closing(Store(tmp_path / "run", resume=False)) as store:
         store.start(RUN, "digest")
         (store.folder / log).write_text("KeyError: 'new'\n")
         seen = Observation(Cell({"env.A": "1"}), Outcome.FAIL, 1, 1, signature="old", log=log)
         store.record(Attempt(seen, completion=Completion(1)))
+    monkeypatch.undo()
+    store_all(store.folder, [], resume=True)
     assert read_run(store.folder).attempts[0].observation.signature == signature
 
 

@@ -3,7 +3,7 @@ import pytest
 from runner.axes.space import Space
 from runner.errors import HostFault, InputError
 from runner.model import Site
-from runner.plan.ranges import expand_ranges, versions_between
+from runner.plan.ranges import expand_ranges, has_nothing_between, versions_between
 from tests.plan.planning import indexes_at
 
 
@@ -70,3 +70,12 @@ def test_days_that_the_listing_skips_had_no_nightly(plan, index):
     expanded = expand_ranges(matrix, indexes_at(index.site))
     assert expanded.axes["torch"] == ("2023-12-02", "2023-12-03", "2023-12-05")
     assert "2023-12-04" in versions_between(expanded, "torch", indexes_at(index.site))
+
+
+def test_only_an_index_that_lists_both_ends_shows_that_nothing_lies_between(plan, demo):
+    matrix = plan("axes: {pip.demo: 1.0}").matrix
+    assert has_nothing_between(matrix, "pip.demo", "1.10", "2.0.0", demo)
+    assert not has_nothing_between(matrix, "pip.demo", "1.0", "1.2", demo)  # the yanked 1.1
+    assert not has_nothing_between(matrix, "pip.demo", "2.1", "3.0", demo)
+    assert not has_nothing_between(matrix, "pip.absent", "1.0", "2.0", demo)
+    assert not has_nothing_between(matrix, "pip.demo", "1.10", "2.0", indexes_at(Site()))
