@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
+from runner.analysis.conditions import nearest_pair
 from runner.analysis.inference.explanations import Candidate, Conclusion, contrasts
 from runner.analysis.inference.table import Bools, EvidenceTable
-from runner.axes.kinds import Stage, is_plain_package, kind_of, label, package_of
+from runner.analysis.packages import Suspicion, suspects
+from runner.axes.kinds import is_plain_package, label, package_of
 from runner.axes.spellings import derived, order_key
-from runner.model import Observation
+from runner.model import Cell, Observation, Outcome, Pin
 
 _FACTS = ("host", "driver", "gpu", "os", "python", "cuda", "torch")
 _MOST_PACKAGES = 3
@@ -24,6 +25,8 @@ class Confounder:
     axis: str | None  # None where no axis separates them as well
     failing: tuple[str, ...]
     passing: tuple[str, ...]
+    suspicion: Suspicion
+    pin: Pin | None  # where the fact is a package
 
 
 def confounders(table: EvidenceTable, best: Candidate) -> list[Confounder]:
@@ -31,12 +34,32 @@ def confounders(table: EvidenceTable, best: Candidate) -> list[Confounder]:
     found = {one.fact: one for one in hidden_causes(table, best.surely)}
     for cause in best.causes:
         for contrast in contrasts(table, best, cause):
-            failed = [one for one in _observations(table, contrast.inside) if one.failures]
-            passed = [one for one in _observations(table, contrast.outside) if not one.failures]
+            good, bad = contrast.outside & (table.passes > 0), contrast.inside & (table.failures > 0)
+            if not good.any() or not bad.any():
+                continue
+            passing, failing = (table.rows[row].observations for row in nearest_pair(table, good, bad))
+            failed = [one for one in (*failing, *_observations(table, bad)) if one.failures]
+            passed = [one for one in (*passing, *_observations(table, good)) if not one.failures]
             for confounder in _separating(table, table.dimensions[contrast.column].axis, failed, passed):
                 if confounder.fact != contrast.value_set.form.axis:
                     found.setdefault(confounder.fact, confounder)
-    return list(found.values())
+    return sorted(found.values(), key=lambda one: (is_plain_package(one.fact), -one.suspicion))
+
+
+def named(found: Sequence[Confounder]) -> list[Confounder]:
+    """Those that a finding names: every other fact, and the most suspect packages."""
+    packages = [one for one in found if is_plain_package(one.fact)]
+    return [one for one in found if one not in packages[_MOST_PACKAGES:]]
+
+
+def prime_suspect(found: Sequence[Confounder]) -> Confounder | None:
+    """The package that the failure points at or that the reproducer asked for, if one moved."""
+    return next((one for one in found if one.suspicion >= Suspicion.ASKED_FOR), None)
+
+
+def pin(found: Sequence[Confounder]) -> Pin | None:
+    """How to test the most suspect package."""
+    return next((one.pin for one in sorted(found, key=lambda one: -one.suspicion) if one.pin), None)
 
 
 def hidden_causes(table: EvidenceTable, rows: Bools | None = None) -> list[Confounder]:
@@ -81,42 +104,27 @@ def _observations(table: EvidenceTable, rows: Bools) -> list[Observation]:
 def _separating(
     table: EvidenceTable, axis: str | None, failed: Sequence[Observation], passed: Sequence[Observation]
 ) -> Iterator[Confounder]:
+    """The first of `failed` and of `passed` are the pair in which a package would be pinned."""
+    passed = [seen for seen in passed if seen.outcome is not Outcome.OTHER]
     if not failed or not passed:
         return
     varied = {label(one.axis).lower() for one in table.dimensions}
-    facts = [fact for fact in _FACTS if fact not in varied]
-    packages = (_confounder(fact, axis, failed, passed) for fact in _packages(axis, failed[0], passed))
-    yield from filter(None, (_confounder(fact, axis, failed, passed) for fact in facts))
-    yield from islice(filter(None, packages), _MOST_PACKAGES)
+    facts = dict.fromkeys((fact for fact in _FACTS if fact not in varied), Suspicion.MOVED)
+    for fact, suspicion in (facts | suspects(axis, failed[0], passed)).items():
+        if _fact(failed[0], fact) == _fact(passed[0], fact):
+            continue
+        failing, passing = ({_fact(seen, fact) for seen in side} for side in (failed, passed))
+        if not failing & passing and "" not in failing | passing:
+            sides = _in_order(fact, failing), _in_order(fact, passing)
+            yield Confounder(fact, axis, *sides, suspicion, _pin(fact, failed[0], passed[0]))
 
 
-def _packages(axis: str | None, failure: Observation, passed: Sequence[Observation]) -> list[str]:
-    """The packages whose version may have changed under one label such as `latest`, or between two runs.
-
-    What an axis such as `date` installs is part of that axis, and no rival to it.
-    """
-    named = [name for name in failure.cell if is_plain_package(name)]
-    floating = [
-        name
-        for name in named
-        if axis != "date" and any(seen.cell.get(name) == failure.cell[name] for seen in passed)
-    ]
-    installs = axis is not None and kind_of(axis).stage not in (Stage.HOST, Stage.RUN)
-    if installs or failure.environment is None:
-        return floating
-    known = {"torch", *map(package_of, named)}
-    return [*floating, *(f"pip.{name}" for name in sorted(failure.environment.packages.keys() - known))]
-
-
-def _confounder(
-    fact: str, axis: str | None, failed: Sequence[Observation], passed: Sequence[Observation]
-) -> Confounder | None:
-    if _fact(failed[0], fact) == _fact(passed[0], fact):
+def _pin(fact: str, *pair: Observation) -> Pin | None:
+    """The older version in the cell that had the newer. The other would have had it if it could."""
+    older, newer = sorted(pair, key=lambda seen: order_key(fact, _fact(seen, fact)))
+    if not package_of(fact) or newer.cell.get(fact) == "installed":
         return None
-    failing, passing = ({_fact(seen, fact) for seen in side} for side in (failed, passed))
-    if failing & passing or "" in failing | passing:
-        return None
-    return Confounder(fact, axis, _in_order(fact, failing), _in_order(fact, passing))
+    return Pin(fact, Cell({**newer.cell, fact: _fact(older, fact)}), _fact(newer, fact))
 
 
 def _in_order(fact: str, values: set[str]) -> tuple[str, ...]:
@@ -124,10 +132,10 @@ def _in_order(fact: str, values: set[str]) -> tuple[str, ...]:
 
 
 def _fact(seen: Observation, name: str) -> str:
-    """The run's value of a fact, or empty if unknown. torch's suffix is cut, as it repeats `cuda`."""
+    """The run's value of a fact, or empty if unknown. A build's suffix is cut: it repeats `cuda`."""
     value = seen.host if name == "host" else seen.resolved.get(name)
     if value is None and name == "cuda":
         value = next(filter(None, (derived(*pair).get("cuda") for pair in seen.cell.items())), None)
     if value is None and is_plain_package(name) and seen.environment:
         value = seen.environment.packages.get(label(name))
-    return (value or "").partition("+")[0] if name == "torch" else value or ""
+    return (value or "").partition("+")[0] if package_of(name) else value or ""

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from runner.analysis.conditions import positions_in, ranked_labels
-from runner.analysis.confounding import moved_together
+from runner.analysis.confounding import Confounder, moved_together, prime_suspect
 from runner.analysis.failure import FailureAnalysis
 from runner.analysis.inference import rates
 from runner.analysis.inference.explanations import calling_for, contrasts, exact_test, own_failures
 from runner.analysis.inference.rows import EvidenceRow
 from runner.analysis.inference.table import encode
 from runner.analysis.suggestions import capabilities_between
-from runner.axes.kinds import label, title
+from runner.axes.kinds import is_plain_package, label, title
 from runner.axes.spellings import derived, in_order
-from runner.model import Gap
+from runner.model import Gap, Outcome
 from runner.wording import counted, series
 
 IN_HEADLINE = 3  # tied explanations that a headline states
@@ -46,15 +46,22 @@ def headline(failure: FailureAnalysis) -> str:
         return f"The evidence cannot tell these apart: fails when {', or when '.join(stated)}{others}."
     if start := lead(failure):
         return f"{start} {'; '.join(failure.explanations[0].causes)}."
-    doubt = ", but that could be chance" if conclusion.status == "tentative" else ""
-    return f"{_verb(failure)} when {texts[0]}{doubt}."
+    doubts = [*["that could be chance"] * (conclusion.status == "tentative"), *_rival(failure)]
+    return f"{_verb(failure)} when {texts[0]}{', but ' if doubts else ''}{', and '.join(doubts)}."
+
+
+def _rival(failure: FailureAnalysis) -> Iterator[str]:
+    one = prime_suspect(failure.confounders)
+    if one and one.axis:
+        yield f"the cause may be {label(one.fact)}, whose version changed with {title(one.axis)}"
 
 
 def lead(failure: FailureAnalysis) -> str | None:
     """The start of the headline, where the causes are too many for one sentence."""
     if len(failure.explanations) != 1 or (count := len(failure.explanations[0].causes)) < 3:
         return None
-    doubt = ", though some could be chance" if failure.conclusion.status == "tentative" else ""
+    doubts = [*["some could be chance"] * (failure.conclusion.status == "tentative"), *_rival(failure)]
+    doubt = f", though {', and '.join(doubts)}" if doubts else ""
     return f"{_verb(failure)} when any of these {count} holds{doubt}:"
 
 
@@ -292,6 +299,9 @@ def _limits(failure: FailureAnalysis) -> Iterator[str]:
         untested = [*filter(None, map(_between, gaps)), *_open_ends(failure)]
         if untested:
             yield f"Untested: {'; '.join(dict.fromkeys(untested))}."
+    if wider := sum(all(seen.outcome is Outcome.OTHER for seen in row.observations) for row in table.rows):
+        more = counted(wider, f"more {failure.unit}")
+        yield f"The condition says where this error shows: another may hide it in {more}."
     if failure.group.masked:
         hidden = best.covers(table.holds(encode(table.dimensions, failure.group.masked)))
         if hidden.any():
@@ -320,20 +330,34 @@ def _open_ends(failure: FailureAnalysis) -> Iterator[str]:
 
 
 def _confounding(failure: FailureAnalysis) -> Iterator[str]:
+    packages: dict[str | None, list[Confounder]] = defaultdict(list)
     for one in failure.confounders:
-        name = label(one.fact)
-        sides = f"{name} {series(one.failing)} failed, {series(one.passing)} passed"
-        what = f"The {name}" if name == one.fact else f"The installed {name}"
-        if one.axis is None:
-            where = " where that holds" if failure.explanations else ""
-            yield f"{what} is no axis here, but separates the runs{where}: {sides}."
+        if is_plain_package(one.fact):
+            packages[one.axis].append(one)
         else:
-            yield f"{what} changed along with {title(one.axis)}, so it fits as well: {sides}."
+            yield _fits_as_well(one, failure)
+    for first, *others in packages.values():
+        yield _fits_as_well(first, failure)
+        if others:
+            names = series((label(one.fact) for one in others), most=3)
+            yield f"The same holds for {names}."
+
+
+def _fits_as_well(one: Confounder, failure: FailureAnalysis) -> str:
+    name = label(one.fact)
+    sides = f"{name} {series(one.failing)} failed, {series(one.passing)} passed"
+    what = f"The {name}" if name == one.fact else f"The installed {name}"
+    if one.axis is not None:
+        return f"{what} changed along with {title(one.axis)}, so it fits as well: {sides}."
+    where = " where that holds" if failure.explanations else ""
+    return f"{what} is no axis here, but separates the runs{where}: {sides}."
 
 
 def _pooling(failure: FailureAnalysis) -> Iterator[str]:
-    errors = len(set(failure.group.signatures) - {None})
-    if failure.evidence.mode.pools_failures and failure.evidence.expect is None and errors > 1:
+    errors, evidence = len(set(failure.group.signatures) - {None}), failure.evidence
+    if errors > 1 and evidence.expect is not None:
+        yield f"That counts {errors} different errors alike, since `expect` matches them all."
+    elif errors > 1 and evidence.mode.pools_failures:
         yield f"That counts {errors} different errors alike; set `expect` to follow one of them."
 
 

@@ -20,6 +20,7 @@ from runner.model.findings import (
     Explanation,
     Finding,
     Gap,
+    Pin,
     Report,
     Status,
     Term,
@@ -32,6 +33,6 @@ __all__ = [
     "Axes", "Blocked", "Boundary", "Cell", "CellResult", "Change", "Command", "Completion", "Difference",
     "Environment", "Evidence", "Explanation", "Extra", "File", "Finding", "Fleet", "Gap", "Gpu", "Host",
     "HostInfo", "HostKind", "InstallStep", "Labels", "Matrix", "Metric", "Mount", "Neighbours",
-    "Observation", "Outcome", "Output", "Placement", "Platform", "Problem", "Recipe", "Report", "Script",
-    "SearchSummary", "Site", "Sources", "Status", "Term", "Verdict",
+    "Observation", "Outcome", "Output", "Pin", "Placement", "Platform", "Problem", "Recipe", "Report",
+    "Script", "SearchSummary", "Site", "Sources", "Status", "Term", "Verdict",
 ]  # fmt: skip

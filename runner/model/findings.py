@@ -59,6 +59,15 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Pin:
+    """A tried cell with a package held at another version, which tells the package from the tracked axis."""
+
+    axis: str  # the package's
+    cell: Cell
+    unpinned: str  # the version that the cell had
+
+
+@dataclass(frozen=True)
 class Finding:
     signature: str | None
     status: Status
@@ -68,11 +77,12 @@ class Finding:
     confounded_with: tuple[str, ...] = ()
     next: tuple[Cell, ...] = ()
     next_repeat: int | None = None  # how often to run `next`, where repeats are what is missing
+    pin: Pin | None = None  # its cell is among `next`
     to_repeat: tuple[Cell, ...] = ()  # tried cells of which one more run, in this order, would lessen a doubt
     lead: str | None = None  # the headline without its causes, where they are better shown as a list
     # Sentences that follow the headline: support, rates, gaps, what made no difference, confounding.
     notes: tuple[str, ...] = ()
-    other_signatures: tuple[str, ...] = ()  # other wordings that follow the same condition
+    other_signatures: tuple[str, ...] = ()  # further errors that are counted as this failure
     failing: tuple[Cell, ...] = ()  # the cells that showed it, the best example first
     excerpt: str | None = None
     difference: Difference | None = None

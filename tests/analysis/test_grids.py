@@ -251,8 +251,9 @@ def test_with_expect_every_failure_is_the_one_bug():
 
 
 def test_two_wordings_under_one_condition_are_reported_together():
-    finding = finding_of(grid_run(AXES, lambda lib, mode, flag: mode == "c" and f"worded {flag}"))
-    assert (finding.signature, finding.other_signatures) == ("worded off", ("worded on",))
+    wordings = {"on": "TypeError: 'x' is not callable", "off": "TypeError: 'x' object is not callable"}
+    finding = finding_of(grid_run(AXES, lambda lib, mode, flag: mode == "c" and wordings[flag]))
+    assert [finding.signature, *finding.other_signatures] == sorted(wordings.values())
     assert (texts(finding), len(finding.failing)) == (["MODE = c"], 8)
 
 

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from runner.axes.kinds import kind_of
+from runner.axes.kinds import kind_of, label
 from runner.catalog.gpus import canonical_gpu, matches, means_no_gpu
-from runner.model import Finding, Outcome
+from runner.model import Cell, Finding, Outcome
 from runner.report.text import distinct
 from runner.report.view import commands
 from runner.report.view.blocks import Block, Limits, Line, Listing, bullets, code, say, strong
@@ -13,6 +13,7 @@ from runner.report.view.index import ReportIndex, leading_explanations, shown
 from runner.wording import series
 
 _NEXT_CELLS = 3
+_PINNED_RUNS = 3  # the fewest with which two cells can settle a finding
 _PURPOSE = {"ambiguous": "to tell the explanations apart", "tentative": "to confirm it"}
 _ADD_HOST: Line = (
     "for the no-host cells, add a machine that has what they need to a hosts file, such as ",
@@ -35,7 +36,7 @@ _WITHOUT_EVIDENCE: dict[Outcome, Line] = {
 def advice(index: ReportIndex, limits: Limits) -> list[Block]:
     blocks: list[Block] = []
     for letter, finding in list(zip(index.letters, index.findings, strict=True))[: limits.findings]:
-        blocks += _next_cells(index, letter, finding)
+        blocks += [*_pin(index, letter, finding), *_next_cells(index, letter, finding)]
     blocks += _bisections(index, limits)
     steps = _steps(index)
     if len(steps) == 1:
@@ -43,8 +44,20 @@ def advice(index: ReportIndex, limits: Limits) -> list[Block]:
     return [*blocks, *([say(strong("Next:"))] if steps else []), *bullets(steps, len(steps))]
 
 
+def _pin(index: ReportIndex, letter: str, finding: Finding) -> list[Block]:
+    if (pin := finding.pin) is None:
+        return []
+    name = label(pin.axis)
+    start = (strong(f"Next for {letter}:" if letter else "Next:"), f" to tell whether {name} is the cause,")
+    if index.evidence.matrix is None:
+        return [say(*start, f" try {index.name(pin.cell)}.")]
+    repeat = max(_PINNED_RUNS, index.evidence.repeat, finding.next_repeat or 1)
+    command = commands.pinned(index.evidence, pin, repeat)
+    return [say(*start, " run one cell with each of its versions:"), Listing(command, "sh")]
+
+
 def _next_cells(index: ReportIndex, letter: str, finding: Finding) -> list[Block]:
-    cells = finding.next[:_NEXT_CELLS]
+    cells = [cell for cell in finding.next if not finding.pin or cell != finding.pin.cell][:_NEXT_CELLS]
     if not cells or index.mode.finds_boundary:  # a `run` would lose the boundary
         return []
     lead = strong(f"Next for {letter}:" if letter else "Next:")
@@ -68,9 +81,13 @@ def _bisections(index: ReportIndex, limits: Limits) -> list[Block]:
     if index.evidence.matrix is None or index.mode.finds_boundary:
         return []
     gaps = {}
+    failed = {result.cell for result in index.cells if result.outcome is Outcome.FAIL}
     for finding in index.findings[: limits.findings]:
         for explanation in leading_explanations(finding) if finding.status != "ambiguous" else ():
             for gap in explanation.gaps:
+                # A bisection counts every error alike, so it needs one end that passes.
+                if Cell({**gap.held, gap.axis: gap.good}) in failed:
+                    continue
                 if command := commands.closing_bisect(index.evidence, gap):
                     low, high = map(shown, commands.ends_of(gap))
                     gaps[command] = f"{index.label(gap.axis)} {low} and {high}"

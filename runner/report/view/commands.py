@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runner.axes.kinds import kind_of
 from runner.axes.spellings import in_order
-from runner.model import Evidence, Gap
+from runner.model import Evidence, Gap, Pin
 from runner.report.text import clean
 
 _MOST_CELLS_TOGETHER = 8
@@ -32,6 +32,13 @@ def add_runs(evidence: Evidence, cells: Sequence[Mapping[str, str]], repeat: int
     done = max(sum(seen.runs for seen in evidence.observations if seen.cell == cell) for cell in cells)
     total = done + (repeat or evidence.repeat) if done or repeat else None
     return f"{_run(evidence, axes, total)} {_join(['--out', evidence.folder, '--resume'])}"
+
+
+def pinned(evidence: Evidence, pin: Pin, repeat: int) -> str:
+    """The command that runs one cell at both of a package's versions. With a new axis it is a new run."""
+    axes = {axis: [value] for axis, value in pin.cell.items()}
+    axes[pin.axis] = in_order(pin.axis, [pin.cell[pin.axis], pin.unpinned])
+    return _run(evidence, axes, repeat)
 
 
 def fit_one_run(cells: Sequence[Mapping[str, str]]) -> bool:

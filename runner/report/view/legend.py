@@ -32,11 +32,9 @@ def _errors(index: ReportIndex, limits: Limits) -> Iterator[Line]:
         if not signatures:
             continue
         line: list[Span | str] = [mark(index, Outcome.FAIL), f" {letter}: " if letter else ": "]
-        # A bisection counts every failure alike, without having shown that they are one.
-        joint = ", or " if index.mode.pools_failures else ", also worded "
         for position, signature in enumerate(signatures[:3]):
-            line += [joint if position else "", code(one_line(signature, limits.width))]
-        yield [*line, f", and in {counted(len(signatures) - 3, 'more way')}" if signatures[3:] else ""]
+            line += [", or " if position else "", code(one_line(signature, limits.width))]
+        yield [*line, f", or {counted(len(signatures) - 3, 'other')}" if signatures[3:] else ""]
 
 
 def _disputes(index: ReportIndex, limits: Limits) -> Iterator[Line]:
