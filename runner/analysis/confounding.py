@@ -9,7 +9,7 @@ from runner.analysis.conditions import nearest_pair
 from runner.analysis.inference.explanations import Candidate, Conclusion, contrasts
 from runner.analysis.inference.table import Bools, EvidenceTable
 from runner.analysis.packages import Suspicion, suspects
-from runner.axes.kinds import is_plain_package, label, package_of
+from runner.axes.kinds import is_plain_package, kind_of, label, package_of
 from runner.axes.spellings import derived, order_key
 from runner.model import Cell, Observation, Outcome, Pin
 
@@ -54,7 +54,7 @@ def named(found: Sequence[Confounder]) -> list[Confounder]:
 
 def prime_suspect(found: Sequence[Confounder]) -> Confounder | None:
     """The package that the failure points at or that the reproducer asked for, if one moved."""
-    return next((one for one in found if one.suspicion >= Suspicion.ASKED_FOR), None)
+    return next((one for one in found if one.axis and one.suspicion >= Suspicion.ASKED_FOR), None)
 
 
 def pin(found: Sequence[Confounder]) -> Pin | None:
@@ -110,19 +110,23 @@ def _separating(
         return
     varied = {label(one.axis).lower() for one in table.dimensions}
     facts = dict.fromkeys((fact for fact in _FACTS if fact not in varied), Suspicion.MOVED)
+    is_torch_a_rival = "torch" in facts and not kind_of(axis or "").brings_packages
+    facts |= {"torch": Suspicion.ASKED_FOR} if is_torch_a_rival else {}
     for fact, suspicion in (facts | suspects(axis, failed[0], passed)).items():
         if _fact(failed[0], fact) == _fact(passed[0], fact):
             continue
         failing, passing = ({_fact(seen, fact) for seen in side} for side in (failed, passed))
         if not failing & passing and "" not in failing | passing:
             sides = _in_order(fact, failing), _in_order(fact, passing)
-            yield Confounder(fact, axis, *sides, suspicion, _pin(fact, failed[0], passed[0]))
+            can_pin = is_torch_a_rival if fact == "torch" else is_plain_package(fact)
+            pinned = _pin(fact, failed[0], passed[0]) if can_pin else None
+            yield Confounder(fact, axis, *sides, suspicion, pinned)
 
 
 def _pin(fact: str, *pair: Observation) -> Pin | None:
     """The older version in the cell that had the newer. The other would have had it if it could."""
     older, newer = sorted(pair, key=lambda seen: order_key(fact, _fact(seen, fact)))
-    if not package_of(fact) or newer.cell.get(fact) == "installed":
+    if newer.cell.get(fact) == "installed":
         return None
     return Pin(fact, Cell({**newer.cell, fact: _fact(older, fact)}), _fact(newer, fact))
 

@@ -50,3 +50,13 @@ def test_tools_and_what_an_axis_is_meant_to_move_are_no_rivals():
     assert finding("try pip install", moving=("pip", "setuptools", "pytest", "tomli")).confounded_with == ()
     assert finding("zlib broke", axis="extra").confounded_with == ()
     assert finding("TypeError", moving=("nvidia-cublas",), axis="cuda").confounded_with == ()
+
+
+@pytest.mark.parametrize(("axis", "is_rival"), [("python", True), ("image", False)])
+def test_the_newest_torch_is_a_rival_like_any_package(axis, is_rival):
+    def facts(cell):
+        return {"resolved": {"torch": "2.4.1+cpu" if cell[axis] == "3.8" else "2.8.0+cpu"}}
+
+    found = finding_of(grid_run({axis: "3.8 3.9", "torch": "latest"}, lambda at, _: at == "3.9", 3, facts))
+    assert ("the cause may be torch" in found.headline) is is_rival
+    assert found.next == (Cell({axis: "3.9", "torch": "2.4.1"}),) * is_rival
