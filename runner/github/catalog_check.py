@@ -147,7 +147,7 @@ def _wheels(name: str, build: str, indexes: Indexes) -> dict[str, list[Distribut
 
 
 def check_matrices(contexts: Iterable[RunContext]) -> Iterator[str]:
-    """Whether each Linux cell that the catalog allows is on the indexes, with all that it depends on."""
+    """Whether each cell that the catalog allows is on the indexes; on Linux, with all its dependencies."""
     for context in contexts:
         yield from dict.fromkeys(f"{context.matrix.name}: {each}" for each in _matrix_problems(context))
 
@@ -164,11 +164,20 @@ def _matrix_problems(context: RunContext) -> Iterator[str]:
             raise HostFault(placed.unchecked[0])
         elif placed.recipe.steps:
             recipes[placed.recipe.steps, placed.recipe.python] = placed.recipe
-    yield from filter(None, (_conflict(recipe, sources) for recipe in recipes.values()))
+    yield from filter(None, (_problem(recipe, sources) for recipe in recipes.values()))
 
 
-def _conflict(recipe: Recipe, sources: Sources) -> str | None:
-    """Why the recipe's steps cannot be resolved together, if they cannot."""
+def _problem(recipe: Recipe, sources: Sources) -> str | None:
+    """Why torch, or a package beside it, cannot be had. That a grid's pins exclude each other is normal."""
+    base = [each for step in recipe.steps if step.name == "torch" for each in step.requirements]
+    others = [each for step in recipe.steps if step.name != "torch" for each in step.requirements]
+    whole = _unresolvable([*base, *others], recipe, sources)
+    if whole is None or len(others) < 2:
+        return whole
+    return next(filter(None, (_unresolvable([*base, each], recipe, sources) for each in others)), None)
+
+
+def _unresolvable(requirements: list[str], recipe: Recipe, sources: Sources) -> str | None:
     steps = recipe.steps
     urls = (url for step in steps for url in (step.index_url, *step.extra_index_urls) if url)
     whole = replace(steps[-1], index_url=None, extra_index_urls=tuple(dict.fromkeys(urls)))
@@ -184,7 +193,7 @@ def _conflict(recipe: Recipe, sources: Sources) -> str | None:
         Path(folder, "constraints.txt").write_text("\n".join(whole.constraints), encoding="utf-8")
         done = subprocess.run(
             [*command, "--constraints=constraints.txt"],
-            input="\n".join(each for step in steps for each in step.requirements),
+            input="\n".join(requirements),
             cwd=folder,
             env={**os.environ, **({"SSL_CERT_FILE": str(sources.ca_bundle)} if sources.ca_bundle else {})},
             capture_output=True,

@@ -260,6 +260,8 @@ class Toolchains:
             builds.sort(key=lambda cuda: cuda != minor(request.toolkit or ""))
         if not torch.channel and not indexes.has_torch_mirror and target == Target():
             builds = [None if cuda == default else cuda for cuda in builds]
+        elif not torch.channel and target == Target():
+            builds.append(None)
         if torch.text in ("nightly", "rc", "latest"):
             # The newest build may not suit the driver, and a mirror may be years behind.
             recent = list(releases().values())[0 if indexes.has_torch_mirror else -_RECENT_RELEASES :]

@@ -53,7 +53,11 @@ def test_each_difference_from_pytorchs_index_is_named_and_nothing_else(index):
 def test_a_matrix_is_resolved_and_only_its_unexpected_gaps_count(project, index):
     for version in ("2.0.0", "2.1.0"):
         index.add_torch(f"{version}+cu118", requires=["gone"] if version == "2.1.0" else None)
-    project.matrix("true", {"torch": ["1.13.1", "2.0.0", "2.1.0", "2023-11-30"], "cuda": ["11.8"]})
+    for version in ("1", "2"):
+        index.add_package("app", version, requires=["lib>=2"] if version == "1" else [])
+        index.add_package("lib", version)
+    axes = {"torch": ["1.13.1", "2.0.0", "2.1.0", "2023-11-30"], "cuda": ["11.8"], "pip.lib": ["1", "2"]}
+    project.matrix("true", axes, packages=["app==1"])
 
     def problems(site):
         project.hosts(

@@ -141,7 +141,8 @@ def test_pytorchs_own_index_is_asked_before_a_build_is_called_missing(plan, inde
     ("axes", "requirement"),
     [
         ("torch: 2.0.1", "torch==2.0.1"),
-        ("torch: latest", "torch==2.1.0"),
+        ("torch: 2.1", "torch==2.1.2"),
+        ("torch: latest, gpu: A100", "torch==9.0.0"),
         ("torch: 2.0.1, cuda: 11.7", "torch==2.0.1"),
         ("torch: 2.0.1, gpu: A100", "torch==2.0.1"),
         ("torch: 2.0.1, gpu: H100", "torch==2.0.1+cu118"),
@@ -152,7 +153,7 @@ def test_pytorchs_own_index_is_asked_before_a_build_is_called_missing(plan, inde
 def test_without_pytorchs_index_the_ordinary_one_serves_only_where_the_label_stays_true(
     plan, index, axes, requirement
 ):
-    for version in ("2.0.1", "2.1.0"):
+    for version in ("2.0.1", "2.1.2", "9.0.0"):
         index.add_package("torch", version)
     planned = plan(f"axes: {{{axes}}}", Site(index_url=index.site.index_url, torch_index_url=CLOSED))
     placed = planned.one(with_cards("A100", "H100"))

@@ -210,9 +210,7 @@ class _Finder:
 
     def _probe(self, name: str, names: Sequence[tuple[str, date]], python: str) -> Distribution | None:
         target = self._query.target
-        suffixes = (
-            [self._suffix] if target.arch == "x86_64" and target.platform != "macos" else [self._suffix, ""]
-        )
+        suffixes = [self._suffix] if self._query.target_has_suffixes else [self._suffix, ""]
         versions = [f"{base}.dev{day:%Y%m%d}{suffix}" for base, day in names for suffix in suffixes]
         urls = [url for version in versions for url in _urls(self._url, name, version, python, target)]
         found = self._indexes.first_existing(urls)

@@ -218,7 +218,7 @@ def _versions(wanted: Package, query: Query, indexes: Indexes) -> list[Version]:
 
 
 def _suffix(query: Query, release: Release | None) -> str:
-    """It keeps another build of the same version out. Wheels for Arm and macOS often have none."""
-    if query.cuda is None or query.target.arch != "x86_64" or query.target.platform == "macos":
+    """It keeps another build of the same version out."""
+    if query.cuda is None or not query.target_has_suffixes:
         return ""
     return "" if release and release.bare == query.cuda else f"+{variant(query.cuda)}"

@@ -22,6 +22,11 @@ class Query:
     pythons: tuple[str, ...]  # any of these will do, the preferred first
 
     @property
+    def target_has_suffixes(self) -> bool:
+        """Wheels for Arm and macOS often do not name their build."""
+        return self.target.arch == "x86_64" and self.target.platform != "macos"
+
+    @property
     def build(self) -> str:
         return {None: "build", "cpu": "CPU build"}.get(self.cuda, f"CUDA {self.cuda} build")
 
@@ -47,7 +52,9 @@ def builds_of(name: str, query: Query, indexes: Indexes) -> list[Distribution]:
             return file.version.local == variant(cuda)  # and not cu117.with.pypi.cudnn
         # Every page also lists the files that have no suffix, whichever build they are.
         release = releases().get(file.version.public) if name == "torch" else None
-        return not release or release.bare == cuda or query.target != Target() or indexes.has_torch_mirror
+        if not release or indexes.has_torch_mirror:
+            return True
+        return release.bare == cuda if query.target_has_suffixes else cuda in ("cpu", *release.cudas)
 
     return list(filter(is_that_build, indexes.torch_project(name, cuda, channel=query.request.channel)))
 
