@@ -14,12 +14,15 @@ from runner.search.strategy import CostModel
 
 _SCRIPT = "gpu_trial.py"
 _STEP = re.compile(r"^step ([\w. ]+)(?:: (.*))?$", re.MULTILINE)
+_INSTALL_TOOLKIT = "install the NVIDIA Container Toolkit and restart the engine"
 _FIXES = {
     faults.HARDWARE: "reboot the host, then check the GPU with `nvidia-smi -q` and `dmesg`",
     faults.Fault("", ("forward compatibility",)): "take CUDA's `compat` folder off the library path",
     faults.DRIVER: "reboot the host, and check that `nvidia-smi` works there",
     faults.OLD_DRIVER: "upgrade the NVIDIA driver, or use a torch for an older CUDA",
-    faults.ENGINE: "install the NVIDIA Container Toolkit and restart the engine",
+    faults.Fault("", ("unresolvable CDI",)): "run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`",
+    faults.Fault("", ("select device driver", "nvidia-container-cli", "GPU vendor")): _INSTALL_TOOLKIT,
+    faults.ENGINE: "check that the engine can start any container, as with `docker run debian true`",
     faults.NO_COMPILER: "install g++ and Python's headers on the host, for torch.compile",
     faults.GPU_MEMORY: "end the other processes on the GPU; `nvidia-smi` lists them",
     faults.DISK: "make room on the host's disk; `repromatrix clean` removes what repromatrix made",
@@ -34,7 +37,7 @@ _FIXES = {
 }
 _HIDDEN_GPU = faults.Fault("", ("GPU is not visible", "environment sees", *faults.NO_GPU.wordings))
 _SHOW_GPU = {
-    "docker": "install the NVIDIA Container Toolkit and restart the engine",
+    "docker": _INSTALL_TOOLKIT,
     "native": "check CUDA_VISIBLE_DEVICES, and that you may open /dev/nvidia*",
     "slurm": "check `gpus` and `partition` in the hosts file",
     "kubernetes": "try `pod: {runtimeClassName: nvidia}` in the hosts file",

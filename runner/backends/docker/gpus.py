@@ -10,11 +10,18 @@ from runner.backends.base import Job
 from runner.backends.docker.containers import Containers
 from runner.backends.docker.engine import Engine
 from runner.backends.ssh import ssh_command
+from runner.catalog.numbers import numbers
 from runner.errors import HostFault
 from runner.model import Environment, Gpu, Problem, Recipe
 
 _SECONDS = 60
+_PODMAN_WITH_GPUS = (5, 4)
 _ALL_GPUS = Gpu("all", "every GPU")
+
+
+def podman_version(version: Mapping[str, Any]) -> str | None:
+    """From an engine's answer about its version. None if the engine is not Podman."""
+    return version["Version"] if "podman" in str(version.get("Components")).lower() else None
 
 
 class GpuFinder:
@@ -28,10 +35,23 @@ class GpuFinder:
 
     def find(self) -> tuple[tuple[Gpu, ...], tuple[Problem, ...]]:
         gpus, problems = nvidia.find_gpus(self._ask)
+        if gpus and (problem := self._old_podman()):
+            return (), (problem,)
         return gpus, self._toolkit_problems(gpus[0]) if gpus else problems
 
     def busy(self) -> dict[str, str]:
         return nvidia.busy_gpus(self._ask)
+
+    def _old_podman(self) -> Problem | None:
+        """Before 5.4, Podman's Docker API drops every request for a GPU, and starts the container even so."""
+        with self._engine.faults():
+            version = podman_version(self._engine.api.version())
+        if version is None or numbers(version) >= _PODMAN_WITH_GPUS:
+            return None
+        return Problem(
+            f"Podman {version} would run cells without their GPU",
+            "upgrade to Podman 5.4 or later, or use a `native` host",
+        )
 
     def _toolkit_problems(self, gpu: Gpu) -> tuple[Problem, ...]:
         """Try a GPU container, since `--gpus` can work on an engine that advertises no toolkit."""
