@@ -102,7 +102,7 @@ def _gaps(table: EvidenceTable, contrast: Contrast) -> Iterator[Gap]:
         if not is_bounded or not bad.any():
             continue
         bad &= outward == outward[bad].max()
-        good = contrast.outside & (table.failures == 0) & (outward > outward[bad].max())
+        good = contrast.outside & (table.passes > 0) & (outward > outward[bad].max())
         if good.any():
             good &= outward == outward[good].min()
             passing, failing = nearest_pair(table, good, bad)

@@ -133,3 +133,8 @@ def test_a_few_rows_of_coin_flips_are_never_tracks():
 def test_numbers_in_variables_form_thresholds_and_seeds_do_not(axis, values, failing, term):
     finding = finding_of(grid_run({axis: values}, lambda value: value in failing.split(), repeat=3))
     assert finding.explanations[0].when == ((Term(axis, **term),),)
+
+
+def test_a_value_with_one_stray_failure_is_not_called_untested():
+    finding = finding_of(by_hand("lib |\n1.0 | 0/9\n1.5 | 1/20\n2.0 | 20/20"))
+    assert [(gap.good, gap.bad) for gap in finding.explanations[0].gaps] == [("1.5", "2.0")]
