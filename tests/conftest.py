@@ -37,6 +37,7 @@ def _own_configuration(tmp_path_factory):
         patch.setenv("REPROMATRIX_CACHE", str(folder / "cache"))
         patch.setenv("DOCKER_HOST", f"unix://{folder}/none.sock")
         patch.setenv("DOCKER_CONFIG", str(folder / "docker"))
+        patch.setenv("DOCKER_BUILDKIT", "0")  # `using_buildkit` turns it on
         patch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
         yield
 
@@ -53,6 +54,13 @@ def cache(tmp_path_factory, monkeypatch):
 def docker_engine():
     """A daemon that holds the three Debian images. A test that stops it starts it again."""
     with running_engine() as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def buildkit_engine():
+    """A daemon for tests that use BuildKit, so that they find no image that the other builder made."""
+    with running_engine(["debian12"]) as engine:
         yield engine
 
 
@@ -94,7 +102,7 @@ def pytest_sessionstart():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"docker_engine", "start_engine"} & set(getattr(item, "fixturenames", ())):
+        if {"docker_engine", "buildkit_engine", "start_engine"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.docker)
         if item.get_closest_marker("docker") or item.get_closest_marker("index"):
             item.add_marker(pytest.mark.slow)

@@ -232,6 +232,7 @@ class Builder:
         raise BuildFailed("probe", output.decode(errors="replace"))
 
     def _step(self, name: str, argv: list[str], given: dict[str, str] | None = None) -> str:
+        self._log(f"# step: {name}\n".encode())
         given = given or {**self._variables, **variables.own_home(), **self._network}
         return run_step(
             name, Command(argv, self._folder / "work", given, self._scratch.mark), self._log, self._cancel
@@ -241,4 +242,4 @@ class Builder:
 def uv_command(uv: str, own_cache: Path) -> list[str]:
     """The command line for uv. It reads no config file: the order alone says what to install."""
     cache = Path(os.environ.get("UV_CACHE_DIR") or own_cache).absolute()
-    return [uv, "--no-config", "--no-progress", "--color=never", f"--cache-dir={cache}"]
+    return [uv, "--no-config", "--color=never", f"--cache-dir={cache}"]

@@ -11,16 +11,17 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from . import nvidia, probe
+from . import nvidia, probe, wheels
 from .building import Builder, check_system_packages, uv_command
 from .environments import Built, Environments, digest, forget_environment
 from .errors import AgentError, Unsupported
-from .files import children, remove, size_of, write_json
+from .files import children, locked, remove, size_of, write_json
 from .orders import BuildOrder, RunOrder
 from .processes import Write, ask
 from .pythons import Python, Pythons
 from .runs import Runner
 from .session import Session, clear
+from .usage import Usage, wheel_parts
 from .variables import SCRIPTS, WINDOWS
 
 ARCHIVE = str(Path(__file__).parent.parent)  # where the agent was shipped: its zip
@@ -41,6 +42,7 @@ class HostAgent:
         self._pythons = Pythons(self._root / "pythons", python)
         self._environments = Environments(self._root / "envs", self._session)
         self._runner = Runner(self._environments, self._session)
+        self._usage = Usage(self._root / "usage", self._session)
 
     def call(self, operation: str, arguments: dict[str, Any], write: Write, cancel: Event) -> Any:
         method = getattr(self, operation)
@@ -88,7 +90,10 @@ class HostAgent:
         built = self._environments.find(_key(wanted, python)) if python else None
         return vars(built) if built else None
 
-    def build(self, order: dict[str, Any], rebuild: bool, write: Write, cancel: Event) -> dict[str, Any]:
+    def build(
+        self, order: dict[str, Any], rebuild: bool, limit: int | None, write: Write, cancel: Event
+    ) -> dict[str, Any]:
+        """Then removes the least recently used environments, until the cache holds `limit` bytes."""
         wanted = BuildOrder(**order)
         check_system_packages(wanted.apt)
         found = self._find_uv()
@@ -108,13 +113,19 @@ class HostAgent:
                     str(folder), facts, str(builder.site_packages.relative_to(folder)), wanted.inherit
                 )
 
-            return vars(self._environments.obtain(key, make, rebuild, cancel))
+            built = self._environments.obtain(key, make, rebuild, cancel)
+        with self._usage.using(built.folder.name):
+            if limit:
+                self._trim(limit, cancel)
+        return vars(built)
 
     def run(self, order: dict[str, Any], write: Write, cancel: Event) -> dict[str, Any]:
-        return vars(self._runner.run(RunOrder(**order), write, cancel))
+        with self._usage.using(Path(order["folder"]).name):
+            return vars(self._runner.run(RunOrder(**order), write, cancel))
 
     def shell(self, order: dict[str, Any]) -> int:
-        return self._runner.shell(RunOrder(**order))
+        with self._usage.using(Path(order["folder"]).name):
+            return self._runner.shell(RunOrder(**order))
 
     def prepare_shell(self, order: dict[str, Any], scheduled: bool = False) -> list[str]:
         """Python, the agent's zip and the request for it, for a second connection that has a terminal."""
@@ -143,6 +154,22 @@ class HostAgent:
             if code:
                 raise AgentError(f"a run changed uv's cache, which could not be cleaned: {errors.strip()}")
             remove(built.folder.with_suffix(".json"))
+
+    def _trim(self, limit: int, cancel: Event) -> None:
+        envs, cache = self._root / "envs", self._root / "uv"
+
+        def measure(name: str) -> dict[str, int]:
+            described = wheels.describe(envs / name, envs / name / "venv")
+            return {name: described["own"], **wheel_parts(described)}
+
+        def discard(name: str, parts: list[str]) -> bool:
+            forget_environment(envs / name)
+            return True
+
+        self._usage.track(lambda: [path.stem for path in envs.glob("*-*.json")], measure)
+        if self._usage.trim(limit, discard):
+            with locked(cache / ".lock", cancel):  # uv holds it while it installs
+                wheels.remove_unused(cache, list(envs.glob("*/venv")))
 
     def _removable(self) -> list[tuple[str, Path]]:
         found = [("environment", folder) for folder in self._environments.unused()]

@@ -83,6 +83,24 @@ def installed(folders: "list[str]") -> "dict[str, tuple[str, list[str]]]":
     return found
 
 
+def _urls(folders: "list[str]") -> "dict[str, str]":
+    """Where the packages came from that no index supplied, as a requirement spells it."""
+    urls = {}
+    for folder in reversed(folders):
+        for entry in os.listdir(folder) if os.path.isdir(folder) else ():  # noqa: PTH112
+            text = _read(folder, entry, "direct_url.json") if entry.endswith(".dist-info") else ""
+            if text:
+                origin = json.loads(text)
+                url, checkout = origin["url"], origin.get("vcs_info")
+                if checkout:
+                    url = checkout["vcs"] + "+" + url + "@" + checkout["commit_id"]
+                if origin.get("subdirectory"):
+                    url += "#subdirectory=" + origin["subdirectory"]
+                # A folder's path differs from one build to the next.
+                urls[normalise(entry.partition("-")[0])] = "file:" if url.startswith("file:") else url
+    return urls
+
+
 def _requires(distributions: "dict[str, tuple[str, list[str]]]") -> "dict[str, list[str]]":
     """What each package pulled in. An extra counts only where an installed package asks for it."""
     edges = []
@@ -162,6 +180,7 @@ def describe(folders: "list[str]") -> "dict[str, Any]":
         "toolkit": _toolkit(),
         "packages": {name: version for name, (version, _) in distributions.items()},
         "requires": _requires(distributions),
+        "urls": _urls(folders),
     }
 
 

@@ -66,10 +66,10 @@ class Session:
                     file.write(name + "\n")
                 self._used.add(name)
 
-    def in_use(self) -> set[str]:
+    def in_use(self, by_others: bool = False) -> set[str]:
         names: set[str] = set()
         for folder in self._sessions():
-            if _is_alive(folder):
+            if not (by_others and folder == self._folder) and _is_alive(folder):
                 with suppress(OSError):
                     names.update((folder / "uses").read_text().split())
         return names

@@ -16,6 +16,10 @@ Write = Callable[[bytes], None]
 DEFAULT_SHM = 8 << 30  # only a ceiling; a container's usual 64 MiB kills DataLoader workers
 
 
+def discard(chunk: bytes) -> None:
+    """A `Write` for output that nobody reads."""
+
+
 def canonical_arch(name: str) -> str:
     """A processor architecture as `HostInfo.arch` spells it."""
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(name.lower(), name.lower())

@@ -36,7 +36,7 @@ def build_context(recipe: Recipe, sources: Sources, arch: str = "x86_64") -> Con
     for script in sorted(filter(Path.is_file, (bundled("dockerfiles") / "scripts").iterdir())):
         # A checkout made on Windows may have changed the line ends.
         context[f"tools/{script.name}"] = script.read_bytes().replace(b"\r\n", b"\n")
-    context["tools/probe.py"] = Path(agent.__file__).with_name("probe.py")
+    context |= {f"tools/{name}": Path(agent.__file__).with_name(name) for name in ("probe.py", "wheels.py")}
     context["tools/uv"] = _uv_for(arch, sources)
     if recipe.python and (micromamba := _micromamba_for(arch)):
         context["tools/micromamba"] = micromamba
@@ -84,10 +84,15 @@ def context_archive(context: Context) -> Iterator[IO[bytes]]:
         yield file
 
 
+def private_settings(sources: Sources) -> str:
+    """Shell assignments for `with-site`, which must stay out of every image."""
+    return exports({**sources.tuning, **({"SITE_NETRC": sources.netrc} if sources.netrc else {})})
+
+
 def private_build_arguments(sources: Sources) -> dict[str, str]:
     """Build arguments that Docker keeps out of the image. `with-site` unpacks `ftp_proxy`."""
-    private = {**sources.tuning, **({"SITE_NETRC": sources.netrc} if sources.netrc else {})}
-    packed = "repromatrix:" + base64.b64encode(exports(private).encode()).decode()
+    private = private_settings(sources)
+    packed = "repromatrix:" + base64.b64encode(private.encode()).decode()
     return {**sources.proxies, **({"ftp_proxy": packed} if private else {})}
 
 

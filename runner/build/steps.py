@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from runner.axes.requirements import requirement_name
 from runner.build.installer import pip_variables, uv_options, without_local_paths
@@ -11,6 +12,8 @@ from runner.errors import InputError
 from runner.model import InstallStep, Recipe, Sources
 
 TOOLS = "/opt/repromatrix"
+VENV = "/opt/env"
+PACKAGE_CACHE = "/var/cache/repromatrix"  # `with-site` uses it where it is mounted
 IMAGE_LABEL = "org.repromatrix.kind=environment"
 
 _IMAGE_REFERENCE = re.compile(r"[A-Za-z0-9\[][\w.:/@\[\]+-]*")
@@ -52,6 +55,7 @@ Action = Run | Copy | SetVariables | SetFolder | ImageSetting
 class Step:
     name: str  # what a failed build reports: "base", "python", "torch", ...
     actions: tuple[Action, ...]  # each is one instruction of a Dockerfile
+    part: Literal["system", "packages", "files"] = "system"
 
 
 def build_steps(recipe: Recipe, sources: Sources) -> list[Step]:
@@ -64,13 +68,14 @@ def build_steps(recipe: Recipe, sources: Sources) -> list[Step]:
         steps.append(Step("system packages", (_run(f"with-site system-install {_quote(*recipe.apt)}"),)))
     steps += [step for step in installs if step.name != "torch"]
     if recipe.remove:
-        steps.append(Step("packages", (_run(f"with-site uv pip uninstall -- {_quote(*recipe.remove)}"),)))
+        uninstall = _run(f"with-site uv pip uninstall -- {_quote(*recipe.remove)}")
+        steps.append(Step("packages", (uninstall,), "packages"))
     if recipe.files:
-        steps.append(Step("files", (Copy("files/", "/repro/"),)))
+        steps.append(Step("files", (Copy("files/", "/repro/"),), "files"))
     if recipe.setup is not None:
         variables = "".join(f"{name}={_quote(value)} " for name, value in pip_variables(sources).items())
         start = _run(f"{variables}with-site bash -eo pipefail {TOOLS}/setup/start.sh")
-        steps.append(Step("setup", (Copy("setup/", f"{TOOLS}/setup/"), start)))
+        steps.append(Step("setup", (Copy("setup/", f"{TOOLS}/setup/"), start), "files"))
     if recipe.os is None or "cuda" in (recipe.base_image or ""):
         why = "Last, because the classic builder never finds this instruction, or any after it, in its cache."
         steps[-1] = replace(steps[-1], actions=(*steps[-1].actions, ImageSetting("ENTRYPOINT []", why)))
@@ -84,10 +89,9 @@ def _base(recipe: Recipe) -> Step:
         ImageSetting(f"FROM {recipe.base_image}"),
         ImageSetting("USER root"),
         ImageSetting(f"LABEL {IMAGE_LABEL}"),
-        SetVariables(f"PATH=/opt/env/bin:$PATH:{TOOLS} LANG=C.UTF-8"),
+        SetVariables(f"PATH={VENV}/bin:$PATH:{TOOLS} LANG=C.UTF-8"),
         Copy("tools/", f"{TOOLS}/"),
         SetFolder("/repro"),
-        ImageSetting("ARG REBUILD"),
     )
     return Step("base", actions)
 
@@ -119,16 +123,13 @@ def _install_steps(recipe: Recipe, sources: Sources) -> Iterator[Step]:
 
     if recipe.needs_pip and not recipe.inherit:
         pip = install(InstallStep("python", ("pip",)), "|| python -m ensurepip --default-pip")
-        yield Step("python", (pip,))
+        yield Step("python", (pip,), "packages")
     first_floating = next(filter(_floats, recipe.steps), None)
     for step in recipe.steps:
-        if step.common:  # images share only whole layers, so pins that many cells have get their own
-            shared = replace(step, requirements=step.common, no_deps=True)
-            yield Step(step.name, (install(shared, *_warm_imports(shared)),))
         actions: tuple[Action, ...] = (install(step, *_warm_imports(step)),)
         if step is first_floating and recipe.freshness:
             actions = (ImageSetting(f"ARG RESOLVED_IN_RUN={_quote(recipe.freshness)}"), *actions)
-        yield Step(step.name, actions)
+        yield Step(step.name, actions, "packages")
 
 
 def _uv_install(step: InstallStep, sources: Sources, *, keeps: bool) -> Iterator[str]:
@@ -140,14 +141,11 @@ def _uv_install(step: InstallStep, sources: Sources, *, keeps: bool) -> Iterator
     if keeps:
         yield f"--constraints={TOOLS}/kept.txt"
     yield from map(_quote, uv_options(step, sources))
-    if step.name == "torch":
-        # torch takes many seconds to import without bytecode, which a fresh container never keeps.
-        yield "--compile-bytecode"
     yield f"-- {_quote(*step.requirements)}"
 
 
 def _warm_imports(step: InstallStep) -> Iterator[str]:
-    if step.name == "packages" and (names := list(filter(None, map(requirement_name, step.requirements)))):
+    if step.name != "extra" and (names := list(filter(None, map(requirement_name, step.requirements)))):
         yield f"&& {{ python {TOOLS}/warm-imports.py {_quote(*names)} || true; }}"
 
 

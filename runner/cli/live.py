@@ -19,7 +19,7 @@ class Live(Progress):
             progress.SpinnerColumn(),
             progress.TimeElapsedColumn(),
             progress.TextColumn(
-                "{task.description}",
+                "{task.description}{task.fields[status]}",
                 markup=False,
                 table_column=Column(no_wrap=True, overflow="ellipsis", ratio=1),
             ),
@@ -28,7 +28,7 @@ class Live(Progress):
             expand=True,
             redirect_stdout=False,
         )
-        self._summary = self._display.add_task("starting", total=None)
+        self._summary = self._display.add_task("starting", total=None, status="")
         self._tasks: dict[object, progress.TaskID] = {}
         self._outcomes: Counter[str] = Counter()
         self._total: int | None = None
@@ -41,7 +41,13 @@ class Live(Progress):
     def began(self, task: object, description: str, *, building: bool) -> None:
         if len(self._tasks) < _MOST_LINES:
             doing = "preparing" if building else "running"
-            self._tasks[task] = self._display.add_task(f"  {doing} {one_line(description)}", total=None)
+            self._tasks[task] = self._display.add_task(
+                f"  {doing} {one_line(description)}", total=None, status=""
+            )
+
+    def reached(self, task: object, status: str) -> None:
+        if (line := self._tasks.get(task)) is not None:
+            self._display.update(line, status=f"\n    {one_line(status)}")
 
     def ended(self, task: object) -> None:
         if task in self._tasks:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 
 import click
@@ -10,11 +11,15 @@ import click
 from runner.execute.progress import Progress
 from runner.model import Observation, Outcome
 
+_QUIET_SECONDS = 5  # between two lines about one build, so that a short one gets none
+
 
 class Lines(Progress):
     def __init__(self) -> None:
         self.total: int | None = None
         self.done = 0
+        self._builds: dict[object, str] = {}
+        self._unsaid: dict[object, str] = {}
         self._reasons: set[str] = set()
 
     def planned(self, runs: int | None) -> None:
@@ -22,7 +27,24 @@ class Lines(Progress):
 
     def began(self, task: object, description: str, *, building: bool) -> None:
         if building:
-            self.notice(f"preparing {description}")
+            self._builds[task] = f"preparing {description}"
+            self.notice(self._builds[task])
+
+    def reached(self, task: object, status: str) -> None:
+        is_due = task in self._unsaid
+        self._unsaid[task] = status
+        if not is_due:
+            timer = threading.Timer(_QUIET_SECONDS, self._say_status, [task])
+            timer.daemon = True
+            timer.start()
+
+    def ended(self, task: object) -> None:
+        self._builds.pop(task, None)
+
+    def _say_status(self, task: object) -> None:
+        status = self._unsaid.pop(task, None)
+        if status and (build := self._builds.get(task)):
+            self.notice(f"{build}: {status}")
 
     def result(self, observation: Observation) -> None:
         self.done += 1

@@ -12,6 +12,9 @@ class Progress:
     def began(self, task: object, description: str, *, building: bool) -> None:
         """A build or a run has started."""
 
+    def reached(self, task: object, status: str) -> None:
+        """A build's step, bytes and log. Called from the build's own thread."""
+
     def ended(self, task: object) -> None:
         """That build or run is over."""
 

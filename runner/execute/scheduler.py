@@ -198,13 +198,15 @@ class Scheduler:
     def _start_build(self, queue: RunQueue, state: HostState) -> None:
         recipe = queue.placement(state).recipe
         state.building.add(recipe.key)
-        future = self._pool.submit(self._worker.build, state.host, recipe)
+        task, name = (state, recipe.key), route_key(queue.waiting[0].cell).describe() or "the environment"
+        self._progress.began(task, f"{name} on {state.host.name}", building=True)
+        future = self._pool.submit(
+            self._worker.build, state.host, recipe, partial(self._progress.reached, task)
+        )
         self._when_done(future, partial(self._built, state, recipe))
-        name = route_key(queue.waiting[0].cell).describe() or "the environment"
-        self._progress.began(future, f"{name} on {state.host.name}", building=True)
 
     def _built(self, state: HostState, recipe: Recipe, future: Future[Environment | Verdict]) -> None:
-        self._progress.ended(future)
+        self._progress.ended((state, recipe.key))
         state.building.remove(recipe.key)
         try:
             built = future.result()

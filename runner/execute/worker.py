@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from threading import Event, Lock
@@ -12,8 +12,11 @@ from runner.agent.pauses import Pauses
 from runner.axes.kinds import kind_of, variable_of
 from runner.axes.values import parse_size
 from runner.backends.base import Job
+from runner.build.installer import without_local_paths
+from runner.build.lock import render_lock
 from runner.errors import BuildFailed, Cancelled, Displaced, NoHost, Unsupported
 from runner.execute import checks
+from runner.execute.build_log import BuildLog
 from runner.execute.capture import Capture
 from runner.execute.checks import GpuCheck, environment_after, false_label, resolved_values
 from runner.execute.conflicts import CachedConflict
@@ -118,20 +121,27 @@ class Worker:
     def timeout(self) -> float:
         return self._matrix.timeout
 
-    def build(self, host: ConnectedHost, recipe: Recipe) -> Environment | Verdict:
-        """Builds the environment, or says why this host cannot have it."""
-        capture = Capture(host.sources.secrets)
+    def build(
+        self, host: ConnectedHost, recipe: Recipe, show: Callable[[str], None]
+    ) -> Environment | Verdict:
+        """Builds the environment and stores its lock, or says why this host cannot have it."""
+        name = f"{recipe.key}-{_slug(host.name)}"
+        output = BuildLog(self._store, f"logs/build-{name}.log", host.sources.secrets, show)
         try:
             try:
-                return self._build(host, recipe, capture)
+                environment = self._build(host, recipe, output)
             finally:
-                text = capture.finish().text
-                name = f"logs/build-{recipe.key}-{_slug(host.name)}.log"
-                log = self._store.write(name, text.encode()) if text else None
+                log = output.save()
         except (BuildFailed, Unsupported, NoHost) as error:
-            return replace(_error_verdict(error, capture, host), log=log)
+            return replace(_error_verdict(error, output.capture, host), log=log)
+        if recipe.steps or recipe.setup:
+            sources = without_local_paths(host.sources) if recipe.base_image else host.sources
+            lock = output.capture.redact(render_lock(recipe, environment, sources))
+            self._store.write(f"locks/{name}.txt", lock.encode())
+        return environment
 
-    def _build(self, host: ConnectedHost, recipe: Recipe, capture: Capture) -> Environment:
+    def _build(self, host: ConnectedHost, recipe: Recipe, output: BuildLog) -> Environment:
+        capture = output.capture
         cached = CachedConflict.of(recipe, host)
         if self._rebuild:
             cached.remove()
@@ -139,7 +149,7 @@ class Worker:
             capture.write(f"From an earlier run; --rebuild tries again.\n{conflict.output}".encode())
             raise conflict
         try:
-            return host.backend.build(recipe, capture.write, self._cancel, rebuild=self._rebuild)
+            return host.backend.build(recipe, output.write, self._cancel, rebuild=self._rebuild)
         except BuildFailed as failure:
             cached.write(failure.step, capture.redact(failure.output))
             raise

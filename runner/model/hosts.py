@@ -30,6 +30,7 @@ class Site:
     torch_index_url: str | None = None
     registry: str | None = None
     jobs: int | None = None
+    cache_size: int = 50 << 30  # bytes
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,6 @@ class InstallStep:
     undated: tuple[str, ...] = ()  # pinned packages, which `exclude_newer` does not apply to
     no_deps: bool = False
     no_build_isolation: bool = False
-    # Pins that many cells have. Installing them first changes nothing.
-    common: tuple[str, ...] = field(default=(), metadata={"keyed": False})
 
 
 @dataclass(frozen=True)
@@ -140,3 +138,4 @@ class Environment:
     toolkit: str | None = None
     packages: Mapping[str, str] = field(default_factory=dict)  # normalised name → version
     requires: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # name → what it pulled in
+    urls: Mapping[str, str] = field(default_factory=dict)  # of the packages that came from no index

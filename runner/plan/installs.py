@@ -6,7 +6,6 @@ from datetime import datetime, timezone
 from functools import lru_cache
 
 from runner.axes.days import last_moment
-from runner.axes.kinds import is_plain_package
 from runner.catalog.torch import needs_old_numpy
 from runner.errors import Unsupported
 from runner.index.client import Indexes
@@ -31,15 +30,7 @@ class Installs:
     floats: bool = False  # the same steps may install something else tomorrow
 
 
-def common_axis_of(matrix: Matrix) -> str | None:
-    """Where two or more packages vary, the one with the fewest versions: many cells have each of them."""
-    varied = [axis for axis, values in matrix.axes.items() if is_plain_package(axis) and len(values) > 1]
-    return min(varied, key=lambda axis: len(matrix.axes[axis])) if len(varied) > 1 else None
-
-
-def installs_of(
-    matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain, common_axis: str | None
-) -> Installs:
+def installs_of(matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain) -> Installs:
     """Raises `Unsupported` where a floating value has no version, or two values contradict each other."""
     packages, absent = packages_of(matrix, cell)
     before = last_moment(cell.get("date"))
@@ -66,7 +57,7 @@ def installs_of(
             constraints += cap
     packages = [_pin(installs, each, before, toolchain) for each in packages]
     if packages:
-        installs.steps.append(_step("packages", packages, constraints, before, common_axis))
+        installs.steps.append(_step("packages", packages, constraints, before))
     constraints += [f"{each.name}{each.specifier}" for each in packages if each.specifier]
     if extra:
         installs.steps.append(_extra_step(extra, added, constraints, before))
@@ -103,17 +94,12 @@ def _add_torch(installs: Installs, torch: TorchBuild, cap: tuple[str, ...], befo
 
 
 def _step(
-    name: str,
-    packages: list[Package],
-    constraints: Iterable[str],
-    before: datetime | None,
-    common_axis: str | None = None,
+    name: str, packages: list[Package], constraints: Iterable[str], before: datetime | None
 ) -> InstallStep:
     constraints = tuple(constraints)
     requirements = tuple(each.requirement for each in packages)
     if before is None:
-        common = [each for each in packages if common_axis and each.axis == common_axis and each.is_pinned]
-        return InstallStep(name, requirements, constraints, common=tuple(each.requirement for each in common))
+        return InstallStep(name, requirements, constraints)
     pinned = [each.name for each in [*map(package, constraints), *packages] if each.name and each.is_pinned]
     undated = tuple(dict.fromkeys(pinned))
     return InstallStep(name, requirements, constraints, exclude_newer=_time(before), undated=undated)

@@ -26,7 +26,7 @@ from runner.model import (
     Recipe,
     Site,
 )
-from runner.plan.installs import Installs, common_axis_of, date_variables, installs_of
+from runner.plan.installs import Installs, date_variables, installs_of
 from runner.plan.request import TORCH_FAMILY, CellRequest, decides_request, request_of
 from runner.plan.toolchain import Toolchain, Toolchains
 
@@ -46,7 +46,6 @@ class Planner:
         self._toolchains = Toolchains(matrix, indexes_for)
         self._build_axes = [axis for axis in matrix.axes if not is_run_time(axis)]
         self._request_axes = [axis for axis in matrix.axes if decides_request(axis)]
-        self._common_axis = common_axis_of(matrix)
         self._answers: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
         self._chosen: dict[str, dict[str, None]] = defaultdict(dict)
@@ -88,7 +87,7 @@ class Planner:
         )
         if isinstance(toolchain, Blocked):
             return toolchain
-        installs = installs_of(self._matrix, cell, toolchain, self._common_axis)
+        installs = installs_of(self._matrix, cell, toolchain)
         chosen = _chosen(toolchain)
         unchecked = (*toolchain.base.unchecked, *installs.unchecked)
         notes = (*toolchain.base.notes, *_detour(toolchain), *self._undated(cell, toolchain))

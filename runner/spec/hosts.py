@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 from runner.axes.parsing import parse_axis_value
 from runner.axes.syntax import parse_image
-from runner.axes.values import matching, one_of, parse_count, parse_switch, parse_url
+from runner.axes.values import matching, one_of, parse_count, parse_size, parse_switch, parse_url
 from runner.errors import InputError
 from runner.files import MIB, read_text, source_name
 from runner.model import Fleet, Host, HostKind, Mount, Site
@@ -105,6 +105,7 @@ def read_site(fields: Fields, base: Site, folder: Path) -> Site:
         torch_index_url=fields.parse("torch_index_url", _parse_index) or base.torch_index_url,
         registry=registry.rstrip("/") if registry else base.registry,
         jobs=fields.parse("jobs", parse_count) or base.jobs,
+        cache_size=fields.parse("cache_size", parse_size) or base.cache_size,
     )
 
 

@@ -113,6 +113,7 @@ SITE_KEYS = {
     "torch_index_url": _text("A mirror of PyTorch's wheel index."),
     "registry": _text("Where images are pushed for clusters.", "registry.example.com/team"),
     "jobs": _count("How many cells run at once."),
+    "cache_size": _text("How much disk a Docker or native host's environments may take.", "50g"),
 }
 KEYS_BY_KIND: dict[HostKind, tuple[str, ...]] = {
     "docker": ("tls",),

@@ -155,7 +155,7 @@ class Store:
         """Moves what the folder holds to earlier/, since a new run neither reuses nor destroys results."""
         names = [name for name in _RUN_FILES if (self.folder / name).exists()]
         if RECORDS in names:
-            names += [name for name in ("logs", "dockerfiles") if (self.folder / name).exists()]
+            names += [name for name in ("logs", "dockerfiles", "locks") if (self.folder / name).exists()]
         if names:
             (self.folder / "earlier").mkdir(exist_ok=True)
             kept = _make_unique_folder(self.folder / "earlier" / "run")

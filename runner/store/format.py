@@ -90,7 +90,7 @@ KEYS: dict[type, dict[str, Key]] = {
 }
 # fmt: on
 # Fields that mean something only to the process that made them.
-NOT_STORED = {model.Evidence: {"folder"}, model.Environment: {"handle"}}
+NOT_STORED = {model.Evidence: {"folder"}, model.Environment: {"handle", "urls"}}
 
 
 def to_plain(value: object) -> Any:

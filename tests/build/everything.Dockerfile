@@ -6,7 +6,6 @@ LABEL org.repromatrix.kind=environment
 ENV PATH=/opt/env/bin:$PATH:/opt/repromatrix LANG=C.UTF-8
 COPY tools/ /opt/repromatrix/
 WORKDIR /repro
-ARG REBUILD
 
 # step: compiler
 RUN rm -rf /usr/local/cuda*/compat \
@@ -22,8 +21,8 @@ RUN with-site uv pip list --format=freeze > /opt/repromatrix/inherited.txt \
 RUN with-site uv pip install \
     --constraints=/opt/repromatrix/kept.txt \
     --default-index=https://torch.test/cu121 \
-    --compile-bytecode \
-    -- torch==2.1.0
+    -- torch==2.1.0 \
+ && { python /opt/repromatrix/warm-imports.py torch || true; }
 
 # step: system packages
 RUN with-site system-install git
@@ -34,15 +33,6 @@ RUN with-site uv pip install \
     --default-index=https://index.test/simple \
     -- pip \
  || python -m ensurepip --default-pip
-
-# step: packages
-RUN printf '%s\n' torch==2.1.0 > /opt/repromatrix/constraints.txt \
- && with-site uv pip install --constraints=/opt/repromatrix/constraints.txt \
-    --constraints=/opt/repromatrix/kept.txt \
-    --default-index=https://index.test/simple \
-    --no-deps \
-    -- six==1.16.0 \
- && { python /opt/repromatrix/warm-imports.py six || true; }
 
 # step: packages
 ARG RESOLVED_IN_RUN=1234

@@ -18,7 +18,7 @@ EVERYTHING = Recipe(
     apt=("git",),
     steps=(
         InstallStep("torch", ("torch==2.1.0",), index_url="https://torch.test/cu121"),
-        InstallStep("packages", ("six==1.16.0", "attrs<24"), ("torch==2.1.0",), common=("six==1.16.0",)),
+        InstallStep("packages", ("six==1.16.0", "attrs<24"), ("torch==2.1.0",)),
         InstallStep("extra", ("it's",), exclude_newer="2024-01-01T00:00:00Z"),
     ),
     remove=("triton",),
@@ -72,9 +72,9 @@ def test_a_new_field_changes_a_recipes_key_only_where_it_is_set():
     assert LaterRecipe(steps=(replace(step, locked=True),)).key != key
 
 
-def test_a_recipes_key_follows_the_content_of_files_and_not_their_place_or_the_layers():
-    def key(source="a", digest="one", common=()):
-        steps = (InstallStep("packages", ("six==1.16.0",), common=common),)
+def test_a_recipes_key_follows_the_content_of_files_and_not_their_place():
+    def key(source="a", digest="one"):
+        steps = (InstallStep("packages", ("six==1.16.0",)),)
         return Recipe(steps=steps, files=(File("repro.py", Path(source), digest),)).key
 
-    assert key() == key(source="b") == key(common=("six==1.16.0",)) != key(digest="two")
+    assert key() == key(source="b") != key(digest="two")

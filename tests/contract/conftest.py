@@ -1,9 +1,12 @@
 """Every back end, on the real thing."""
 
+import contextlib
+
 import pytest
 
 from runner.model import Host
 from tests.contract.target import open_target
+from tests.rigs.docker import using_buildkit
 
 
 def _native(_):
@@ -12,6 +15,11 @@ def _native(_):
 
 def _docker(fixture):
     engine = fixture("docker_engine")
+    return engine.host(), lambda: engine.client.api.containers(all=True)
+
+
+def _buildkit(fixture):
+    engine = fixture("buildkit_engine")
     return engine.host(), lambda: engine.client.api.containers(all=True)
 
 
@@ -47,6 +55,7 @@ def _apptainer(fixture):
         *(
             pytest.param(reach, id=name, marks=pytest.mark.backends)
             for name, reach in {
+                "docker-buildkit": _buildkit,
                 "ssh": _ssh,
                 "windows": _windows,
                 "slurm": _slurm,
@@ -58,5 +67,7 @@ def _apptainer(fixture):
     ],
 )
 def target(request):
-    with open_target(*request.param(request.getfixturevalue)) as opened:
+    host, remains = request.param(request.getfixturevalue)
+    builder = using_buildkit() if request.param is _buildkit else contextlib.nullcontext()
+    with builder, open_target(host, remains) as opened:
         yield opened

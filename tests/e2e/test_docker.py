@@ -89,31 +89,6 @@ def test_a_container_is_fresh_and_has_no_privileges(project, docker_engine):
     assert outcomes(project.run()) == {"1": "pass"}
 
 
-def test_each_environment_is_built_once_and_layers_are_shared(project, docker_engine, index):
-    index.publish("tiny", "1.0")
-    index.publish("addon", "1.0", "2.0")
-    project.use(docker_engine, index_url=index.url)
-    project.matrix("true", {"pip.tiny": ["1.0"], "extra": ["addon==1.0", "addon==2.0"], "env.A": ["1", "2"]})
-    project.run("--jobs", "4")
-    once = index.downloads.count("addon-1.0-py3-none-any.whl")
-    assert index.downloads.count("tiny-1.0-py3-none-any.whl") == once > 0
-    index.downloads.clear()
-    project.run()
-    assert index.downloads == []
-    project.run("--rebuild", "--jobs", "4")
-    assert index.downloads.count("tiny-1.0-py3-none-any.whl") == once
-
-
-def test_a_pin_that_many_cells_have_is_installed_once(project, docker_engine, index):
-    index.publish("few", "1.0", "2.0")
-    index.publish("many", "1.0", "2.0", "3.0", requires=["few"])
-    project.use(docker_engine, index_url=index.url)
-    axes = {"pip.many": ["1.0", "2.0", "3.0"], "pip.few": ["1.0", "2.0"]}
-    project.matrix("python -c 'import few, many'", axes)
-    assert set(outcomes(project.run("--only", "few=1.0")).values()) == {"pass"}
-    assert project.logs().count("+ few==1.0") == 1
-
-
 @pytest.mark.index
 def test_an_image_holds_the_bytecode_of_its_imports(project, docker_engine):
     project.use(docker_engine)
@@ -136,24 +111,6 @@ def test_a_rendered_context_builds_with_plain_docker(project, docker_engine, ind
     assert subprocess.check_output([*docker, *command]) == b"tiny 1.0\n"
     project.run()
     assert next(project.out.glob("dockerfiles/*/Dockerfile")).read_text() == dockerfile.read_text()
-
-
-def test_credentials_reach_the_install_but_no_image_or_file(project, start_engine, index):
-    engine = start_engine(["debian12"])
-    index.publish("tiny", "1.0")
-    index.login = "ann:s3cr@Zq8xK2vW"
-    project.use(engine)
-    project.variables["PIP_INDEX_URL"] = index.url.replace("://", "://ann:s3cr%40Zq8xK2vW@")
-    project.matrix("python -c 'import tiny'", {"pip.tiny": ["latest"]})
-    assert outcomes(project.run()) == {"latest": "pass"}
-    (image,) = engine.client.images.list("repromatrix/environment")
-    layers = [engine.client.api.inspect_image(each.id) for each in engine.client.images.list(all=True)]
-    kept = [b"".join(image.save()), json.dumps(layers).encode(), *map(_content, project.out.rglob("*"))]
-    assert not [content for content in kept if b"Zq8xK2vW" in content or b"ftp_proxy=repromatrix" in content]
-
-
-def _content(path):
-    return path.read_bytes() if path.is_file() else b""
 
 
 @pytest.mark.parametrize("stage", ["run", "setup"])

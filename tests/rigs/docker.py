@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import docker
+import pytest
 
 from runner.model import Host, Site
 from tests.rigs import Service, missing, program, require_root, scratch
@@ -87,6 +88,18 @@ def running_engine(systems=tuple(SUITES)):
             engine.add_image(system)
         _check_containers_run(engine)
         yield engine
+
+
+@contextlib.contextmanager
+def using_buildkit():
+    """Gives the client buildx."""
+    with scratch("client") as folder, pytest.MonkeyPatch.context() as patch:
+        program("docker", "Docker's command line")
+        (folder / "cli-plugins").mkdir()
+        (folder / "cli-plugins" / "docker-buildx").symlink_to(program("docker-buildx", "BuildKit"))
+        patch.setenv("DOCKER_CONFIG", str(folder))
+        patch.delenv("DOCKER_BUILDKIT", raising=False)
+        yield
 
 
 def _check_containers_run(engine):

@@ -19,11 +19,13 @@ from docker.types import DeviceRequest, LogConfig, Ulimit
 from runner.backends import nvidia
 from runner.backends.base import DEFAULT_SHM, Job, Write
 from runner.backends.docker.engine import Engine, explanation
+from runner.build.steps import VENV
 from runner.errors import Cancelled, Displaced, HostFault, InputError
-from runner.model import Completion, Gpu, Site
+from runner.model import Completion, Gpu, Mount, Site
 
 RUN_LABEL = "org.repromatrix.run"
 OWNER_LABEL = "org.repromatrix.owner"
+MOUNTED = "+"  # in a handle, between an image and the host's folder that holds its virtual environment
 
 _GRACE_SECONDS = 2
 _MOST_LAG_SECONDS = 15  # between a container's end and that of its output
@@ -83,7 +85,7 @@ class Containers:
     def _created(self, job: Job, command: Sequence[str], style: str, *, shell: bool = False) -> Iterator[str]:
         api = self._engine.api
         container = api.create_container(
-            job.environment.handle,
+            job.environment.handle.partition(MOUNTED)[0],
             command=list(command),
             entrypoint=[""],
             environment=_variables(job, style),
@@ -103,6 +105,7 @@ class Containers:
                 self.remove(container)
 
     def _limits(self, job: Job, style: str, shell: bool) -> dict[str, Any]:
+        venvs = [Mount(folder, VENV) for folder in job.environment.handle.split(MOUNTED, 1)[1:]]
         return {
             "init": True,
             "shm_size": job.shm or DEFAULT_SHM,
@@ -116,7 +119,7 @@ class Containers:
             "device_requests": [_device_request(job.gpus, style)] if job.gpus else None,
             "mounts": [
                 docker.types.Mount(mount.target, mount.source, type="bind", read_only=mount.read_only)
-                for mount in self._site.mounts
+                for mount in (*venvs, *self._site.mounts)
             ],
         }
 

@@ -4,17 +4,20 @@ import contextlib
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import docker
 import requests
 import urllib3
+from docker.auth import load_config, resolve_repository_name
 from docker.context import ContextAPI
+from docker.credentials import StoreError
 from docker.tls import TLSConfig
 from docker.types.daemon import CancellableStream
 from docker.utils import kwargs_from_env
+from packaging.version import Version
 
 from runner.backends.docker.tunnel import Tunnel
 from runner.errors import Cancelled, HostFault
@@ -22,6 +25,7 @@ from runner.model import Host
 
 _REQUEST_SECONDS = 120
 _CONNECT_SECONDS = 20
+_NEWEST_API = "1.51"  # later ones drop fields that are read here, such as `Images` in the disk usage
 _FAILURES = (docker.errors.DockerException, urllib3.exceptions.HTTPError, OSError)
 
 
@@ -40,7 +44,9 @@ class Engine:
             if self.url.startswith("ssh://") and hasattr(socket, "AF_UNIX") and not self._tunnel:
                 self._tunnel = Tunnel(self.url)
             with self.new_client(_CONNECT_SECONDS) as client:
-                self._version = client.version(api_version=False)["ApiVersion"]
+                offered = client.version(api_version=False)
+            newest = min(offered["ApiVersion"], _NEWEST_API, key=Version)
+            self._version = max(newest, offered.get("MinAPIVersion", newest), key=Version)
         self._clients = {}
 
     @property
@@ -51,11 +57,11 @@ class Engine:
             self._clients[thread] = self.new_client()
         return self._clients[thread]
 
-    def new_client(self, timeout: int = _REQUEST_SECONDS) -> docker.APIClient:
+    def new_client(self, timeout: int | None = _REQUEST_SECONDS) -> docker.APIClient:
         client = docker.APIClient(
             base_url=self._tunnel.url if self._tunnel else self.url,
             version=self._version,
-            timeout=timeout,
+            timeout=timeout,  # type: ignore[arg-type]
             tls=self._tls or False,
             use_ssh_client=True,
         )
@@ -66,7 +72,10 @@ class Engine:
 
     @contextlib.contextmanager
     def streaming(self, cancel: threading.Event) -> Iterator[docker.APIClient]:
-        """A client whose connections are cut on `cancel`, which is how an engine is told to stop."""
+        """A client whose connections are cut on `cancel`, which is how an engine is told to stop.
+
+        It has no time limit: an engine may work for minutes on a large image before it answers.
+        """
         responses: list[requests.Response] = []
         finished = threading.Event()
 
@@ -78,7 +87,7 @@ class Engine:
 
         threading.Thread(target=cut_on_cancel, daemon=True).start()
         try:
-            with self.faults(), self.new_client() as client:
+            with self.faults(), self.new_client(None) as client:
                 client.hooks["response"].append(lambda response, **_: responses.append(response))
                 yield client
         except HostFault:
@@ -99,6 +108,14 @@ class Engine:
             cause = (self._tunnel and self._tunnel.last_error()) or _root_cause(error)
             where = self.url or self._host.address
             raise HostFault(f"no answer from the Docker engine at {where}: {cause}") from error
+
+    def login_for(self, reference: str, log: Callable[[bytes], None]) -> dict[str, str]:
+        """The user's login at the image's registry. A public image needs no working credential helper."""
+        try:
+            return dict(load_config().resolve_authconfig(resolve_repository_name(reference)[0]) or {})
+        except (docker.errors.DockerException, StoreError) as error:
+            log(f"going on without a login: {error}\n".encode())
+            return {}
 
     def broken_links(self) -> int:
         return self._tunnel.broken_links() if self._tunnel else 0

@@ -1,4 +1,8 @@
-"""Pulling base images and building environments on them."""
+"""Pulling base images, and making environments on them.
+
+Each step is an image of its own, named after its parent and its inputs, so that environments share as many
+as they can. Packages are installed in the engine's volume, and mounted where nothing needs them in an image.
+"""
 
 import contextlib
 import hashlib
@@ -6,24 +10,34 @@ import re
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import docker
 
+from runner.agent.files import read_json, write_json
+from runner.agent.probe import normalise
+from runner.agent.session import Session
+from runner.agent.usage import Usage, wheel_parts
 from runner.backends.base import Write
+from runner.backends.docker.builders import Build, Builder, choose_builder, first_error
+from runner.backends.docker.containers import MOUNTED
 from runner.backends.docker.engine import Engine, explanation
-from runner.build.context import Context, build_context, context_archive, file_mode, private_build_arguments
-from runner.build.steps import Copy, Step, build_steps
+from runner.backends.docker.volume import Volume
+from runner.build.context import Context, build_context, file_mode
+from runner.build.lock import shared_layers
+from runner.build.script import STEP_HEADING
+from runner.build.steps import Copy, ImageSetting, Step, build_steps
 from runner.errors import BuildFailed, Cancelled, HostFault, Unsupported
 from runner.files import file_digest
-from runner.model import Recipe, Site, Sources
+from runner.model import Environment, Recipe, Site, Sources
+from runner.paths import cache_folder
 
 REPOSITORY = "repromatrix/environment"
 
-_STEP = re.compile(r"step (\d+)/\d+ ?:", re.IGNORECASE)
-_STEP_CONTAINER = re.compile(r"---> Running in (\w+)")
 _NO_SUCH_IMAGE = re.compile(
     r"manifest unknown|not found|repository does not exist|no matching manifest|name unknown|"
     r"invalid reference format",
@@ -31,176 +45,276 @@ _NO_SUCH_IMAGE = re.compile(
 )
 _OUTPUT_KEPT = 64_000
 
+Probe = Callable[[Recipe, str, threading.Event], Environment]
+
+
+@dataclass(frozen=True)
+class _Image:
+    tag: str
+    id: str
+    size: int
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One environment that is being made."""
+
+    name: str
+    recipe: Recipe
+    context: Context
+    log: Write
+    cancel: threading.Event
+    rebuild: bool
+
 
 class Images:
-    def __init__(self, engine: Engine, site: Site, sources: Sources, arch: str) -> None:
-        self._engine, self._site, self._sources, self._arch = engine, site, sources, arch
-        self._layer_locks = _LayerLocks()
+    def __init__(self, engine: Engine, site: Site, sources: Sources, probe: Probe) -> None:
+        self._engine, self._site, self._sources, self._probe = engine, site, sources, probe
+        self._volume = Volume(engine, site, sources)
+        self._session: Session | None = None
+        self._names: dict[str, str] = {}  # by handle
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         # One value for the whole invocation, so that rebuilt environments still share their layers.
         self._rebuild_token = secrets.token_hex(4)
+        self._rebuilt: set[str] = set()
+
+    def connect(self, info: dict[str, Any], arch: str) -> None:
+        """Take what the engine says of itself. Its `ID` will not do: Podman's differs at each call."""
+        if self._session is None:
+            self._arch = arch
+            self._notes = cache_folder() / "engines" / _digest(info.get("Name"), info.get("DockerRootDir"))
+            self._session = Session(self._notes / "sessions")
+            self._usage = Usage(self._notes / "usage", self._session)
+
+    @cached_property
+    def builder(self) -> Builder:
+        return choose_builder(self._engine, self._site, self._sources)
 
     def tag_for(self, recipe: Recipe) -> str | None:
-        """The tag of the recipe's image on the current base image. None until that has been pulled."""
-        base = self._id_of(recipe.base_image or "")
-        return base and _tag(build_context(recipe, self._sources, self._arch), base)
+        """A name that changes with all that the environment is made from. None until its base is pulled."""
+        base = self._image(recipe.base_image or "")
+        return _name(base, build_context(recipe, self._sources, self._arch)) if base else None
 
-    def find(self, recipe: Recipe) -> str | None:
-        """The id of the recipe's image, if it has been built on the current base image."""
+    def has(self, recipe: Recipe) -> bool:
+        """Whether the environment has been made on the current base image."""
         tag = self.tag_for(recipe)
-        return tag and self._id_of(tag)
+        return bool(tag and self._find(tag))
 
-    def build(self, recipe: Recipe, log: Write, cancel: threading.Event, *, rebuild: bool) -> str:
+    @contextlib.contextmanager
+    def environment(
+        self,
+        recipe: Recipe,
+        log: Write,
+        cancel: threading.Event,
+        *,
+        rebuild: bool = False,
+        whole: bool = False,
+    ) -> Iterator[Environment]:
+        """Find or make it, and keep it until the block ends. With `whole`, as an image with no mount."""
+        base = self._pull(recipe.base_image or "", log, cancel)
         context = build_context(recipe, self._sources, self._arch)
-        tag = _tag(context, self._pull(recipe.base_image or "", log, cancel))
-        arguments = private_build_arguments(self._sources)
-        if rebuild:
-            arguments["REBUILD"] = self._rebuild_token
-        self._build(build_steps(recipe, self._sources), context, tag, arguments, log, cancel)
-        if image := self._id_of(tag):
-            return image
-        raise HostFault("the engine stopped in the middle of a build")
+        name = _name(base, context) + ("-whole" if whole and _can_mount(recipe) else "")
+        with self._usage.using(name):
+            handle = None if rebuild else self._find(name)
+            if handle is None:
+                handle = self._make(_Work(name, recipe, context, log, cancel, rebuild), base, whole)
+                write_json(self._notes / f"{name}.json", {"handle": handle, "volume": self._volume_created()})
+                self._trim(handle.partition(MOUNTED)[0], cancel)
+            self._names[handle] = name
+            yield self._probe(recipe, handle, cancel)
 
-    def _id_of(self, reference: str) -> str | None:
+    def using(self, handle: str) -> contextlib.AbstractContextManager[None]:
+        """Keeps the environment from being removed to make room."""
+        return self._usage.using(self._names[handle]) if handle in self._names else contextlib.nullcontext()
+
+    def forget(self, handle: str) -> None:
+        """Note that the engine lacks a part of the environment."""
+        (self._notes / f"{self._names.get(handle)}.json").unlink(missing_ok=True)
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+
+    def _find(self, name: str) -> str | None:
+        note = read_json(self._notes / f"{name}.json")
+        if note is None:
+            return None
+        image, _, folder = note["handle"].partition(MOUNTED)
+        is_there = self._image(image) and (not folder or note["volume"] == self._volume_created())
+        return str(note["handle"]) if is_there else None
+
+    def _make(self, work: _Work, image: _Image, whole: bool) -> str:
+        steps, mount = build_steps(work.recipe, self._sources), ""
+        packages = [step for step in steps if step.part == "packages"]
+        if packages and not work.recipe.inherit:
+            for step in (step for step in steps if step.part == "system"):
+                image = self._add_step(work, image, step)
+            folder, wheels = self._install(work, image, packages)
+            mount = MOUNTED + self._volume.path_of(folder)
+            if whole or not _can_mount(work.recipe):
+                environment = self._probe(work.recipe, image.id + mount, work.cancel)
+                image, mount = self._add_packages(work, image, folder, wheels, environment), ""
+            steps = [step for step in steps if step.part == "files"]
+        for step in steps:
+            image = self._add_step(work, image, step)
+        return image.id + mount
+
+    def _install(self, work: _Work, image: _Image, steps: list[Step]) -> tuple[str, dict[str, Any]]:
+        key = _digest(image.id, steps)
+        self._usage.add(work.name, {f"folder {key}": 0})
+        with self._alone(key, work.cancel):
+            described = self._volume.install(image.id, steps, key, work.log, work.cancel)
+        self._usage.add(work.name, {f"folder {key}": described["own"], **wheel_parts(described)})
+        return described["folder"], described["wheels"]
+
+    def _add_packages(
+        self, work: _Work, image: _Image, folder: str, wheels: dict[str, Any], environment: Environment
+    ) -> _Image:
+        by_name = {normalise(wheel.rpartition("-")[0]): wheel for wheel in wheels}
+        sizes = {name: wheels[wheel]["size"] for name, wheel in by_name.items()}
+        for wheel in [*(by_name[name] for name in shared_layers(work.recipe, environment, sizes)), None]:
+            copy = partial(self._volume.copy_to_layer, image.id, folder, wheel, cancel=work.cancel)
+            inputs = (wheel, wheels[wheel]["checksum"]) if wheel else folder
+            image = self._layer(work, image, f"layer of {wheel or 'packages'}", inputs, copy)
+        return image
+
+    def _add_step(self, work: _Work, parent: _Image, step: Step) -> _Image:
+        folders = tuple(action.folder for action in step.actions if isinstance(action, Copy))
+        context = {name: content for name, content in work.context.items() if name.startswith(folders)}
+        start = (
+            () if step.name == "base" else (ImageSetting(f"FROM {parent.tag}"), ImageSetting("ARG REBUILD"))
+        )
+        arguments = {"REBUILD": self._rebuild_token} if work.rebuild else {}
+        output = bytearray()
+
+        def log(data: bytes) -> None:
+            work.log(data)
+            output.extend(data)
+            del output[:-_OUTPUT_KEPT]
+
+        def make(tag: str) -> None:
+            build = Build(replace(step, actions=(*start, *step.actions)), context, tag, arguments)
+            if not self.builder.build(build, log, work.cancel):
+                raise BuildFailed(step.name, output.decode(errors="replace"))
+
+        return self._layer(work, parent, step.name, (step, _fingerprint(context)), make)
+
+    def _layer(
+        self, work: _Work, parent: _Image, title: str, inputs: object, make: Callable[[str], None]
+    ) -> _Image:
+        """The image that these inputs make of the parent. A build waits while another is making it."""
+        tag = f"{REPOSITORY}:{_digest(parent.id, inputs)}"
+        self._usage.add(work.name, {f"image {tag}": 0})
+        with self._alone(tag, work.cancel):
+            image = None if work.rebuild and tag not in self._rebuilt else self._image(tag)
+            if image is None:
+                work.log(f"{STEP_HEADING}{title}\n".encode())
+                make(tag)
+                self._rebuilt.add(tag)
+                image = self._image(tag)
+        if image is None:
+            raise HostFault("the engine stopped in the middle of a build")
+        self._usage.add(work.name, {f"image {tag}": image.size - parent.size})
+        return image
+
+    @contextlib.contextmanager
+    def _alone(self, name: str, cancel: threading.Event) -> Iterator[None]:
+        lock = self._locks[name]
+        while not lock.acquire(timeout=0.05):
+            if cancel.is_set():
+                raise Cancelled
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _trim(self, image: str, cancel: threading.Event) -> None:
+        """Keep the cache under its size. `image` serves to reach the volume."""
+
+        def discard(name: str, parts: list[str]) -> bool:
+            folders = [part.split()[1] for part in parts if part.startswith("folder ")]
+            with self._engine.faults():
+                mounted = str([each["Mounts"] for each in self._engine.api.containers(all=True)])
+                if any(folder in mounted for folder in folders):  # by a client on another machine
+                    return False
+                (self._notes / f"{name}.json").unlink(missing_ok=True)
+                for tag in reversed([part.split()[1] for part in parts if part.startswith("image ")]):
+                    try:
+                        self._engine.api.remove_image(tag)
+                    except docker.errors.NotFound:
+                        pass
+                    except docker.errors.APIError:  # a container has it
+                        return False
+            if folders:
+                self._volume.remove(image, folders, cancel)
+            return True
+
+        if self._usage.trim(self._site.cache_size, discard):
+            self._volume.remove_unused_wheels(image, cancel)
+            self.builder.drop_cache()
+
+    def _volume_created(self) -> str | None:
+        return (self._volume.inspect() or {}).get("CreatedAt")
+
+    def _image(self, reference: str) -> _Image | None:
         with self._engine.faults():
             try:
-                return str(self._engine.api.inspect_image(reference)["Id"])  # type: ignore[no-untyped-call]
+                found = self._engine.api.inspect_image(reference)  # type: ignore[no-untyped-call]
             except docker.errors.APIError as error:
                 if error.is_client_error():
                     return None
                 raise
+        return _Image(reference, found["Id"], found["Size"])
 
-    def _pull(self, reference: str, log: Write, cancel: threading.Event) -> str:
-        if image := self._id_of(reference):
+    def _pull(self, reference: str, log: Write, cancel: threading.Event) -> _Image:
+        if image := self._image(reference):
             return image
-        log(f"pulling {reference}\n".encode())
+        log(f"{STEP_HEADING}pulling {reference}\n".encode())
         with self._engine.streaming(cancel) as api:
             try:
-                failure = first_error(api.pull(reference, stream=True, decode=True))
+                login = self._engine.login_for(reference, log)
+                messages = api.pull(reference, stream=True, decode=True, auth_config=login)
+                failure = first_error(_announcing_layers(messages, log))
             except docker.errors.APIError as error:
                 failure = explanation(error)
-        if image := self._id_of(reference):
+        if image := self._image(reference):
             return image
         log(f"{failure}\n".encode())
         if _NO_SUCH_IMAGE.search(failure or ""):
             raise Unsupported(f"there is no image {reference}, or it needs `docker login`")
         raise BuildFailed("base", f"could not pull {reference}: {failure}")
 
-    def _build(
-        self,
-        steps: list[Step],
-        context: Context,
-        tag: str,
-        arguments: dict[str, str],
-        log: Write,
-        cancel: threading.Event,
-    ) -> None:
-        progress = _Progress(log)
-        layers = _layer_keys(steps, context)
-        try:
-            with (
-                self._layer_locks.hold(layers, cancel) as held,
-                context_archive(context) as archive,
-                self._engine.streaming(cancel) as api,
-            ):
-                for message in api.build(
-                    fileobj=archive, custom_context=True, tag=tag, rm=True, forcerm=True, decode=True,
-                    buildargs=arguments, network_mode=self._site.build_network, shmsize=1 << 30,
-                ):  # fmt: skip
-                    progress.read(message)
-                    self._layer_locks.release(held, made=layers[: progress.index])
-        except Cancelled:
-            # The engine removes it too, but only after this process may have gone.
-            with contextlib.suppress(HostFault), self._engine.faults():
-                self._engine.api.remove_container(progress.container or "none", force=True)
-            raise
-        if progress.failed:
-            names = [step.name for step in steps for _ in step.actions]
-            raise BuildFailed(names[progress.index], progress.output)
+
+def _announcing_layers(messages: Iterable[dict[str, Any]], log: Write) -> Iterator[dict[str, Any]]:
+    """A pull's messages. Each layer's download is logged as uv logs a wheel's."""
+    announced = set()
+    for message in messages:
+        layer, size = message.get("id"), message.get("progressDetail", {}).get("total")
+        if message.get("status") == "Downloading" and size and layer not in announced:
+            announced.add(layer)
+            log(f"Downloading {layer} ({size / 2**20:.1f}MiB)\n".encode())
+        elif message.get("status") == "Download complete":
+            log(f" Downloaded {layer}\n".encode())
+        yield message
 
 
-def first_error(messages: Iterable[Mapping[str, Any]]) -> str | None:
-    """The first error in the stream of a pull, push or build, which answer HTTP 200 even so."""
-    errors = (message.get("errorDetail", {}).get("message") or message.get("error") for message in messages)
-    return next(filter(None, errors), None)
+def _can_mount(recipe: Recipe) -> bool:
+    """Whether there are packages in a virtual environment, and no script means to change them."""
+    return bool(recipe.steps) and not (recipe.inherit or recipe.needs_pip or recipe.setup is not None)
 
 
-class _Progress:
-    """Follows a build's stream: which instruction it is at, and what that one has printed."""
-
-    def __init__(self, log: Write) -> None:
-        self._log = log
-        self.index = 0
-        self.output = ""
-        self.container: str | None = None
-        self.failed = False
-
-    def read(self, message: Mapping[str, Any]) -> None:
-        text = message.get("stream", "")
-        if error := first_error([message]):
-            self.failed, text = True, f"{error}\n"
-        self._log(text.encode(errors="replace"))
-        if (step := _STEP.match(text)) and int(step[1]) == self.index + 2:
-            self.index, self.output = self.index + 1, ""
-        elif container := _STEP_CONTAINER.search(text):
-            self.container = container[1]
-        else:
-            self.output = (self.output + text)[-_OUTPUT_KEPT:]
+def _name(base: _Image, context: Context) -> str:
+    return _digest(base.id, _fingerprint(context))
 
 
-class _LayerLocks:
-    """Makes a build wait while another is making a layer that both need.
-
-    The engine would make such a layer twice, and the images would then not share it.
-    """
-
-    def __init__(self) -> None:
-        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._made: set[str] = set()
-
-    @contextlib.contextmanager
-    def hold(self, layers: list[str], cancel: threading.Event) -> Iterator[set[str]]:
-        held: set[str] = set()
-        try:
-            for layer in layers:  # every build goes from its base outward, so none can deadlock
-                while layer not in self._made and layer not in held:
-                    if self._locks[layer].acquire(timeout=0.05):
-                        held.add(layer)
-                    elif cancel.is_set():
-                        raise Cancelled
-                self.release(held, made=self._made & held)
-            yield held
-        finally:
-            for layer in held:
-                self._locks[layer].release()
-
-    def release(self, held: set[str], made: Iterable[str]) -> None:
-        for layer in held.intersection(made):
-            self._made.add(layer)
-            held.remove(layer)
-            self._locks[layer].release()
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
-def _layer_keys(steps: list[Step], context: Context) -> list[str]:
-    """One key for each action, equal in two builds that would make the same layer."""
-    keys, digest = [], hashlib.sha256()
-    for action in (action for step in steps for action in step.actions):
-        digest.update(ascii(action).encode())
-        if isinstance(action, Copy):
-            digest.update(_fingerprint(context, action.folder))
-        keys.append(digest.hexdigest())
-    return keys
-
-
-def _tag(context: Context, base_id: str) -> str:
-    return f"{REPOSITORY}:{hashlib.sha256(base_id.encode() + _fingerprint(context)).hexdigest()[:16]}"
-
-
-def _fingerprint(context: Context, folder: str = "") -> bytes:
-    digest = hashlib.sha256()
-    for name in sorted(name for name in context if name.startswith(folder)):
-        content = context[name]
-        digest.update(f"{name}\0{file_mode(name, content)}\0".encode())
-        if isinstance(content, Path):
-            content = bytes.fromhex(file_digest(content))
-        digest.update(content)
-    return digest.digest()
+def _fingerprint(context: Context) -> str:
+    return _digest(
+        [
+            (name, file_mode(name, content), file_digest(content) if isinstance(content, Path) else content)
+            for name, content in sorted(context.items())
+        ]
+    )

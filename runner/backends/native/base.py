@@ -2,20 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
 from runner.backends import nvidia
-from runner.backends.base import Job, Leftover, Write, canonical_arch
+from runner.backends.base import Job, Leftover, Write, canonical_arch, discard
 from runner.backends.native.orders import build_order, lookup_order, run_order
 from runner.backends.probe import environment_from
+from runner.build.lock import make_again
 from runner.errors import BuildFailed, Cancelled, Displaced, HostFault, NoHost, Unsupported
 from runner.model import Completion, Environment, Host, HostInfo, Recipe, Sources
 
 Result = TypeVar("Result")
+
+_TRIES = 4  # in a full cache, another build may remove an environment before its run starts
 
 
 class StaleEnvironment(Displaced):
@@ -30,16 +33,14 @@ def from_agent(name: str, arguments: Sequence[Any]) -> Exception:
     return next((error for error in _ERRORS if error.__name__ == name), HostFault)(*arguments)
 
 
-def discard(chunk: bytes) -> None:
-    """A `Write` for output that nobody reads."""
-
-
 class AgentBackend(ABC):
     def __init__(self, host: Host, sources: Sources) -> None:
         self._host = host
         self._sources = sources
         self._replacements: dict[str, str] = {}  # an invalidated environment's handle → its replacement's
         self._has_gpus = False
+        # A cluster's queued jobs need their environments long after they were handed over.
+        self._cache_size = host.site.cache_size if host.kind == "native" else None
 
     @abstractmethod
     def _send(self, operation: str, arguments: dict[str, Any], write: Write, cancel: Event) -> Any:
@@ -94,7 +95,7 @@ class AgentBackend(ABC):
 
     def _make(self, recipe: Recipe, log: Write, cancel: Event, rebuild: bool) -> Any:
         order = build_order(recipe, self._sources, self._deliver)
-        return self._call("build", log, cancel, order=order, rebuild=rebuild)
+        return self._call("build", log, cancel, order=order, rebuild=rebuild, limit=self._cache_size)
 
     def run(self, job: Job, output: Write, cancel: Event) -> Completion:
         def attempt(folder: str) -> Completion:
@@ -103,21 +104,14 @@ class AgentBackend(ABC):
         return self._in_environment(job, attempt, cancel)
 
     def _in_environment(self, job: Job, attempt: Callable[[str], Result], cancel: Event) -> Result:
-        """Call `attempt` with the environment's folder, building it again if it has been changed."""
+        """Call `attempt` with the environment's folder, making it again if it was changed or removed."""
         handle = job.environment.handle
-        try:
-            return attempt(self._replacements.get(handle, handle))
-        except StaleEnvironment:
-            try:
-                rebuilt = self.build(job.recipe, discard, cancel)
-            except (BuildFailed, Unsupported) as error:
-                raise HostFault(
-                    f"the environment was changed, and could not be built again: {error}"
-                ) from error
-        if replace(rebuilt, handle=handle) != job.environment:
-            raise HostFault("the environment was changed, and building it again gave other packages")
-        self._replacements[handle] = rebuilt.handle
-        return attempt(rebuilt.handle)
+        for _ in range(_TRIES - 1):
+            with suppress(StaleEnvironment):
+                return attempt(self._replacements.get(handle, handle))
+            build = partial(self.build, log=discard, cancel=cancel)
+            self._replacements[handle] = make_again(job.recipe, job.environment, build).handle
+        return attempt(self._replacements[handle])
 
     def recover(self, run_id: str) -> None:
         self._call("recover", run_id=run_id)
