@@ -174,13 +174,14 @@ class Builder:
             # uv would split a path at its spaces: https://github.com/astral-sh/uv/issues/12639
             argv.append(f"--constraint={constraints.as_uri()}")
         self._log(f"Installing {' '.join(step['requirements'])}\n".encode())
-        output = self._step(step["name"], [*argv, "--", *step["requirements"]])
+        given = {**self._installer_variables(), **step["variables"]}
+        output = self._step(step["name"], [*argv, "--", *step["requirements"]], given)
         # uv reuses a wheel that it has built, whatever day's build tools went into it.
         is_dated = any(option.startswith("--exclude-newer=") for option in options)
         reused = self._reused_builds(self._uv, output) if self._uv and is_dated else []
         if reused:
             again = ["--no-cache", *(f"--reinstall-package={name}" for name in reused)]
-            self._step(step["name"], [*argv, *again, "--", *step["requirements"]])
+            self._step(step["name"], [*argv, *again, "--", *step["requirements"]], given)
 
     def _reused_builds(self, uv: list[str], output: str) -> list[str]:
         """The packages that an install took from wheels which an earlier one had built from source."""
@@ -231,9 +232,12 @@ class Builder:
                 return dict(json.loads(line))
         raise BuildFailed("probe", output.decode(errors="replace"))
 
+    def _installer_variables(self) -> dict[str, str]:
+        return {**self._variables, **variables.own_home(), **self._network}
+
     def _step(self, name: str, argv: list[str], given: dict[str, str] | None = None) -> str:
         self._log(f"# step: {name}\n".encode())
-        given = given or {**self._variables, **variables.own_home(), **self._network}
+        given = given or self._installer_variables()
         return run_step(
             name, Command(argv, self._folder / "work", given, self._scratch.mark), self._log, self._cancel
         )

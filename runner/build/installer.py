@@ -31,6 +31,14 @@ def pip_options(step: InstallStep, sources: Sources) -> list[str]:
     return [*options, "--no-input", *_switches(step)]
 
 
+def install_variables(step: InstallStep) -> dict[str, str]:
+    """Variables for the installer, and so for the packages that it builds."""
+    # Otherwise tensorrt's setup.py calls pip for its libraries, and a build environment has no pip.
+    if any("tensorrt" in requirement.lower() for requirement in step.requirements):
+        return {"NVIDIA_TENSORRT_DISABLE_INTERNAL_PIP": "1"}
+    return {}
+
+
 def _sources_of(step: InstallStep, sources: Sources) -> Sources:
     if step.index_url is None:
         return replace(sources, extra_index_urls=step.extra_index_urls + sources.extra_index_urls)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from runner.axes.requirements import requirement_name
-from runner.build.installer import pip_variables, uv_options, without_local_paths
+from runner.build.installer import install_variables, pip_variables, uv_options, without_local_paths
 from runner.errors import InputError
 from runner.model import InstallStep, Recipe, Sources
 
@@ -133,11 +133,12 @@ def _install_steps(recipe: Recipe, sources: Sources) -> Iterator[Step]:
 
 
 def _uv_install(step: InstallStep, sources: Sources, *, keeps: bool) -> Iterator[str]:
+    variables = "".join(f"{name}={_quote(value)} " for name, value in install_variables(step).items())
     if step.constraints:
         yield rf"printf '%s\n' {_quote(*step.constraints)} > {TOOLS}/constraints.txt"
-        yield f"&& with-site uv pip install --constraints={TOOLS}/constraints.txt"
+        yield f"&& {variables}with-site uv pip install --constraints={TOOLS}/constraints.txt"
     else:
-        yield "with-site uv pip install"
+        yield f"{variables}with-site uv pip install"
     if keeps:
         yield f"--constraints={TOOLS}/kept.txt"
     yield from map(_quote, uv_options(step, sources))

@@ -20,7 +20,7 @@ from uv import find_uv_bin
 
 from runner.app.context import RunContext
 from runner.backends.docker.engine import Engine, explanation
-from runner.build.installer import uv_options
+from runner.build.installer import install_variables, uv_options
 from runner.catalog import cuda, torch
 from runner.catalog.numbers import numbers
 from runner.catalog.systems import system_python, systems
@@ -195,7 +195,11 @@ def _unresolvable(requirements: list[str], recipe: Recipe, sources: Sources) -> 
             [*command, "--constraints=constraints.txt"],
             input="\n".join(requirements),
             cwd=folder,
-            env={**os.environ, **({"SSL_CERT_FILE": str(sources.ca_bundle)} if sources.ca_bundle else {})},
+            env={
+                **os.environ,
+                **install_variables(whole),
+                **({"SSL_CERT_FILE": str(sources.ca_bundle)} if sources.ca_bundle else {}),
+            },
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -6,9 +6,11 @@ from threading import Event
 import pytest
 
 from runner.backends.native import NativeBackend
+from runner.build.dockerfile import render_dockerfile
 from runner.errors import BuildFailed
 from runner.execute.checks import false_label
 from runner.model import Host, Sources
+from tests.plan.torch_index import wheel
 
 
 @pytest.fixture
@@ -79,6 +81,22 @@ def test_an_extra_cannot_replace_torch(install, index, releases):
     with pytest.raises(BuildFailed) as failure:
         install("axes: {gpu: none, cuda: 11.8, torch: 2.0.1, extra: torch-tensorrt}")
     assert failure.value.step == "extra"
+
+
+def test_tensorrt_is_told_to_declare_its_libraries_and_not_to_call_pip(install, plan, index):
+    filename, content, _ = wheel("tensorrt", "8.6.1.post1", requires=["tensorrt-libs"])
+    backend = f"""import os, pathlib
+def build_wheel(folder, *_, **__):
+    os.environ["NVIDIA_TENSORRT_DISABLE_INTERNAL_PIP"]
+    pathlib.Path(folder, {filename!r}).write_bytes({content!r})
+    return {filename!r}
+"""
+    settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    index.add_source("tensorrt", "8.6.1.post1", {"backend.py": backend, "pyproject.toml": settings})
+    index.add_package("tensorrt-libs", "8.6.1")
+    text = "axes: {extra: tensorrt==8.6.1.post1}"
+    assert install(text).packages["tensorrt-libs"] == "8.6.1"
+    assert "DISABLE_INTERNAL_PIP=1 with-site uv" in render_dockerfile(plan(text).one().recipe, Sources())
 
 
 def test_a_date_holds_back_torchs_own_dependencies(install, index):

@@ -130,6 +130,14 @@ class TorchIndex:
         attributes += " data-yanked" if yanked else ""
         self.links[f"/simple/{name}/"].append(_link(f"/files/{filename}", attributes))
 
+    def add_source(self, name, version, files):
+        path, buffer = f"/files/{name}-{version}.zip", io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for filename, text in files.items():
+                archive.writestr(f"{name}-{version}/{filename}", text)
+        self.files[path] = buffer.getvalue()
+        self.links[f"/simple/{name}/"].append(_link(path, _OLD))
+
     def answer(self, path):
         self.requests.append(path)
         copied = _COPY_PAGE.fullmatch(path)

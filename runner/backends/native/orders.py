@@ -7,7 +7,13 @@ from typing import Any
 from runner.agent.environments import digest
 from runner.agent.orders import BuildOrder, RunOrder
 from runner.backends.base import Job
-from runner.build.installer import pip_options, pip_variables, uv_options, without_local_paths
+from runner.build.installer import (
+    install_variables,
+    pip_options,
+    pip_variables,
+    uv_options,
+    without_local_paths,
+)
 from runner.model import InstallStep, Recipe, Sources
 
 # Raise this when environments that older releases built must not be reused.
@@ -70,6 +76,7 @@ def _step(step: InstallStep, sources: Sources) -> dict[str, Any]:
         "name": step.name,
         "requirements": list(step.requirements),
         "constraints": list(step.constraints),
+        "variables": install_variables(step),
         "uv_options": uv_options(step, sources),
         "pip_options": None if step.exclude_newer else pip_options(step, sources),
     }
