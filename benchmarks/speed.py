@@ -1,47 +1,26 @@
 """repromatrix beside the tools that people use today, two jobs each, in one run.
 
-Run it with `make bench`, on a quiet machine. Name parts to run only those: native, docker, cells, start.
-The docker part starts a private engine, which needs what the Docker tests need.
+Run it with `make bench`, on a quiet machine. ARGS may name parts: native, docker, cells, start, torch.
+The docker and torch parts start a private engine, which needs what the Docker tests need.
 """
 
-import json
-import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 
-import yaml
 from tabulate import tabulate
+
+from benchmarks.timing import our_run, seconds, write_matrix
 
 Row = tuple[str, str, float | None, float]  # work, peer, the peer's seconds, ours
 
-BIN = Path(sys.executable).parent
 ROUNDS = 5
 FLASK, WERKZEUG = ["2.1.3", "2.2.2", "2.3.3", "3.0.0"], ["2.2.3", "2.3.7", "3.0.0"]
 PANDAS, NUMPY = ["1.5.3", "2.0.3", "2.2.2"], ["1.26.4", "2.0.0"]
-
-
-def seconds(command: str, folder: Path, statuses: tuple[int, ...] = (0,)) -> float:
-    variables = {
-        **os.environ,
-        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        "REPROMATRIX_CACHE": str(folder / "cache"),
-        "REPROMATRIX_HOSTS": str(folder / "hosts.yaml"),
-        "DOCKER_BUILDKIT": "0",
-    }
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    variables.pop("UV_CACHE_DIR", None)
-    started = time.perf_counter()
-    done = subprocess.run(["bash", "-c", command], cwd=folder, env=variables, capture_output=True, text=True)
-    if done.returncode not in statuses:
-        raise RuntimeError(f"{command} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return time.perf_counter() - started
 
 
 def side_by_side(
@@ -50,20 +29,6 @@ def side_by_side(
     """Medians, taken in turns so that a slow minute hits both."""
     peers, own = zip(*((peer(), ours()) for _ in range(rounds)), strict=True)
     return statistics.median(peers), statistics.median(own)
-
-
-def write_matrix(folder: Path, run: str, axes: dict[str, list[str]], hosts: dict | None = None) -> None:
-    (folder / "bug.yaml").write_text(yaml.safe_dump({"run": run, "axes": axes}))
-    (folder / "hosts.yaml").write_text(yaml.safe_dump(hosts or {"hosts": {"here": {"native": "local"}}}))
-
-
-def our_run(folder: Path, passes: int) -> float:
-    taken = seconds("repromatrix run bug.yaml --jobs 2 --out out > report.md", folder)
-    cells = json.loads((folder / "out" / "results.json").read_text())["cells"]
-    if (passed := sum(cell["outcome"] == "pass" for cell in cells)) != passes:
-        raise RuntimeError(f"{passed} cells passed, not {passes}, so the time means nothing")
-    shutil.rmtree(folder / "out")
-    return taken
 
 
 def native(folder: Path) -> Iterator[Row]:
@@ -111,7 +76,7 @@ def docker(folder: Path) -> Iterator[Row]:
         )
         command = f"docker --host={engine.url}"
         builds = " && ".join(
-            f"{command} build --network=host -t pip{number} pip "
+            f"DOCKER_BUILDKIT=0 {command} build --network=host -t pip{number} pip "
             f"--build-arg 'PINS=pandas=={pandas} numpy=={numpy}'"
             for number, (pandas, numpy) in enumerate(product(PANDAS, NUMPY))
         )
@@ -157,12 +122,19 @@ def start(folder: Path) -> Iterator[Row]:
 def main() -> None:
     parts = {part.__name__: part for part in (native, docker, cells, start)}
     table = []
-    for name in sys.argv[1:] or parts:
+    names = sys.argv[1:] or [*parts, "torch"]
+    for name in (name for name in names if name != "torch"):
         with tempfile.TemporaryDirectory() as folder:
             for work, peer, theirs, ours in parts[name](Path(folder)):
                 table.append((work, peer, theirs, ours, theirs and ours / theirs))
     headers = ("work", "peer", "peer, s", "repromatrix, s", "ratio")
-    print(tabulate(table, headers, tablefmt="github", floatfmt=".2f"))
+    if table:
+        print(tabulate(table, headers, tablefmt="github", floatfmt=".2f"), end="\n\n", flush=True)
+    if "torch" in names:
+        from benchmarks import next_torch
+
+        with tempfile.TemporaryDirectory() as folder:
+            print(next_torch.table(Path(folder)))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from runner.analysis.analyse import analyse
 from runner.app.context import Options, RunContext
+from runner.app.sizes import size_notes
 from runner.backends.base import DEFAULT_SHM
 from runner.backends.nvidia import container_variables
 from runner.execute.hosts import ConnectedHost, Route, Router, open_hosts
@@ -42,6 +43,7 @@ def plan(context: RunContext, options: Options) -> Report:
         router = Router(context.matrix, planner, hosts)
         turns: dict[Route, cycle[tuple[ConnectedHost, Placement]]] = {}
         observations = []
+        used: defaultdict[ConnectedHost, dict[str, Placement]] = defaultdict(dict)
         for cell in cells:
             route = router.route(cell)
             if route.blocked:
@@ -49,12 +51,13 @@ def plan(context: RunContext, options: Options) -> Report:
                 continue
             if route not in turns:
                 turns[route] = cycle(route.placements.items())
-            observations.append(_planned(cell, *next(turns[route])))
+            host, placement = next(turns[route])
+            used[host][placement.recipe.key] = placement
+            observations.append(_planned(cell, host, placement))
+        notes = (*planner.notes(), *size_notes(used))
         evidence = context.evidence(hosts, options)
     return analyse(
-        replace(
-            evidence, command="plan", cells=cells, observations=tuple(observations), notes=planner.notes()
-        )
+        replace(evidence, command="plan", cells=cells, observations=tuple(observations), notes=notes)
     )
 
 

@@ -27,6 +27,7 @@ class Refused(Unreachable):
 class Page:
     url: str  # after redirects
     body: bytes
+    size: int | None = None  # as the server announced it
 
 
 class Fetcher:
@@ -78,7 +79,9 @@ class Fetcher:
                 response.raise_for_status()
             if not response.ok:
                 raise Refused(f"{parts.netloc} answered {response.status_code}")
-            return Page(response.url, _content(response) if body else b"")
+            length = response.headers.get("Content-Length", "")
+            size = int(length) if length.isdigit() else None
+            return Page(response.url, _content(response) if body else b"", size)
 
 
 def _content(response: requests.Response) -> bytes:

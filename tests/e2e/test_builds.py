@@ -131,6 +131,29 @@ def test_a_running_environment_is_kept_and_a_removed_one_comes_back_from_its_loc
         assert target.run(show, first)[1] == b"1.0 1.0\n"
 
 
+def test_plan_estimates_each_wheel_once_and_nothing_for_what_is_built(project, index):
+    index.publish("lib", "1.0")
+    index.publish("app", "1.0", "2.0", requires=["lib"])
+    project.hosts({"here": {"native": "local"}}, index_url=index.url)
+    project.matrix("true", {"pip.app": ["1.0", "2.0"]})
+    project.run("--only", "app=1.0")
+    index.wheels = dict.fromkeys(index.wheels, bytes(2 * MB))
+    project.matrix("true", {"pip.app": ["1.0", "2.0"]}, setup="true")
+    assert (
+        "estimated 6.0 MB to download (3 wheels) and 10 MB on disk" in project.call("plan", "bug.yaml").stdout
+    )
+    project.matrix("true", {"pip.app": ["1.0"]})
+    assert "estimated" not in project.call("plan", "bug.yaml").stdout
+
+
+def test_a_long_build_shows_its_step_its_bytes_and_a_log_that_is_there(project):
+    project.matrix("true", {"env.A": ["1"]}, setup="echo 'Downloading big (1.5GiB)'; sleep 600")
+    line = next(line for line in project.start_run().stderr if "downloaded" in line)
+    status, _, log = line.strip().partition("; log: ")
+    assert status.endswith("on here: setup, downloaded 0.0 MB of 1.6 GB")
+    assert "Downloading big" in Path(log).read_text()
+
+
 def test_credentials_reach_every_install_but_no_image_or_file(project, start_engine, index, builder):
     engine = start_engine(["debian12"])
     index.publish("tiny", "1.0")
