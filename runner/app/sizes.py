@@ -10,8 +10,9 @@ from runner.build.installer import uv_options
 from runner.catalog.systems import system_python
 from runner.errors import HostFault
 from runner.execute.hosts import ConnectedHost
+from runner.index.client import Indexes
 from runner.index.listings import Target, Unreachable
-from runner.index.sizes import wheels_to_download
+from runner.index.resolve import resolve
 from runner.model import InstallStep, Placement
 from runner.wording import byte_count, counted
 
@@ -62,33 +63,39 @@ def _install_of(
 def _estimate(host: ConnectedHost, installs: set[tuple[str, InstallStep] | None], only_torch: bool) -> str:
     if not any(installs):
         return _UNKNOWN
-    from runner.index.http import Fetcher  # `requests` is slow to import
-
-    fetcher, target = Fetcher(host.sources), Target(host.info.platform, host.info.arch)
+    target = Target(host.info.platform, host.info.arch)
 
     @cache
-    def size_of(url: str) -> int | None:
-        with suppress(Unreachable):
-            page = fetcher.fetch(url, body=False)
-            return page.size if page else None
-        return None
+    def indexes_with(urls: tuple[str, ...]) -> Indexes:
+        return Indexes(replace(host.sources, extra_index_urls=urls + host.sources.extra_index_urls))
 
-    def resolve(install: tuple[str, InstallStep]) -> dict[str, int | None] | None:
+    def look_up(install: tuple[str, InstallStep]) -> dict[str, int | None]:
         python, step = install
-        options = uv_options(step, host.sources)
-        wheels = wheels_to_download(step.requirements, options, python, target, host.sources)
-        return wheels and {url: size or size_of(url) for url, size in wheels.items()}
+        pins = resolve(step.requirements, uv_options(step, host.sources), python, target, host.sources)
+        indexes = indexes_with(tuple(filter(None, (step.index_url, *step.extra_index_urls))))
+        return dict(_wheel(pin, python, target, indexes) for pin in pins or ())
 
     known = [install for install in installs if install]
     with ThreadPoolExecutor(_PARALLEL) as pool:
-        found = list(pool.map(resolve, known if len(known) <= _MOST_RESOLVED else ()))
-    sizes = {url.rpartition("/")[2]: size for wheels in found for url, size in (wheels or {}).items()}
+        found = list(pool.map(look_up, known if len(known) <= _MOST_RESOLVED else ()))
+    sizes = {name: size for wheels in found for name, size in wheels.items()}
     total = sum(filter(None, sizes.values()))
     if not total:
         return _UNKNOWN
-    is_whole = not only_torch and len(found) == len(installs) and all(found) and all(sizes.values())
+    is_whole = not only_torch and len(found) == len(installs) and all(found) and None not in sizes.values()
     return (
         f"packages take an estimated {byte_count(total)} to download ({counted(len(sizes), 'wheel')}) "
         f"and {byte_count(total * _UNPACKED)} on disk, less what it has downloaded before. "
         f"That leaves out base images{'' if is_whole else ' and packages that were not looked up'}."
     )
+
+
+def _wheel(pin: str, python: str, target: Target, indexes: Indexes) -> tuple[str, int | None]:
+    """The pin's file name and the bytes to download, which are None where the index does not tell."""
+    name, _, version = pin.partition("==")
+    with suppress(Unreachable):
+        for file in indexes.project(name) if version else ():
+            if str(file.version) == version and file.tags and file.suits(python, target):
+                size = 0 if file.url.startswith("file:") else indexes.size_of(file.url)
+                return file.url.rpartition("/")[2], size
+    return pin, None

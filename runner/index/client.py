@@ -83,6 +83,15 @@ class Indexes:
 
         return self._cached(("probe", tuple(urls)), look_up)
 
+    def size_of(self, url: str) -> int | None:
+        """A file's bytes, if its server tells them."""
+
+        def look_up() -> int | None:
+            page = self._fetcher.fetch(url, body=False)
+            return page.size if page else None
+
+        return self._cached(("size", url), look_up)
+
     def requirements(self, wheel_url: str, *, small: bool = False) -> tuple[Requirement, ...]:
         """What a wheel requires, from the metadata file beside it. Lacking that, a small wheel is opened."""
 

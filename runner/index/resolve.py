@@ -1,7 +1,6 @@
-"""The wheels that some install steps would download, with their sizes."""
+"""What some requirements would install on another machine, found without installing them."""
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -15,14 +14,12 @@ from runner.model import Sources
 
 _SECONDS = 15
 _PLATFORMS = {"linux": "manylinux_2_34", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
-# Python 3.10 reads no TOML, and uv writes each wheel on one line.
-_WHEEL = re.compile(r'url = "([^"]+\.whl)"(?:[^{]*?size = (\d+))?')
 
 
-def wheels_to_download(
+def resolve(
     requirements: Sequence[str], options: Sequence[str], python: str, target: Target, sources: Sources
-) -> dict[str, int | None] | None:
-    """Bytes by URL, None where the index does not say. None if it takes a source build, or fails.
+) -> list[str] | None:
+    """A pin for each package. None if that takes a source build, or fails.
 
     uv resolves it for that Python and platform, and runs no package's code.
     """
@@ -32,7 +29,7 @@ def wheels_to_download(
         command = [
             uv.find_uv_bin(), "pip", "compile", "--no-config", "--no-cache", "--no-build", "--no-header",
             "--no-python-downloads", f"--python={sys.executable}", f"--python-version={python}",
-            f"--python-platform={target.arch}-{_PLATFORMS[target.platform]}", "--format=pylock.toml",
+            f"--python-platform={target.arch}-{_PLATFORMS[target.platform]}", "--no-annotate",
             *options, "wanted.txt",
         ]  # fmt: skip
         variables = {**os.environ, **sources.proxies, "NETRC": f"{folder}/netrc", "UV_HTTP_RETRIES": "0"}
@@ -43,5 +40,4 @@ def wheels_to_download(
             ).stdout.decode()
         except subprocess.SubprocessError:
             return None
-    wheels = filter(None, map(_WHEEL.search, lock.split("[[packages]]")))
-    return {wheel[1]: int(wheel[2]) if wheel[2] else None for wheel in wheels}
+    return lock.splitlines()
