@@ -129,6 +129,8 @@ class Builder:
                 try:
                     self._install_step(step)
                 except BuildFailed as failure:
+                    if step["optional"]:
+                        continue
                     if step["name"] != "pip" or "not found in the package registry" not in str(failure.args):
                         raise
                     self._ensure_pip()  # a private index need not have it

@@ -126,7 +126,8 @@ def _install_steps(recipe: Recipe, sources: Sources) -> Iterator[Step]:
         yield Step("python", (pip,), "packages")
     first_floating = next(filter(_floats, recipe.steps), None)
     for step in recipe.steps:
-        actions: tuple[Action, ...] = (install(step, *_warm_imports(step)),)
+        afterwards = ["|| true"] if step.optional else _warm_imports(step)
+        actions: tuple[Action, ...] = (install(step, *afterwards),)
         if step is first_floating and recipe.freshness:
             actions = (ImageSetting(f"ARG RESOLVED_IN_RUN={_quote(recipe.freshness)}"), *actions)
         yield Step(step.name, actions, "packages")
@@ -151,7 +152,8 @@ def _warm_imports(step: InstallStep) -> Iterator[str]:
 
 
 def _floats(step: InstallStep) -> bool:
-    return bool(step.exclude_newer) or any("==" not in requirement for requirement in step.requirements)
+    is_open = bool(step.exclude_newer) or any("==" not in requirement for requirement in step.requirements)
+    return is_open and not step.optional
 
 
 def _run(*lines: str) -> Run:

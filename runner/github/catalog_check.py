@@ -170,7 +170,12 @@ def _matrix_problems(context: RunContext) -> Iterator[str]:
 def _problem(recipe: Recipe, sources: Sources) -> str | None:
     """Why torch, or a package beside it, cannot be had. That a grid's pins exclude each other is normal."""
     base = [each for step in recipe.steps if step.name == "torch" for each in step.requirements]
-    others = [each for step in recipe.steps if step.name != "torch" for each in step.requirements]
+    others = [
+        each
+        for step in recipe.steps
+        if step.name != "torch" and not step.optional
+        for each in step.requirements
+    ]
     whole = _unresolvable([*base, *others], recipe, sources)
     if whole is None or len(others) < 2:
         return whole

@@ -55,6 +55,7 @@ class InstallStep:
     undated: tuple[str, ...] = ()  # pinned packages, which `exclude_newer` does not apply to
     no_deps: bool = False
     no_build_isolation: bool = False
+    optional: bool = False  # the build goes on if it fails
 
 
 @dataclass(frozen=True)

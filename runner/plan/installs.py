@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 from functools import lru_cache
 
 from runner.axes.days import last_moment
+from runner.catalog.numbers import numbers
 from runner.catalog.torch import needs_old_numpy
 from runner.errors import Unsupported
 from runner.index.client import Indexes
@@ -49,6 +50,8 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain) -
         )
         _add_torch(installs, torch, cap, before)
         installs.floats |= toolchain.request.torch is not None and toolchain.request.torch.channel == "test"
+        if not toolchain.request.inherits:
+            installs.steps.append(_setuptools_step(torch, before))
         constraints += [name + specifier for name, specifier in torch.pins.items() if specifier]
         if not any(
             each.name == "numpy" and (each.specifier or each.axis or each.verbatim)
@@ -91,6 +94,13 @@ def _add_torch(installs: Installs, torch: TorchBuild, cap: tuple[str, ...], befo
     installs.promised |= torch.pins
     installs.unchecked += torch.unchecked
     installs.floats |= torch.version is None
+
+
+def _setuptools_step(torch: TorchBuild, before: datetime | None) -> InstallStep:
+    """torch.compile and extensions import setuptools, which most torch wheels do not require."""
+    # Before 2.2 they also import pkg_resources.packaging, which setuptools 70 removed.
+    wanted = "setuptools<70" if numbers(torch.version or "2.2") < (2, 2) else "setuptools"
+    return replace(_step("setuptools", [package(wanted)], (), before), optional=True)
 
 
 def _step(

@@ -76,6 +76,13 @@ def test_rc_is_the_test_channels_newest_with_the_companion_that_goes_with_it(ins
     assert (built.packages["torch"], built.packages["torchvision"]) == ("2.17.0+cpu", "0.30.0+cpu")
 
 
+def test_torch_gets_a_setuptools_that_it_can_import_unless_the_cell_names_one(install, index, releases):
+    for version in ("69.5.1", "80.0.0"):
+        index.add_package("setuptools", version)
+    assert install("axes: {torch: 2.0.1}").packages["setuptools"].startswith("69.")
+    assert install("axes: {torch: 2.0.1, pip.setuptools: 80.0.0}").packages["setuptools"] == "80.0.0"
+
+
 def test_an_extra_cannot_replace_torch(install, index, releases):
     index.add_package("torch-tensorrt", "2.5.0", requires=["torch>=2.5"])
     with pytest.raises(BuildFailed) as failure:

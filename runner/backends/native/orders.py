@@ -76,6 +76,7 @@ def _step(step: InstallStep, sources: Sources) -> dict[str, Any]:
         "name": step.name,
         "requirements": list(step.requirements),
         "constraints": list(step.constraints),
+        "optional": step.optional,
         "variables": install_variables(step),
         "uv_options": uv_options(step, sources),
         "pip_options": None if step.exclude_newer else pip_options(step, sources),
