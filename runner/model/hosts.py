@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from runner.model.matrix import Platform
 
@@ -49,6 +49,7 @@ class Host:
     runtime: str | None = None  # slurm: `apptainer` or `native`; discovered when left out
     namespace: str | None = None  # kubernetes
     builder: str | None = None  # clusters: the Docker engine that builds their images, or `none`
+    pod: Mapping[str, Any] = field(default_factory=dict)  # kubernetes: laid over each pod's spec
 
 
 @dataclass(frozen=True)

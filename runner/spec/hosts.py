@@ -1,11 +1,12 @@
 """Finds the hosts file and reads it: each host with its address, and the site settings."""
 
+import json
 import os
 import re
 import shlex
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from runner.axes.parsing import parse_axis_value
 from runner.axes.syntax import parse_image
@@ -45,6 +46,8 @@ _HOST_HINTS = {
     "k8s": 'did you mean "kubernetes"?',
     "context": "write kubernetes: CONTEXT or docker: CONTEXT",
 }
+
+_SET_FOR_EACH_CELL = ("restartPolicy", "name", "image", "command", "args")
 
 _parse_slurm_name = matching(r"\w[\w.,@+-]*", "a name of Slurm's: letters, digits and . , @ + _ -")
 _parse_namespace = matching(r"[a-z0-9][a-z0-9-]{0,62}", "a namespace: up to 63 letters, digits and -")
@@ -199,6 +202,7 @@ def _read_host(key: Node, node: Node, site: Site, folder: Path) -> Host:
         runtime=fields.parse("runtime", one_of(*RUNTIMES)),
         namespace=fields.parse("namespace", _parse_namespace),
         builder=fields.parse("builder", parse_builder),
+        pod=_read_pod(fields["pod"]) if "pod" in fields else {},
     )
 
 
@@ -234,6 +238,36 @@ def _read_gpus(node: Node) -> dict[str, str]:
             request = Node(",".join(labels), request.source, request.line)
         gpus[key.parse("gpus", partial(parse_axis_value, "gpu"))] = request.parse("gpus", _parse_gpu_request)
     return gpus
+
+
+def _read_pod(node: Node) -> dict[str, Any]:
+    """Checks only what would stop a cell from running as labelled. The cluster checks the rest."""
+    pod = {key.text("a key"): value for key, value in node.entries("pod", "{runtimeClassName: nvidia}")}
+    if "spec" in pod:
+        raise pod["spec"].error("pod: write the fields of `spec` directly under `pod`")
+    containers = pod["containers"].items() if "containers" in pod else []
+    if len(containers) > 1:
+        raise containers[1].error(
+            "pod: `containers` takes one entry, the cell's; a sidecar goes in initContainers"
+        )
+    for part in (node, *containers):
+        for key, _ in part.entries("pod: a container", "{resources: {requests: {cpu: 4}}}"):
+            if key.value in _SET_FOR_EACH_CELL:
+                raise key.error(f"pod: {key.value} is set for each cell; remove it")
+    for name in pod.keys() & {"metadata", "nodeSelector"}:
+        pod[name].entries(f"pod: {name}", "{KEY: VALUE}")
+    read = {name: _typed(value) for name, value in pod.items() if not value.is_null}
+    return read | ({"containers": list(map(_typed, containers))} if containers else {})
+
+
+def _typed(node: Node) -> Any:
+    """Plain data as Kubernetes reads it: without quotes, whole numbers and booleans are not text."""
+    if isinstance(node.value, dict):
+        return {name: _typed(value) for name, (_, value) in node.value.items() if not value.is_null}
+    if isinstance(node.value, list):
+        return list(map(_typed, node.value))
+    is_typed = node.bare and re.fullmatch(r"true|false|0|-?[1-9][0-9]{0,18}", node.value)
+    return json.loads(node.value) if is_typed else node.value
 
 
 def _read_options(node: Node) -> tuple[str, ...]:

@@ -119,7 +119,7 @@ KEYS_BY_KIND: dict[HostKind, tuple[str, ...]] = {
     "docker": ("tls",),
     "native": ("python", "workdir"),
     "slurm": ("gpus", "partition", "account", "options", "runtime", "builder", "python", "workdir"),
-    "kubernetes": ("gpus", "namespace", "builder"),
+    "kubernetes": ("gpus", "namespace", "builder", "pod"),
 }
 RUNTIMES = ("apptainer", "native")
 _HOST_KEYS = {
@@ -142,6 +142,7 @@ _HOST_KEYS = {
         "enum": list(RUNTIMES),
     },
     "namespace": _text("The Kubernetes namespace."),
+    "pod": _mapping("Fields of a pod's spec, and its metadata, to lay over those of every pod.", {}),
     "builder": _text("The Docker engine that builds the cluster's images.", "none"),
 }
 

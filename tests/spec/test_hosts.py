@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from runner.errors import InputError
 from runner.model import Fleet, Host, Mount, Site
 from runner.paths import config_folder
 from runner.spec.hosts import load_fleet
@@ -124,3 +125,31 @@ def test_where_the_file_is_looked_for(save, monkeypatch, tmp_path, complaint):
     save("named.yaml", "jobs: 2")
     assert load_fleet(None).site.jobs == 2
     assert load_fleet(save("given.yaml", "jobs: 3")).site.jobs == 3
+
+
+def test_a_pod_overlay_keeps_the_types_that_kubernetes_needs(fleet):
+    (host,) = fleet("""
+        hosts:
+          k:
+            kubernetes: c
+            pod: {hostIPC: true, priority: 5, nodeSelector: {a: "true"}, containers: {tty: false}}
+    """).hosts
+    assert host.pod == {
+        "hostIPC": True,
+        "priority": 5,
+        "nodeSelector": {"a": "true"},
+        "containers": [{"tty": False}],
+    }
+
+
+@pytest.mark.parametrize(
+    ("pod", "told"),
+    [
+        ("{spec: {hostIPC: true}}", "directly under `pod`"),
+        ("{containers: [{image: other}]}", "image is set for each cell"),
+        ("{nodeSelector: a=b}", "nodeSelector must be a mapping"),
+    ],
+)
+def test_a_pod_overlay_that_cannot_work_is_refused(fleet, pod, told):
+    with pytest.raises(InputError, match=told):
+        fleet(f"hosts: {{k: {{kubernetes: c, pod: {pod}}}}}")

@@ -82,7 +82,10 @@ class Api:
     def ensure_job(self, job: Object) -> Object | None:
         """Create the Job, or return the one that has its name. None if that one has just gone."""
         with _ignoring(HTTPStatus.CONFLICT):
-            return self._get(self._batch.create_namespaced_job, self.namespace, job)
+            # Otherwise a misspelt field of the host's `pod` would be dropped silently.
+            return self._get(
+                self._batch.create_namespaced_job, self.namespace, job, field_validation="Strict"
+            )
         with _ignoring(HTTPStatus.NOT_FOUND):
             return self._get(self._batch.read_namespaced_job, job["metadata"]["name"], self.namespace)
         return None

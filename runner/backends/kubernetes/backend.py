@@ -138,7 +138,9 @@ class KubernetesBackend:
 
     def _describe(self, version: str) -> HostInfo:
         listed = self._api.nodes()
-        linux = nodes.selected(listed or (), {nodes.OS_LABEL: "linux"})
+        linux = nodes.selected(
+            listed or (), {nodes.OS_LABEL: "linux", **self._host.pod.get("nodeSelector", {})}
+        )
         self._arch = nodes.common_arch(linux)
         usable = nodes.selected(linux, {nodes.ARCH_LABEL: self._arch})
         if self._host.site.registry:
@@ -178,7 +180,7 @@ class KubernetesBackend:
     def _workload(self, job: Job) -> Workload:
         self._run_locks.hold(label_value(job.run_id))
         install = None if self._builder else Install(job.recipe, self._sources, self._machine)
-        return Workload(job, self._host.site, self._arch, install)
+        return Workload(job, self._host.site, self._arch, install, overlay=self._host.pod)
 
     def _try_install(self, recipe: Recipe, log: Write, cancel: Event) -> Environment:
         """Install once in a pod that runs nothing, to learn whether that works and what it installs."""

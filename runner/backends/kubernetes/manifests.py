@@ -9,8 +9,11 @@ import hashlib
 import json
 import secrets
 import shlex
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from runner.backends import nvidia
 from runner.backends.base import DEFAULT_SHM, Job
@@ -45,6 +48,7 @@ class Workload:
     install: Install | None = None
     interactive: bool = False
     terminal: bool = False
+    overlay: Mapping[str, Any] = field(default_factory=dict)  # the host's `pod`
 
     @property
     def image(self) -> str:
@@ -65,6 +69,8 @@ def label_value(text: str) -> str:
 
 def job_manifest(workload: Workload, owner: str) -> Object:
     labels = {MANAGED_LABEL: MANAGER, RUN_LABEL: label_value(workload.job.run_id), OWNER_LABEL: owner}
+    overlay = dict(workload.overlay)
+    metadata = _merged(overlay.pop("metadata", {}), {"labels": labels})
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -77,8 +83,8 @@ def job_manifest(workload: Workload, owner: str) -> Object:
             "backoffLimit": 0,
             "ttlSecondsAfterFinished": _KEEP_FINISHED_SECONDS,
             "template": {
-                "metadata": {"labels": labels, "annotations": _POD_ANNOTATIONS},
-                "spec": _pod(workload),
+                "metadata": _merged({"annotations": _POD_ANNOTATIONS}, metadata),
+                "spec": _with_overlay(_pod(workload), overlay),
             },
         },
     }
@@ -155,6 +161,19 @@ def _pod(workload: Workload) -> Object:
         "volumes": volumes,
         "containers": [{**_container(workload, secret), "volumeMounts": mounts}],
     }
+
+
+def _with_overlay(pod: Object, overlay: Object) -> Object:
+    """Lays the host's settings over the pod's. Those under `containers` are for the cell's container."""
+    (container,) = pod["containers"]
+    return _merged(pod, overlay) | {"containers": [reduce(_merged, overlay.get("containers", ()), container)]}
+
+
+def _merged(ours: Any, theirs: Any) -> Any:
+    """Mappings are merged, lists are joined, and any other value of theirs replaces ours."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return ours | {key: _merged(ours.get(key), value) for key, value in theirs.items()}
+    return ours + theirs if isinstance(ours, list) and isinstance(theirs, list) else theirs
 
 
 def _volume(source: str) -> Object:

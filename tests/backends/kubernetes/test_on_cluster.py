@@ -69,6 +69,21 @@ def test_a_pod_too_big_for_every_node_says_why(target, monkeypatch):
         target.run("true", gpus=target.info.gpus[:1] * 2)
 
 
+def test_the_hosts_pod_settings_reach_the_pod_and_a_misspelt_one_is_named(cluster):
+    pod = {
+        "hostAliases": [{"ip": "127.0.0.9", "hostnames": ["overlay.test"]}],
+        "tolerations": [{"key": "sku", "value": "gpu", "effect": "NoSchedule"}],
+        "containers": [{"env": [{"name": "SITE", "value": "ours"}]}],
+        "metadata": {"labels": {"team": "vision"}},
+    }
+    with open_target(replace(cluster.host(), pod=pod)) as target:
+        _, output = target.run("echo $SITE $NVIDIA_VISIBLE_DEVICES; grep -c overlay.test /etc/hosts")
+    assert output.split() == [b"ours", b"void", b"1"]
+    misspelt = replace(cluster.host(), pod={"runtimeClass": "nvidia"})
+    with open_target(misspelt) as target, pytest.raises(HostFault, match=r"unknown field.*runtimeClass"):
+        target.run("true")
+
+
 def test_a_pod_that_admission_refuses_says_why(target, cluster):
     label = "pod-security.kubernetes.io/enforce"
     cluster.kubectl("label", "namespace", NAMESPACE, f"{label}=baseline")
