@@ -11,6 +11,7 @@ import pytest
 from tests.rigs import MISSING
 from tests.rigs.docker import running_engine
 from tests.rigs.kubernetes import running_cluster
+from tests.rigs.podman import running_podman
 from tests.rigs.registry import running_registry
 from tests.rigs.slurm import apptainer_host, slurm, slurm_host  # noqa: F401
 from tests.rigs.sshd import running_sshd
@@ -69,6 +70,13 @@ def start_engine():
     """Starts further daemons for one test: `start_engine()`, or `start_engine(["debian12"])`."""
     with contextlib.ExitStack() as stack:
         yield lambda *systems: stack.enter_context(running_engine(*systems))
+
+
+@pytest.fixture(scope="session")
+def podman():
+    """A Podman that holds Debian 12."""
+    with running_podman() as engine:
+        yield engine
 
 
 @pytest.fixture(scope="session")

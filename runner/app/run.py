@@ -120,7 +120,7 @@ def working_hosts(context: RunContext, options: Options) -> Iterator[list[Connec
         for host in hosts:
             for problem in host.info.problems:
                 options.progress.notice(f"host {host.name}: {problem.what}; {problem.fix}")
-            if options.share_gpu and host.info.queues:
+            if (options.share_gpu or 1) > 1 and host.info.queues:
                 options.progress.notice(
                     f"host {host.name} hands out its GPUs itself, and ignores --share-gpu"
                 )

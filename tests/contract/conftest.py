@@ -23,6 +23,11 @@ def _buildkit(fixture):
     return engine.host(), lambda: engine.client.api.containers(all=True)
 
 
+def _podman(fixture):
+    podman = fixture("podman")
+    return podman.host(), lambda: podman.client.api.containers(all=True)
+
+
 def _ssh(fixture):
     return Host("remote", "native", fixture("sshd").url), list
 
@@ -56,6 +61,7 @@ def _apptainer(fixture):
             pytest.param(reach, id=name, marks=pytest.mark.backends)
             for name, reach in {
                 "docker-buildkit": _buildkit,
+                "podman": _podman,
                 "ssh": _ssh,
                 "windows": _windows,
                 "slurm": _slurm,

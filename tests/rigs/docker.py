@@ -86,7 +86,7 @@ def running_engine(systems=tuple(SUITES)):
             missing(f"Docker Engine (dockerd does not start here: {str(error).splitlines()[-1]})")
         for system in systems:
             engine.add_image(system)
-        _check_containers_run(engine)
+        check_containers_run(engine)
         yield engine
 
 
@@ -102,7 +102,7 @@ def using_buildkit():
         yield
 
 
-def _check_containers_run(engine):
+def check_containers_run(engine):
     """Inside an unprivileged container the daemon may start and yet be unable to run anything."""
     for image in list(engine.images.values())[:1]:
         try:

@@ -17,7 +17,7 @@ from runner.backends.base import Job, Leftover, Write, canonical_arch, discard
 from runner.backends.docker.builders import first_error
 from runner.backends.docker.containers import MOUNTED, OWNER_LABEL, RUN_LABEL, Containers
 from runner.backends.docker.engine import Engine
-from runner.backends.docker.gpus import GpuFinder
+from runner.backends.docker.gpus import GpuFinder, podman_version
 from runner.backends.docker.images import REPOSITORY, Images
 from runner.backends.docker.volume import VOLUME
 from runner.backends.probe import PROBE_COMMAND, parse_environment
@@ -52,9 +52,9 @@ class DockerBackend:
             info, version = self._engine.api.info(), self._engine.api.version()
         if info.get("OSType") == "windows":
             raise HostFault("this engine runs Windows containers, which have no CUDA; use a `native` host")
-        podman = "podman" in str(version.get("Components")).lower()
+        podman = podman_version(version) is not None
         arch = canonical_arch(info["Architecture"])
-        self._images.connect(info, arch)
+        self._images.connect(info, arch, podman=podman)
         self._containers = Containers(self._engine, self._host.site, self._unremoved, podman=podman)
         for container in list(self._unremoved):  # it may still be holding a GPU
             with contextlib.suppress(HostFault):

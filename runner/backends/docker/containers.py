@@ -84,9 +84,11 @@ class Containers:
     @contextlib.contextmanager
     def _created(self, job: Job, command: Sequence[str], style: str, *, shell: bool = False) -> Iterator[str]:
         api = self._engine.api
+        # To Docker a bare name means unset, but to Podman the engine's own value.
+        unset = [word for name, value in job.all_variables.items() if value is None for word in ("-u", name)]
         container = api.create_container(
             job.environment.handle.partition(MOUNTED)[0],
-            command=list(command),
+            command=["env", *unset, *command] if unset else list(command),
             entrypoint=[""],
             environment=_variables(job, style),
             labels={RUN_LABEL: job.run_id, OWNER_LABEL: f"{socket.gethostname()}:{os.getpid()}"},
@@ -192,7 +194,7 @@ def _variables(job: Job, style: str) -> list[str]:
     by_hook = job.gpus and style == "gpus"
     visible = ",".join(gpu.id for gpu in job.gpus) if by_hook else "void"
     variables = {**nvidia.container_variables(job.gpus), **job.all_variables, nvidia.VISIBLE_DEVICES: visible}
-    return [name if value is None else f"{name}={value}" for name, value in variables.items()]
+    return [f"{name}={value}" for name, value in variables.items() if value is not None]
 
 
 def _device_request(gpus: Sequence[Gpu], style: str) -> DeviceRequest:

@@ -26,6 +26,7 @@ from runner.backends.base import Write
 from runner.backends.docker.builders import Build, Builder, choose_builder, first_error
 from runner.backends.docker.containers import MOUNTED
 from runner.backends.docker.engine import Engine, explanation
+from runner.backends.docker.podman import PodmanBuilder
 from runner.backends.docker.volume import Volume
 from runner.build.context import Context, build_context, file_mode
 from runner.build.lock import shared_layers
@@ -78,16 +79,18 @@ class Images:
         self._rebuild_token = secrets.token_hex(4)
         self._rebuilt: set[str] = set()
 
-    def connect(self, info: dict[str, Any], arch: str) -> None:
+    def connect(self, info: dict[str, Any], arch: str, *, podman: bool) -> None:
         """Take what the engine says of itself. Its `ID` will not do: Podman's differs at each call."""
         if self._session is None:
-            self._arch = arch
+            self._arch, self._is_podman = arch, podman
             self._notes = cache_folder() / "engines" / _digest(info.get("Name"), info.get("DockerRootDir"))
             self._session = Session(self._notes / "sessions")
             self._usage = Usage(self._notes / "usage", self._session)
 
     @cached_property
     def builder(self) -> Builder:
+        if self._is_podman:
+            return PodmanBuilder(self._engine, self._site, self._sources)
         return choose_builder(self._engine, self._site, self._sources)
 
     def tag_for(self, recipe: Recipe) -> str | None:
