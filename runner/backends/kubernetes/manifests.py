@@ -166,7 +166,8 @@ def _pod(workload: Workload) -> Object:
 def _with_overlay(pod: Object, overlay: Object) -> Object:
     """Lays the host's settings over the pod's. Those under `containers` are for the cell's container."""
     (container,) = pod["containers"]
-    return _merged(pod, overlay) | {"containers": [reduce(_merged, overlay.get("containers", ()), container)]}
+    container = reduce(_merged, overlay.get("containers", ()), container)
+    return {**_merged(pod, overlay), "containers": [container]}
 
 
 def _merged(ours: Any, theirs: Any) -> Any:
