@@ -47,6 +47,7 @@ _HOST_HINTS = {
     "context": "write kubernetes: CONTEXT or docker: CONTEXT",
 }
 
+_TEXT_MAPPINGS = ("requests", "limits", "nodeSelector", "labels", "annotations")
 _SET_FOR_EACH_CELL = ("restartPolicy", "name", "image", "command", "args")
 
 _parse_slurm_name = matching(r"\w[\w.,@+-]*", "a name of Slurm's: letters, digits and . , @ + _ -")
@@ -256,17 +257,18 @@ def _read_pod(node: Node) -> dict[str, Any]:
                 raise key.error(f"pod: {key.value} is set for each cell; remove it")
     for name in pod.keys() & {"metadata", "nodeSelector"}:
         pod[name].entries(f"pod: {name}", "{KEY: VALUE}")
-    read = {name: _typed(value) for name, value in pod.items() if not value.is_null}
+    read = {name: _typed(value, name in _TEXT_MAPPINGS) for name, value in pod.items() if not value.is_null}
     return read | ({"containers": list(map(_typed, containers))} if containers else {})
 
 
-def _typed(node: Node) -> Any:
+def _typed(node: Node, as_text: bool = False) -> Any:
     """Plain data as Kubernetes reads it: without quotes, whole numbers and booleans are not text."""
     if isinstance(node.value, dict):
-        return {name: _typed(value) for name, (_, value) in node.value.items() if not value.is_null}
+        given = {name: value for name, (_, value) in node.value.items() if not value.is_null}
+        return {name: _typed(value, as_text or name in _TEXT_MAPPINGS) for name, value in given.items()}
     if isinstance(node.value, list):
         return list(map(_typed, node.value))
-    is_typed = node.bare and re.fullmatch(r"true|false|0|-?[1-9][0-9]{0,18}", node.value)
+    is_typed = node.bare and not as_text and re.fullmatch(r"true|false|0|-?[1-9][0-9]{0,18}", node.value)
     return json.loads(node.value) if is_typed else node.value
 
 

@@ -18,6 +18,7 @@ default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 lock_type = "file"
+exit_command_delay = 10
 runtime = "runc"
 cdi_spec_dirs = ["{folder}/cdi"]
 conmon_path = ["{prefix}/bin/conmon"]

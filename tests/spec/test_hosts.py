@@ -132,13 +132,17 @@ def test_a_pod_overlay_keeps_the_types_that_kubernetes_needs(fleet):
         hosts:
           k:
             kubernetes: c
-            pod: {hostIPC: true, priority: 5, nodeSelector: {a: "true"}, containers: {tty: false}}
+            pod:
+              hostIPC: true
+              priority: 5
+              nodeSelector: {a: true}
+              containers: {resources: {limits: {cpu: 4}}}
     """).hosts
     assert host.pod == {
         "hostIPC": True,
         "priority": 5,
         "nodeSelector": {"a": "true"},
-        "containers": [{"tty": False}],
+        "containers": [{"resources": {"limits": {"cpu": "4"}}}],
     }
 
 

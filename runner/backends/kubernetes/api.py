@@ -82,13 +82,20 @@ class Api:
     def ensure_job(self, job: Object) -> Object | None:
         """Create the Job, or return the one that has its name. None if that one has just gone."""
         with _ignoring(HTTPStatus.CONFLICT):
+            return self._create_job(job)
+        with _ignoring(HTTPStatus.NOT_FOUND):
+            return self._get(self._batch.read_namespaced_job, job["metadata"]["name"], self.namespace)
+        return None
+
+    def _create_job(self, job: Object) -> Object:
+        try:
             # Otherwise a misspelt field of the host's `pod` would be dropped silently.
             return self._get(
                 self._batch.create_namespaced_job, self.namespace, job, field_validation="Strict"
             )
-        with _ignoring(HTTPStatus.NOT_FOUND):
-            return self._get(self._batch.read_namespaced_job, job["metadata"]["name"], self.namespace)
-        return None
+        except ValueError as error:  # newer clients check the Job themselves
+            detail = " ".join(str(error).partition("[type=")[0].split()).rpartition("template.")[2]
+            raise RequestRejected(HTTPStatus.BAD_REQUEST, f"`pod` in the hosts file: {detail}") from error
 
     def ensure_secret(self, secret: Object) -> None:
         with _ignoring(HTTPStatus.CONFLICT):

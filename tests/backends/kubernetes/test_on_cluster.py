@@ -80,7 +80,7 @@ def test_the_hosts_pod_settings_reach_the_pod_and_a_misspelt_one_is_named(cluste
         _, output = target.run("echo $SITE $NVIDIA_VISIBLE_DEVICES; grep -c overlay.test /etc/hosts")
     assert output.split() == [b"ours", b"void", b"1"]
     misspelt = replace(cluster.host(), pod={"runtimeClass": "nvidia"})
-    with open_target(misspelt) as target, pytest.raises(HostFault, match=r"unknown field.*runtimeClass"):
+    with open_target(misspelt) as target, pytest.raises(HostFault, match=r"spec\.runtimeClass\b"):
         target.run("true")
 
 
