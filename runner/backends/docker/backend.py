@@ -177,7 +177,8 @@ class DockerBackend:
             with contextlib.suppress(HostFault):
                 self.recover(self._run_id)
         if self._removed_images:
-            self._images.builder.drop_cache()
+            with contextlib.suppress(HostFault):
+                self._images.builder.drop_cache()
         self._images.close()
         self._engine.close()
 

@@ -15,7 +15,7 @@ from runner.backends.base import Write
 from runner.backends.docker.engine import Engine
 from runner.build.context import Context, context_archive, private_build_arguments, private_settings
 from runner.build.dockerfile import render_steps
-from runner.build.steps import PACKAGE_CACHE, Step
+from runner.build.steps import PACKAGE_CACHE, Run, Step
 from runner.errors import Cancelled, HostFault
 from runner.model import Site, Sources
 
@@ -44,7 +44,7 @@ class Builder(Protocol):
 
 def choose_builder(engine: Engine, site: Site, sources: Sources) -> Builder:
     wanted = os.environ.get("DOCKER_BUILDKIT") != "0" and site.build_network in _BUILDKIT_NETWORKS
-    if wanted and shutil.which("docker") and _ENGINES_OWN.search(_buildx(engine, "inspect")):
+    if wanted and shutil.which("docker") and _has_buildkit(engine):
         return BuildKit(engine, site, sources)
     return SdkBuilder(engine, site, sources)
 
@@ -56,6 +56,9 @@ class BuildKit:
     sources: Sources
 
     def build(self, build: Build, log: Write, cancel: Event) -> bool:
+        if not any(isinstance(action, Run) for action in build.step.actions):
+            # Mounts serve only commands, and BuildKit would keep two more copies of the files.
+            return SdkBuilder(self.engine, self.site, self.sources).build(build, log, cancel)
         mounts = ["--mount=type=secret,id=site"]
         if build.step.part == "packages":
             mounts.append(f"--mount=type=cache,id=repromatrix,target={PACKAGE_CACHE}")
@@ -90,7 +93,15 @@ class BuildKit:
         return not process.returncode
 
     def drop_cache(self) -> None:
-        _buildx(self.engine, "prune", "--force", "--filter=description~=repromatrix|/repro|with-site")
+        """Prunes the records of our commands with those beneath them, and none of the user's builds."""
+        with self.engine.faults(), self.engine.new_client(None) as api:
+            records = {record["ID"]: record for record in api.df()["BuildCache"] or ()}
+            ours = [name for name, record in records.items() if "with-site" in record["Description"]]
+            for name in ours:
+                parents = records[name].get("Parents") or [records[name].get("Parent")]
+                ours += [parent for parent in parents if parent in records and parent not in ours]
+            if ours:
+                api.prune_builds(filters={"id": "|".join(ours)}, all=True)
 
 
 @dataclass
@@ -140,9 +151,10 @@ def _buildx_command(engine: Engine, *arguments: str) -> list[str]:
     return [*engine.command_line(), "buildx", "--builder=default", *arguments]
 
 
-def _buildx(engine: Engine, *arguments: str) -> str:
-    command = _buildx_command(engine, *arguments)
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace").stdout
+def _has_buildkit(engine: Engine) -> bool:
+    command = _buildx_command(engine, "inspect")
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    return bool(_ENGINES_OWN.search(done.stdout))
 
 
 def _end_on_cancel(process: subprocess.Popen[bytes], cancel: Event) -> None:
