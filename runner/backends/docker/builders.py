@@ -101,7 +101,7 @@ class BuildKit:
                 parents = records[name].get("Parents") or [records[name].get("Parent")]
                 ours += [parent for parent in parents if parent in records and parent not in ours]
             if ours:
-                api.prune_builds(filters={"id": "|".join(ours)}, all=True)
+                api.prune_builds(filters={"id": "|".join(ours)}, all=True)  # type: ignore[arg-type]
 
 
 @dataclass
