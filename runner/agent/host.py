@@ -144,6 +144,7 @@ class HostAgent:
         """Remove a leftover, unless it has come into use since it was listed."""
         if (kind, Path(path)) in self._removable():
             {"environment": forget_environment, "remains of a run": clear}.get(kind, remove)(Path(path))
+            self._usage.forget(Path(path).name)
 
     def close(self) -> None:
         self._session.close()

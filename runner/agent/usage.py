@@ -54,7 +54,10 @@ class Usage:
                 with suppress(FileNotFoundError):
                     self.add(name, measure(name))
             for name in known - names:
-                remove(self._folder / name)
+                self.forget(name)
+
+    def forget(self, name: str) -> None:
+        remove(self._folder / name)
 
     def trim(self, limit: int, discard: Callable[[str, list[str]], bool]) -> bool:
         """Discard idle environments, the least recently used first, until the rest fit. True if any went.
@@ -71,7 +74,7 @@ class Usage:
                     continue
                 others = _merged({other: parts for other, parts in cached.items() if other != name})
                 if discard(name, [part for part in cached[name] if part not in others]):
-                    remove(self._folder / name)
+                    self.forget(name)
                     del cached[name]
             return len(cached) < count
 

@@ -17,6 +17,7 @@ from runner.errors import Cancelled
 from runner.model import Host, InstallStep
 from tests.contract.target import open_target
 from tests.e2e.project import outcomes
+from tests.rigs import wait_until
 from tests.rigs.docker import using_buildkit
 
 MB = 1_000_000
@@ -144,6 +145,19 @@ def test_plan_estimates_each_wheel_once_and_nothing_for_what_is_built(project, i
     )
     project.matrix("true", {"pip.app": ["1.0"]})
     assert "estimated" not in project.call("plan", "bug.yaml").stdout
+
+
+def test_the_next_run_removes_the_install_of_a_killed_one(project, docker_engine, index):
+    index.silent = True
+    project.use(docker_engine, index_url=index.url)
+    project.matrix("true", {"pip.lib": ["1.0"]})
+    process = project.start_run()
+    wait_until(lambda: "lib==1.0" in str(docker_engine.client.api.containers()), "the install")
+    process.kill()
+    process.wait()
+    project.matrix("true", {"env.A": ["1"]})
+    project.run()
+    assert "lib==1.0" not in str(docker_engine.client.api.containers(all=True))
 
 
 def test_a_long_build_shows_its_step_its_bytes_and_a_log_that_is_there(project):

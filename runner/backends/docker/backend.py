@@ -19,10 +19,10 @@ from runner.backends.docker.containers import MOUNTED, OWNER_LABEL, RUN_LABEL, C
 from runner.backends.docker.engine import Engine
 from runner.backends.docker.gpus import GpuFinder, podman_version
 from runner.backends.docker.images import REPOSITORY, Images
-from runner.backends.docker.volume import VOLUME
+from runner.backends.docker.volume import BUILD_RUN_ID, VOLUME
 from runner.backends.probe import PROBE_COMMAND, parse_environment
 from runner.build.lock import make_again
-from runner.build.steps import IMAGE_LABEL
+from runner.build.steps import IMAGE_LABEL, PACKAGE_CACHE
 from runner.catalog.systems import canonical_os
 from runner.errors import BuildFailed, Displaced, HostFault
 from runner.model import Completion, Environment, Host, HostInfo, Recipe, Sources
@@ -110,10 +110,12 @@ class DockerBackend:
     def recover(self, run_id: str) -> None:
         self._run_id = run_id
         with self._engine.faults():
-            for container in self._engine.api.containers(
-                all=True, filters={"label": f"{RUN_LABEL}={run_id}"}
-            ):
-                self._containers.remove(container["Id"])
+            for container in self._engine.api.containers(all=True, filters={"label": RUN_LABEL}):
+                labels = container["Labels"]
+                is_from_here = labels.get(OWNER_LABEL, "").startswith(f"{socket.gethostname()}:")
+                is_dead_build = labels[RUN_LABEL] == BUILD_RUN_ID and is_from_here and _abandoned(container)
+                if labels[RUN_LABEL] == run_id or is_dead_build:
+                    self._containers.remove(container["Id"])
 
     def leftovers(self) -> list[Leftover]:
         with self._engine.faults():
@@ -244,7 +246,7 @@ class DockerBackend:
 
 def _is_build_step(container: dict[str, Any]) -> bool:
     """Whether it is a step of a build, which an engine leaves behind when it is killed."""
-    is_step = "with-site " in container["Command"] or "#(nop) " in container["Command"]
+    is_step = any(sign in container["Command"] for sign in ("with-site ", "#(nop) ", PACKAGE_CACHE))
     return is_step and container["Image"].startswith("sha256:") and RUN_LABEL not in container["Labels"]
 
 

@@ -23,6 +23,7 @@ from runner.errors import BuildFailed, HostFault
 from runner.model import Site, Sources
 
 VOLUME = "repromatrix-packages"
+BUILD_RUN_ID = "build"  # an environment belongs to no one run
 
 _FOLDERS = f"{PACKAGE_CACHE}/envs"
 _WHEELS = f"python -I {TOOLS}/wheels.py"
@@ -117,7 +118,7 @@ class Volume:
         *,
         labelled: bool = True,
     ) -> Iterator[str]:
-        labels = {RUN_LABEL: "build", OWNER_LABEL: f"{socket.gethostname()}:{os.getpid()}"}
+        labels = {RUN_LABEL: BUILD_RUN_ID, OWNER_LABEL: f"{socket.gethostname()}:{os.getpid()}"}
         with self._engine.faults():
             api = self._engine.api
             container = api.create_container(
