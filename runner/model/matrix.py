@@ -114,6 +114,7 @@ class Matrix:
     repeat: int = 1
     is_repeat_given: bool = False  # then `run` makes exactly that many runs
     timeout: float = 600.0  # seconds
+    notes: tuple[str, ...] = ()  # on what may be a slip in the file, a sentence each
     unchecked: tuple[str, ...] = ()  # ranges that could not be listed, a sentence each
     argument: str | None = None  # MATRIX as the user gave it, for the commands that reports print
     flags: tuple[str, ...] = ()  # the further arguments that make this matrix from the file

@@ -49,7 +49,7 @@ class Planner:
         self._answers: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
         self._chosen: dict[str, dict[str, None]] = defaultdict(dict)
-        self._notes = dict.fromkeys(matrix.unchecked)
+        self._notes = dict.fromkeys((*matrix.notes, *matrix.unchecked))
 
     def check(self, cell: Cell) -> Blocked | None:
         """Why no host at all could run the cell."""

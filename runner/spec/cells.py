@@ -34,6 +34,7 @@ class CellDefinition:
     exclude: tuple[Axes, ...]
     include: tuple[Axes, ...]
     only: Axes
+    notes: tuple[str, ...]
 
 
 def read_cells(fields: Fields, overrides: Sequence[str], only: Sequence[str]) -> CellDefinition:
@@ -56,7 +57,22 @@ def read_cells(fields: Fields, overrides: Sequence[str], only: Sequence[str]) ->
     include = tuple(entry for entry in entries if all(entry.values()))
     everything = {axis: values.values for axis, values in listed.items()}
     used_extras = {name: extras[name] for name in everything.get("extra", ()) if name != "none"}
-    return CellDefinition(axes, used_extras, exclude, include, parse_assignments("--only", only, everything))
+    return CellDefinition(
+        axes,
+        used_extras,
+        exclude,
+        include,
+        parse_assignments("--only", only, everything),
+        tuple(_doubts(fields["axes"])),
+    )
+
+
+def _doubts(axes: Node) -> Iterator[str]:
+    """A note on each variable whose one value looks like a list without its brackets."""
+    for key, values in axes.entries("axes", ""):
+        is_list = values.bare and re.fullmatch(r"[^\s,]+(, +[^\s,]+)+", str(values.value))
+        if is_list and variable_of(axis := parse_axis_name(key.text("axes"))):
+            yield f"{axis} has one value with commas. Write [{values.value}] for several, or quote it."
 
 
 class _Extras(dict[str, Extra]):
@@ -102,10 +118,6 @@ def _read_axes(node: Node, extras: _Extras) -> dict[str, tuple[str, ...]]:
         if (name := key.text("axes")) in MATRIX_KEYS and name not in KINDS:
             raise key.error(f"{name} is a key of the matrix, not an axis; move it left, in line with axes")
         axis = key.parse("axes", parse_axis_name)
-        if values.bare and re.fullmatch(r"[^\s,]+(, +[^\s,]+)+", str(values.value)) and variable_of(axis):
-            raise values.error(
-                f"{axis} has one value with commas; write [{values.value}], or quote it if it is one"
-            )
         if (first := keys.setdefault(axis_identity(axis), key)) is not key:
             raise duplicate("axis", key, first)
         axes[axis] = _read_values(axis, key, values.items(), extras)

@@ -99,6 +99,7 @@ def load_matrix(
         exclude=cells.exclude,
         include=cells.include,
         only=cells.only,
+        notes=cells.notes,
         expect=fields.parse("expect", _parse_expect),
         metric=_read_metric(fields["metric"]) if "metric" in fields else None,
         files=read_files(

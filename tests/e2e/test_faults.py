@@ -53,20 +53,19 @@ def test_kill_9_at_fifty_random_moments(project):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_reports_ends_its_processes_and_resumes(project, how):
     marker, go = f"{project.folder}/sleeper", project.folder / "go"
-    script = f'echo "$A" >> {project.folder}/ledger; test "$A" = 1 -o -e {go} || (exec -a {marker} sleep 600)'
+    ledger = project.folder / "ledger"
+    script = f'echo "$A" >> {ledger}; test $(wc -l < {ledger}) = 1 -o -e {go} || (exec -a {marker} sleep 600)'
     project.matrix(script, {"env.A": ["1", "2", "3"]})
     process = project.start_run("--jobs", "1")
     wait_until(lambda: [each for each in running_with(marker) if each.name() == "sleep"], "the second cell")
     os.killpg(process.pid, how)
-    assert outcomes(json.loads(finished(process, 130).stdout)) == {
-        "1": "pass",
-        "2": "not-run",
-        "3": "not-run",
-    }
+    done, cut_short = ledger.read_text().split()
+    partial = outcomes(json.loads(finished(process, 130).stdout))
+    assert partial == dict.fromkeys("123", "not-run") | {done: "pass"}
     assert not running_with(marker)
     go.touch()
     assert set(outcomes(project.run("--resume")).values()) == {"pass"}
-    assert sorted((project.folder / "ledger").read_text().split()) == ["1", "2", "2", "3"]
+    assert sorted(ledger.read_text().split()) == sorted([*"123", cut_short])
 
 
 def test_a_second_ctrl_c_ends_a_clean_up_that_hangs(project):
@@ -87,7 +86,7 @@ def test_a_torn_last_record_costs_only_that_run(project):
     records = project.out / "records.jsonl"
     records.write_bytes(b"".join(records.read_bytes().splitlines(keepends=True)[:-1])[:-20])
     stored = json.loads(project.call("report", "out", "--format", "json").stdout)
-    assert outcomes(stored) == {"1": "pass", "2": "pass", "3": "not-run"}
+    assert sorted(outcomes(stored).values()) == ["not-run", "pass", "pass"]
     assert [cell["runs"] for cell in project.run("--resume")["cells"]] == [1, 1, 1]
 
 

@@ -45,6 +45,7 @@ ACCEPTED = {
     "include": ({"extra": ("none",)},),
     "only": {"extra": ("dep",)},
     "repeat": 5,
+    "notes": ("A value may be a list.",),
     "is_repeat_given": True,
     "timeout": 900.0,
     "unchecked": ("A range could not be listed.",),

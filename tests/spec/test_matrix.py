@@ -65,6 +65,7 @@ def test_every_key(matrix, save, tmp_path):
         shm=64 * 2**20,
         offline=True,
         repeat=3,
+        is_repeat_given=True,
         timeout=5400,
     )
 
@@ -153,7 +154,6 @@ def test_a_password_in_a_url_is_refused_without_being_shown(matrix, complaint):
         ("  cudaa: 11.8", 4, 'did you mean "cuda"'),
         ("  numpy: 1.0", 4, '"pip.numpy" for a package, or "env.numpy"'),
         ("  pip_numpy: 1.0", 4, 'did you mean "pip.numpy"'),
-        ("  env.THREADS: 1, 2, 4", 4, "write [1, 2, 4]"),
         ("  repeat: 3", 4, "not an axis"),
         ("packages: requirements.txt", 4, "is a file"),
         ("  cuda: []", 4, "cuda has no values"),
@@ -232,3 +232,9 @@ def test_each_example_is_shipped_and_loads(name, save):
 def test_only_takes_a_home_path_as_a_report_prints_it(matrix):
     loaded = matrix("run: x\naxes: {env.LIB: [/opt/lib, /home/ann/lib]}", only=["LIB=~/lib"])
     assert loaded.only == {"env.LIB": ("/home/ann/lib",)}
+
+
+def test_a_list_without_brackets_stays_one_value_and_gets_a_note(matrix):
+    loaded = matrix("run: x\naxes:\n  env.THREADS: 1, 2, 4\n  env.ARCHS: '8.0, 8.6'\n")
+    assert loaded.axes == {"env.THREADS": ("1, 2, 4",), "env.ARCHS": ("8.0, 8.6",)}
+    assert ["Write [1, 2, 4]" in note for note in loaded.notes] == [True]
