@@ -1,6 +1,6 @@
 # Training died now and then with "unspecified launch failure", each time in another place. It was seen
 # only on Windows, and never with CUDA_LAUNCH_BLOCKING=1. Repeats turn "sometimes" into a rate.
-# These builds run on cards up to Turing; for a newer one: --set torch=2.7.1 --set 'cuda=[12.6, 12.8]'
+# These builds run on GPUs up to Turing; for a newer one: --set torch=2.7.1 --set 'cuda=[12.6, 12.8]'
 run: python reproducers/launch_failure.py
 expect: unspecified launch failure
 files: [reproducers/launch_failure.py]

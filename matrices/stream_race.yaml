@@ -1,5 +1,5 @@
 # One stream reads a tensor that another has not written yet, and the usual debugging switch hides it.
-# Runs on any current NVIDIA card with the torch that is already there:
+# Runs on any current NVIDIA GPU with the torch that is already there:
 #   repromatrix run stream_race --backend native
 # In Docker, name an image that has torch with --set image=NAME.
 run: python reproducers/stream_race.py

@@ -79,13 +79,13 @@ def is_other_vendors(name: str) -> bool:
 
 
 def representative_gpu(capability: str) -> str | None:
-    """A card to suggest trying. Jetson modules are not: they fit no host that the other cards do."""
-    cards = (model for model in _models() if model.name not in ("Xavier", "Orin"))
-    return next((model.name for model in cards if model.capability == capability), None)
+    """A GPU to suggest trying. Jetson modules are not: they fit no host that the other GPUs do."""
+    models = (model for model in _models() if model.name not in ("Xavier", "Orin"))
+    return next((model.name for model in models if model.capability == capability), None)
 
 
 def matches(asked: str, gpu: Gpu) -> bool:
-    """Whether the card is one that the `gpu` value asks for. Only whole tokens match: A10 is no A100."""
+    """Whether the GPU is one that the `gpu` value asks for. Only whole tokens match: A10 is no A100."""
     if means_no_gpu(asked):
         return False
     if asked.strip().lower() == "any":

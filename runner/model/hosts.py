@@ -62,7 +62,7 @@ class Fleet:
 
 @dataclass(frozen=True)
 class Gpu:
-    """One card. On a cluster it is one type of card, and `id` is what asks the cluster for it."""
+    """One GPU. On a cluster it is one type of GPU, and `id` is what asks the cluster for it."""
 
     id: str  # the UUID
     name: str
@@ -83,7 +83,7 @@ class HostInfo:
     name: str
     kind: HostKind
     containers: bool  # cells run in an image, so any Linux `os` and any `image` fit
-    queues: bool = False  # a cluster: it hands out cards itself
+    queues: bool = False  # a cluster: it hands out GPUs itself
     platform: Platform = "linux"
     os: str | None = None  # as an `os` value: "debian12", "windows"
     arch: str = "x86_64"  # or "aarch64"
