@@ -17,7 +17,7 @@ def still_failing(conclusion: Conclusion) -> dict[str, list[str]]:
     table = conclusion.table
     failing = table.failures > 0
     if conclusion.candidates:
-        failing &= conclusion.candidates[0].possibly
+        failing &= conclusion.candidates[0].surely
     named = {column for candidate in conclusion.candidates for column in candidate.columns}
     return {
         one.axis: [one.values[position] for position in seen]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from runner.analysis.conditions import positions_in, ranked_labels
 from runner.analysis.confounding import Confounder, moved_together, prime_suspect
@@ -19,6 +20,7 @@ from runner.wording import counted, series
 IN_HEADLINE = 3  # tied explanations that a headline states
 
 _MOST_LISTED_AXES = 6
+_STEADY_RUNS = 8  # so many failures in one cell and passes in another are no luck
 _ONLY_FAILING = "It was seen to fail only with {items}, which may matter too."
 _NO_PASS = "It was seen only with {items}, which no passing {unit} rules out."
 _NO_FAILURE = "No failing {unit} gives {items}, which may matter too."
@@ -47,7 +49,8 @@ def headline(failure: FailureAnalysis) -> str:
     if start := lead(failure):
         return f"{start} {'; '.join(failure.explanations[0].causes)}."
     doubts = [*["that could be chance"] * (conclusion.status == "tentative"), *_rival(failure)]
-    return f"{_verb(failure)} when {texts[0]}{', but ' if doubts else ''}{', and '.join(doubts)}."
+    doubt = f", but {', and '.join(doubts)}" if doubts else ""
+    return f"{_verb(failure)} when {texts[0]}{_elsewhere(failure)}{doubt}."
 
 
 def _rival(failure: FailureAnalysis) -> Iterator[str]:
@@ -62,20 +65,21 @@ def lead(failure: FailureAnalysis) -> str | None:
         return None
     doubts = [*["some could be chance"] * (failure.conclusion.status == "tentative"), *_rival(failure)]
     doubt = f", though {', and '.join(doubts)}" if doubts else ""
-    return f"{_verb(failure)} when any of these {count} holds{doubt}:"
+    return f"{_verb(failure)} when any of these {count} holds{_elsewhere(failure)}{doubt}:"
 
 
 def _verb(failure: FailureAnalysis) -> str:
     best = failure.conclusion.candidates[0]
     if failure.conclusion.status == "tentative":
         return "May fail" if best.is_exact else "May fail more often"
-    return (
-        "Fails mostly"
-        if not best.is_complete
-        else "Fails sometimes"
-        if _is_intermittent(failure)
-        else "Fails"
-    )
+    if not _is_intermittent(failure):
+        return "Fails"
+    return "Fails sometimes" if best.is_complete else "Fails more often"
+
+
+def _elsewhere(failure: FailureAnalysis) -> str:
+    is_partial = not failure.conclusion.candidates[0].is_complete and _verb(failure) == "Fails"
+    return ", and also elsewhere" if is_partial else ""
 
 
 def notes(failure: FailureAnalysis) -> tuple[str, ...]:
@@ -88,7 +92,12 @@ def notes(failure: FailureAnalysis) -> tuple[str, ...]:
     elif status == "unexplained":
         found = [*_chance(failure)]
     else:
-        found = [*_support(failure), *_doubt(failure), *_single_rows(failure), *_no_difference(failure)]
+        found = [
+            *_support(failure),
+            *_doubt(failure),
+            *islice(_single_rows(failure), 2),
+            *_no_difference(failure),
+        ]
     return (*found, *_caveats(failure))
 
 
@@ -148,7 +157,8 @@ def _order(failure: FailureAnalysis) -> Iterator[str]:
     runs = series(
         f"{first:,} to {last:,}" if first < last else f"{first:,}" for first, last in timeline.stretches()
     )
-    yield f"In the order in which the {len(timeline.failed):,} runs began, those that failed were {runs}."
+    count = f"{len(timeline.failed):,} runs that passed or failed this way"
+    yield f"In the order in which they began, of the {count}, those that failed were {runs}."
     yield "Look for what changes over time, such as a warm-up, a full disk or a shared service."
 
 
@@ -164,6 +174,13 @@ def _chance(failure: FailureAnalysis) -> Iterator[str]:
     if all(not row.passed and row.runs > 1 for row in failing):
         cells = _examples(failing)
         yield f"Every run failed with {cells}: it may track a longer condition, or an unlisted axis."
+        return
+    worst, best = (pick(rows, key=lambda row: 2 * row.failures - row.runs) for pick in (max, min))
+    if min(worst.runs, best.runs) >= _STEADY_RUNS and not worst.passed and not best.failed:
+        yield (
+            f"Yet cells differ: all {worst.runs:,} runs failed with {worst.cell.describe()}, "
+            f"and none of {best.runs:,} with {best.cell.describe()}. There may be several causes."
+        )
         return
     yield f"Overall it failed in {rates.describe(failures, runs)}."
     yield from _worth_of_a_pass(failures / runs, [row for row in rows if not row.failed])
@@ -227,7 +244,7 @@ def _doubt(failure: FailureAnalysis) -> Iterator[str]:
         luck = exact_test(conclusion.table, best, with_reports=False)
         picked = ", but this one was picked from many" if is_tentative and luck < 0.05 else ""
         yield (
-            f"By chance, a condition named beforehand would do this well {rates.percent(luck)} of the time "
+            f"By chance, a condition named beforehand would fit as closely {rates.percent(luck)} of the time "
             f"(one-sided exact test){picked}."
         )
     owns = own_failures(conclusion.table, best)

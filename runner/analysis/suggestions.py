@@ -83,7 +83,7 @@ def suggest(
         chosen += islice(filter(proposals.allows, proposals.waiting), _MOST)
     elif conclusion.status != "unexplained":
         chosen += _most_informative(conclusion, proposals, _MOST - len(chosen))
-    if not (chosen := chosen or doubted):
+    if not (chosen := chosen or doubted or list(repeats(conclusion))):
         return (), None
     if conclusion.status == "ambiguous":
         chosen = _dividing(conclusion, chosen) or chosen

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from threading import Event, Lock
 
@@ -59,6 +59,10 @@ class Assignment:
     environment: Environment
     gpus: tuple[Gpu, ...] = ()
     use: GpuUse = GpuUse.EXCLUSIVE
+    # Taken on the scheduler's thread, so that runs which begin together keep their order.
+    started: str = field(
+        default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="microseconds")
+    )
 
 
 @dataclass(frozen=True)
@@ -192,7 +196,6 @@ class Worker:
         script, job = job.script, checks.with_probes(job, info.platform, list_libraries=tracing)
         job = checks.with_gpu_check(job, info.platform) if work.gpus and info.queues else job
 
-        started = datetime.now(timezone.utc).isoformat(timespec="microseconds")
         completion = self._run_unpaused(work.host, job, capture)
         output = capture.finish()
         self._store.write(log, output.text.encode())
@@ -227,7 +230,7 @@ class Worker:
             environment=environment,
             libraries=libraries,
             seconds=round(completion.seconds, 3),
-            started=started,
+            started=work.started,
             log=log,
             log_tail=output.text[-_TAIL:] or None,
         )

@@ -32,16 +32,18 @@ class FullGrid:
         self._observations: list[Observation] = []
         self._batches: deque[list[Cell]] | None = None
         self._confirming_runs = 0
+        self._answered: set[Cell] = set()
         self._spent: set[Cell] = set()  # gave no evidence at some time, so another run may not either
 
     def observe(self, observation: Observation) -> None:
         self._observations.append(observation)
+        self._answered.add(observation.cell)
         if not observation.runs:
             self._spent.add(observation.cell)
 
     def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
         if batches := self._planned():
-            return batches.popleft()
+            return [] if self._would_bunch(batches[0], costs, pending) else batches.popleft()
         room = MOST_CONFIRMING_RUNS + len(self._cells) - len(self._observations)
         if pending or self._findings_of is None or room <= 0:
             return []
@@ -63,6 +65,11 @@ class FullGrid:
         return (
             f"The grid left doubt, so cells were repeated to confirm it: {runs} (--no-confirm makes none).",
         )
+
+    def _would_bunch(self, batch: Sequence[Cell], costs: CostModel, pending: Sequence[Cell]) -> bool:
+        """Whether one cell's repeats could run in a row, while another waits for its build or its turn."""
+        again = set(pending).intersection(batch) if len(self._cells) > 1 else ()
+        return any(cell not in self._answered or not costs.can_start(cell) for cell in again)
 
     def _planned(self) -> deque[list[Cell]]:
         """Made at first use, when the results of a resumed run are in."""

@@ -69,6 +69,7 @@ def test_runs_without_evidence_change_no_explanation(seed):
     assert [one[:3] for one in conclusions(padded)] == [one[:3] for one in conclusions(evidence)]
 
 
+@pytest.mark.slow
 def test_tracks_names_an_unplanted_axis_in_at_most_one_case_in_a_hundred():
     wrong = Counter()
     for scenario in benchmark.SCENARIOS:

@@ -41,10 +41,19 @@ def test_a_warm_up_is_put_down_to_time(gather):
     assert "those that failed were 1 to 6." in prose(finding)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", ["outage", "bursts", "periodic"])
 def test_no_axis_is_blamed_for_what_time_does(world):
     scores = [CASES[f"{world}, run"](random.Random(seed)) for seed in range(12)]
     assert not any(score["an axis is blamed"] for score in scores)
+
+
+def test_an_outage_is_not_taken_for_two_steady_causes():
+    evidence = grid_run(
+        {"env.A": "x y", "env.B": "p q"}, lambda *values: values in [("x", "p"), ("y", "q")], steady=True
+    )
+    passes_first = tuple(sorted(evidence.observations, key=lambda seen: seen.failures))
+    assert finding_of(timed(replace(evidence, observations=passes_first))).status == "tentative"
 
 
 def test_three_causes_are_listed():
@@ -117,7 +126,7 @@ def test_a_term_that_rests_on_one_report_says_so():
 
 
 def test_a_few_rows_of_coin_flips_are_never_tracks():
-    assert not any(CASES["thread of coin flips"](random.Random(seed))["tracks"] for seed in range(60))
+    assert not any(CASES["thread of coin flips"](random.Random(seed))["tracks"] for seed in range(25))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What `run` adds to the grid, on the real scheduler."""
 
+import time
 from functools import partial
 from itertools import count
 
@@ -57,3 +58,12 @@ def test_the_repeats_of_one_environment_are_spread_out(run):
         seen.cell["image"] for seen in sorted(report.evidence.observations, key=lambda seen: seen.started)
     ]
     assert all(sorted(images[at : at + 3]) == ["a", "b", "c"] for at in range(0, 12, 3))
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 8])
+def test_a_slow_build_does_not_put_one_cell_s_repeats_before_the_other_s(run, jobs):
+    def build(recipe, *_):
+        time.sleep(0.1 * (recipe.base_image == "b"))
+
+    host = MemoryBackend(on_build=build, on_run=lambda job, _: int(job.recipe.base_image == "b"))
+    assert run([host], {"image": ["a", "b"]}, {"repeat": 3}, jobs=jobs).findings[0].status == "tracks"

@@ -240,7 +240,8 @@ def _has_enough_runs(posterior: Posterior, best: Candidate) -> bool:
     """Whether the runs rule out luck, their own order and one wrong report, for each cause."""
     table = posterior.table
     if posterior.likelihood.priors is STEADY and best.is_exact:
-        return True
+        # A few causes fit any table, also one that an outage made.
+        return len(best.causes) == 1 or table.timeline.alternates(best.surely, ~best.possibly)
     for cause, own in zip(best.causes, own_failures(table, best), strict=True):
         # Some condition fits any few failures, so each bound and set needs a failing run, up to three.
         bounds = sum(1 + (one.has_min and one.has_max) for one in map(table.value_set, cause))
