@@ -124,7 +124,7 @@ def test_resume_adopts_the_jobs_of_a_killed_client(project, cluster, gate, build
     killed.kill()
     killed.wait()
     gate.open()
-    cells = report_of(project.run("--resume"))["cells"]
+    cells = report_of(project.run("--resume", "--no-confirm"))["cells"]
     assert [(cell["outcome"], cell["runs"]) for cell in cells] == [("pass", 1), ("fail", 1)]
     assert gate.starts() == ["0", "1"]
 

@@ -26,7 +26,7 @@ def cards(project):
     return fake
 
 
-@pytest.fixture(params=["native", "docker"])
+@pytest.fixture(params=["native", pytest.param("docker", marks=pytest.mark.docker)])
 def anywhere(request, project):
     """A project on each local back end. `site(...)` sets its site settings."""
     if request.param == "docker":
