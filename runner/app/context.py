@@ -100,6 +100,8 @@ class RunContext:
             flags=tuple(flags),
             expect=matrix.expect,
             metric=matrix.metric,
+            measure=matrix.measure,
+            compare=matrix.compare,
             repeat=matrix.repeat,
             timeout=matrix.timeout,
             hosts=tuple(host.info for host in hosts),

@@ -26,11 +26,13 @@ from runner.model.findings import (
     Term,
 )
 from runner.model.hosts import Fleet, Gpu, Host, HostInfo, HostKind, Mount, Problem, Site
-from runner.model.matrix import Axes, Cell, Extra, Matrix, Metric, Platform, Script
+from runner.model.matrix import MEASURES, Axes, Cell, Compare, Extra, Matrix, Metric, Platform, Script
 from runner.model.recipe import Environment, File, InstallStep, Labels, Placement, Recipe, Sources
 
 __all__ = [
-    "Axes", "Blocked", "Boundary", "Cell", "CellResult", "Change", "Command", "Completion", "Difference",
+    "MEASURES",
+    "Axes", "Blocked", "Boundary", "Cell", "CellResult", "Change", "Command", "Compare", "Completion",
+    "Difference",
     "Environment", "Evidence", "Explanation", "Extra", "File", "Finding", "Fleet", "Gap", "Gpu", "Host",
     "HostInfo", "HostKind", "InstallStep", "Labels", "Matrix", "Metric", "Mount", "Neighbours",
     "Observation", "Outcome", "Output", "Pin", "Placement", "Platform", "Problem", "Recipe", "Report",

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Literal
 
 from runner.model.hosts import HostInfo
-from runner.model.matrix import Axes, Cell, Metric
+from runner.model.matrix import Axes, Cell, Compare, Metric
 from runner.model.recipe import Environment
 
 
@@ -98,6 +98,7 @@ class Observation:
     source: str | None = None  # the stored run or the file that it came from
     note: str | None = None
     started: str | None = None  # when the run began: ISO 8601, UTC, to the microsecond, so that it sorts
+    measured: Mapping[str, float] = field(default_factory=dict)  # by the names, and in the units, of MEASURES
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,8 @@ class Evidence:
     flags: tuple[str, ...] = ()  # further arguments that a rerun needs, such as --set
     expect: str | None = None
     metric: Metric | None = None
+    measure: tuple[str, ...] = ()
+    compare: Compare | None = None
     repeat: int = 1
     steady: bool = False  # the user declared that the failure is not flaky
     hosts: tuple[HostInfo, ...] = ()

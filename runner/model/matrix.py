@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 Platform = Literal["linux", "windows", "macos"]
 Axes = Mapping[str, tuple[str, ...]]
+MEASURES = ("time", "memory", "gpu-memory")  # in seconds, MiB and MiB
 
 
 class Cell(Mapping[str, str]):
@@ -90,6 +91,15 @@ class Metric:
 
 
 @dataclass(frozen=True)
+class Compare:
+    """What cells are grouped by. Two numbers agree within `atol` plus `rtol` times the larger."""
+
+    file: str | None = None  # a POSIX path in the working folder; None: what the run prints
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+@dataclass(frozen=True)
 class Matrix:
     name: str
     run: Script
@@ -101,6 +111,8 @@ class Matrix:
     only: Axes = field(default_factory=dict)  # from --only; applies last, to included cells too
     expect: str | None = None
     metric: Metric | None = None
+    measure: tuple[str, ...] = ()  # of MEASURES
+    compare: Compare | None = None
     files: Mapping[str, Path] = field(default_factory=dict)  # POSIX path in the working folder → file
     packages: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()

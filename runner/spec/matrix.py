@@ -3,20 +3,28 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from runner.axes.kinds import MATRIX_KINDS
 from runner.axes.parsing import parse_axis_value
 from runner.axes.requirements import parse_requirement
 from runner.axes.syntax import parse_variable_name
-from runner.axes.values import matching, parse_count, parse_duration, parse_number, parse_pattern, parse_size
+from runner.axes.values import (
+    matching,
+    one_of,
+    parse_count,
+    parse_duration,
+    parse_number,
+    parse_pattern,
+    parse_size,
+)
 from runner.errors import InputError
 from runner.files import MIB, read_text, source_name
-from runner.model import Matrix, Metric, Script
+from runner.model import MEASURES, Compare, Matrix, Metric, Script
 from runner.paths import bundled
 from runner.spec.cells import read_cells
 from runner.spec.files import read_files
-from runner.spec.schema import MATRIX_KEYS, METRIC_KEYS
+from runner.spec.schema import COMPARE_KEYS, MATRIX_KEYS, METRIC_KEYS
 from runner.spec.yaml_tree import Fields, Node, duplicate, parse_document
 from runner.wording import listing, near_miss, quote
 
@@ -102,6 +110,8 @@ def load_matrix(
         notes=cells.notes,
         expect=fields.parse("expect", _parse_expect),
         metric=_read_metric(fields["metric"]) if "metric" in fields else None,
+        measure=tuple(dict.fromkeys(fields.parse_each("measure", _parse_measure))),
+        compare=_read_compare(fields["compare"]) if "compare" in fields else None,
         files=read_files(
             fields.items_of("files"), path.parent, files_root, with_history=_use_git(run, setup)
         ),
@@ -197,6 +207,35 @@ def _read_metric(node: Node) -> Metric:
     if low is not None and high is not None and low > high:
         raise fields["min"].error(f"min ({low:g}) is above max ({high:g}), so nothing could pass; swap them")
     return Metric(pattern, min=low, max=high)
+
+
+def _parse_measure(text: str) -> str:
+    if "," in text:
+        raise InputError("put several in brackets, as in [time, memory]")
+    return one_of(*MEASURES)(text.replace("_", "-"))
+
+
+def _read_compare(node: Node) -> Compare:
+    if not isinstance(node.value, dict):
+        if (text := node.text("compare").strip()).lower() != "output":
+            raise node.error(f"compare takes `output` or `{{file: NAME}}`, not {quote(text)}")
+        return Compare()
+    fields = node.fields("compare", COMPARE_KEYS)
+    rtol, atol = (fields.parse(key, _parse_tolerance) or 0.0 for key in ("rtol", "atol"))
+    return Compare(fields.parse("file", _parse_written_file), rtol, atol)
+
+
+def _parse_tolerance(text: str) -> float:
+    if not 0 <= (tolerance := parse_number(text)) < float("inf"):
+        raise InputError(f"{quote(text)} is no tolerance; write a number from 0 up, such as 1e-5")
+    return tolerance
+
+
+def _parse_written_file(text: str) -> str:
+    path = PureWindowsPath(text.strip())  # takes both kinds of slash
+    if path.anchor or ".." in path.parts or not path.name or not text.strip().isprintable():
+        raise InputError(f"{quote(text)} is not in the working folder; write a name such as out.npy")
+    return path.as_posix()
 
 
 def _read_env(node: Node) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from runner.axes.kinds import FLAVORS, KINDS, MATRIX_KINDS
-from runner.model import HostKind
+from runner.model import MEASURES, HostKind
 
 Schema = dict[str, Any]
 
@@ -72,6 +72,11 @@ METRIC_KEYS = {
     "max": {"description": "A run fails above this.", **_NUMBER},
     "min": {"description": "A run fails below this.", **_NUMBER},
 }
+COMPARE_KEYS = {
+    "file": _text("A file that the run writes: text, JSON, .npy, .npz or safetensors. Default: its output."),
+    "rtol": {"description": "The relative tolerance for numbers. Default: 0.", **_NUMBER},
+    "atol": {"description": "The absolute tolerance for numbers. Default: 0.", **_NUMBER},
+}
 MATRIX_KEYS = {
     "name": _text("Default: the file's stem."),
     "run": _script("The reproducer. Exit 0 passes, and 125 skips."),
@@ -80,6 +85,11 @@ MATRIX_KEYS = {
     "metric": {
         "description": "A number to read from the output.",
         "anyOf": [_TEXT, _record(METRIC_KEYS, ["pattern"])],
+    },
+    "measure": _several({"enum": list(MEASURES)}, "Numbers to take of each run."),
+    "compare": {
+        "description": "Groups the cells by what they print, or by a file that they write.",
+        "anyOf": [{"enum": ["output"]}, _record(COMPARE_KEYS)],
     },
     "files": _several(_text("Files, folders and globs beside this file, copied into the working folder.")),
     "packages": _several(_text("Requirements for every cell.")),

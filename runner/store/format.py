@@ -51,13 +51,14 @@ KEYS: dict[type, dict[str, Key]] = {
         "metric": Key(None), "repeat": Key(1), "steady": Key(False), "hosts": Key([]), "notes": Key([]),
         "interrupted": Key(False), "search": Key(None), "started": Key(None), "version": Key(None),
         "gapless": Key([]), "reproducer": Key(None), "timeout": Key(None), "neighbours": Key([]),
+        "measure": Key([]), "compare": Key(None),
     },
     model.Observation: {
         "cell": Key(), "outcome": Key(), "runs": Key(0), "failures": Key(0), "reported": Key(False),
         "signature": Key(None), "reason": Key(None), "excerpt": Key(None), "metric": Key(None),
         "host": Key(None), "resolved": Key({}), "environment": Key(None), "libraries": Key([]),
         "seconds": Key(None), "log": Key(None), "log_tail": Key(None), "source": Key(None), "note": Key(None),
-        "started": Key(None),
+        "started": Key(None), "measured": Key({}),
     },
     model.Completion: {
         "exit_code": Key(), "seconds": Key(0.0), "timed_out": Key(False), "out_of_memory": Key(False),
@@ -69,6 +70,7 @@ KEYS: dict[type, dict[str, Key]] = {
     },
     model.Neighbours: {"axis": Key(), "low": Key(), "high": Key()},
     model.Metric: {"pattern": Key(), "min": Key(None), "max": Key(None)},
+    model.Compare: {"file": Key(None), "rtol": Key(0.0), "atol": Key(0.0)},
     model.SearchSummary: {
         "stopped": Key(), "runs": Key(), "grid_cells": Key(), "grid_runs": Key(), "notes": Key([]),
         "boundary": Key(None),

@@ -38,9 +38,12 @@ def reproducer_digest(matrix: Matrix) -> str:
     scripts = [(script.linux, script.windows) for script in (matrix.run, matrix.setup) if script]
     metric = matrix.metric and (matrix.metric.pattern, matrix.metric.min, matrix.metric.max)
     files = [(name, file_digest(path)) for name, path in sorted(matrix.files.items())]
+    # Keys of later releases count only where they are set. Tolerances apply when results are read.
+    later = {"measure": sorted(matrix.measure), "compare": matrix.compare and [matrix.compare.file]}
     return _digest(
         scripts, matrix.expect, metric, files, matrix.packages, matrix.apt, sorted(matrix.env.items()),
         sorted(matrix.axes), matrix.flavor, matrix.gpus, matrix.memory, matrix.shm, matrix.offline,
+        *(item for item in later.items() if item[1]),
     )  # fmt: skip
 
 

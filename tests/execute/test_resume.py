@@ -7,7 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from runner.model import Cell, Completion, Evidence, Extra, Matrix, Metric, Observation, Outcome, Script
+from runner.model import (
+    Cell,
+    Compare,
+    Completion,
+    Evidence,
+    Extra,
+    Matrix,
+    Metric,
+    Observation,
+    Outcome,
+    Script,
+)
 from runner.spec.matrix import load_matrix
 from runner.store.folder import Store
 from runner.store.open import read_run
@@ -24,6 +35,8 @@ REFUSED = {
     "extras": {"dep": replace(DEP, packages=("six==1.16.0",))},
     "expect": "KeyError",
     "metric": Metric("loss"),
+    "measure": ("time",),
+    "compare": Compare(),
     "files": {"repro.py": Path(__file__)},
     "packages": ("six",),
     "apt": ("gcc",),

@@ -61,7 +61,9 @@ def test_each_type_of_gpu_gets_its_cells(hosts, tmp_path, monkeypatch):
 
 
 def test_two_hundred_cells_run_once_each(hosts, tmp_path):
-    matrix = f"run: echo $N >> {tmp_path}/ran; test $N != 77\nrepeat: 1\naxes: {{env.N: {list(range(200))}}}\n"
+    matrix = (
+        f"run: echo $N >> {tmp_path}/ran; test $N != 77\nrepeat: 1\naxes: {{env.N: {list(range(200))}}}\n"
+    )
     cells = cells_of(start_run(tmp_path, matrix, hosts))
     assert sorted(map(int, (tmp_path / "ran").read_text().split())) == list(range(200))
     assert [(cell["outcome"], cell["runs"]) for cell in cells] == [
