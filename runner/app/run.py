@@ -12,6 +12,7 @@ from pathlib import Path
 from runner.analysis.analyse import analyse
 from runner.app.clean import in_use
 from runner.app.context import Options, RunContext
+from runner.app.stored import keep_matrix, with_reproducer
 from runner.axes.space import Space
 from runner.axes.spellings import in_order
 from runner.errors import HostFault, InputError
@@ -62,9 +63,12 @@ def execute(
         working_hosts(context, options) as hosts,
         contextlib.closing(_open_store(matrix, options)) as store,
     ):
+        originals = context.matrix.files
         context, reproducer = replace(context, matrix=matrix), reproducer_digest(matrix)
         evidence = replace(context.evidence(hosts, options), command=command, cells=cells, steady=steady)
-        store.start(evidence, reproducer, extra_digests(matrix))
+        secrets = [*passed.values(), *(secret for host in hosts for secret in host.sources.secrets)]
+        store.start(with_reproducer(evidence, matrix, secrets), reproducer, extra_digests(matrix))
+        keep_matrix(store, matrix, originals)
         planner = context.planner()
         router = Router(matrix, planner, hosts, store.run.evidence().observations)
         worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)

@@ -29,17 +29,17 @@ class Space:
 
     def __init__(self, matrix: Matrix) -> None:
         spelled = {axis: list(values) for axis, values in matrix.axes.items()}
-        self._grid = _narrowed(matrix.axes, matrix.only)
-        boxes = (_narrowed(_box(entry, matrix.axes, spelled), matrix.only) for entry in matrix.include)
-        self._additions = [box for box in boxes if all(box.values())]
-        sources = [self._grid, *self._additions]
+        self.grid = narrowed(matrix.axes, matrix.only)
+        boxes = (narrowed(_box(entry, matrix.axes, spelled), matrix.only) for entry in matrix.include)
+        self.additions = [box for box in boxes if all(box.values())]
+        sources = [self.grid, *self.additions]
         inhabited = [box for box in sources if all(box.values())] or sources
         self.axes: Axes = {
             axis: tuple(dict.fromkeys(value for box in inhabited for value in box[axis]))
             for axis in matrix.axes
         }
         exclusions = [
-            _narrowed(self.axes, entry) for entry in matrix.exclude if entry.keys() <= self.axes.keys()
+            narrowed(self.axes, entry) for entry in matrix.exclude if entry.keys() <= self.axes.keys()
         ]
         self._bits = {axis: dict.fromkeys(values, 0) for axis, values in self.axes.items()}
         for position, box in enumerate([*sources, *exclusions]):
@@ -51,7 +51,7 @@ class Space:
 
     def cells(self) -> Iterator[Cell]:
         """The grid's cells in order, then those that `include` adds."""
-        yield from (cell for cell in _cells_of(self._grid) if self._is_in_grid(self._boxes(cell)))
+        yield from (cell for cell in _cells_of(self.grid) if self._is_in_grid(self._boxes(cell)))
         yield from self.included
 
     def __contains__(self, cell: object) -> bool:
@@ -75,7 +75,7 @@ class Space:
     @cached_property
     def included(self) -> tuple[Cell, ...]:
         """The cells that are here only because of `include`."""
-        cells = dict.fromkeys(cell for box in self._additions for cell in _cells_of(box))
+        cells = dict.fromkeys(cell for box in self.additions for cell in _cells_of(box))
         return tuple(cell for cell in cells if not self._is_in_grid(self._boxes(cell)))
 
     def _boxes(self, cell: Mapping[str, str]) -> int:
@@ -95,7 +95,7 @@ def _is_among(axis: str, value: str, values: tuple[str, ...]) -> bool:
     return value in values or any(canonical(axis, value) == canonical(axis, other) for other in values)
 
 
-def _narrowed(box: Axes, entry: Axes) -> Axes:
+def narrowed(box: Axes, entry: Axes) -> Axes:
     return {
         axis: tuple(value for value in values if axis not in entry or _is_among(axis, value, entry[axis]))
         for axis, values in box.items()

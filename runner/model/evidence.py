@@ -183,6 +183,9 @@ class Evidence:
     neighbours: tuple[Neighbours, ...] = ()  # looked up only for the bounds of findings
     reproducer: str | None = None  # a digest of all in the matrix that results depend on, but its cells
     timeout: float | None = None
+    matrix_text: str | None = None  # the matrix that repeats the run, as YAML without secrets
+    files: Mapping[str, str] = field(default_factory=dict)  # the text of the reproducer's small files
+    files_not_shown: int = 0  # its other files
     folder: str | None = None  # where the run can be added to; never stored
 
     @property

@@ -128,5 +128,8 @@ class Matrix:
     timeout: float = 600.0  # seconds
     notes: tuple[str, ...] = ()  # on what may be a slip in the file, a sentence each
     unchecked: tuple[str, ...] = ()  # ranges that could not be listed, a sentence each
+    # The file's keys as text, lists and dicts, from which the matrix is written again. Its paths are those
+    # of the working folder, or absolute.
+    document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     argument: str | None = None  # MATRIX as the user gave it, for the commands that reports print
     flags: tuple[str, ...] = ()  # the further arguments that make this matrix from the file

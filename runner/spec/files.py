@@ -9,30 +9,28 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from runner.errors import InputError
-from runner.spec.yaml_tree import Node
 from runner.wording import near_miss, quote
 
 MAX_FILES = 20_000
+# What a run's folder holds of its matrix. The second name is for a folder where the user has the first.
+RUN_MATRICES = ("matrix.yaml", "matrix-of-run.yaml")
+RUN_MATRIX_START = "# Written by repromatrix: it repeats the run in this folder.\n"
+RUN_FILES = "matrix-files"
 
 _LEFT_OUT = frozenset({".git", ".hg", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
 # Only files travel, so an empty folder gets one. git needs its empty `refs`, and ignores hidden files there.
 _PLACEHOLDER_NAME = ".gitkeep"
 _PLACEHOLDER = Path(__file__).with_name("empty_folder")
 _RUN_START = b'{"kind": "start"'
-_RUN_ENTRIES = ("records.jsonl", "results.json", "report.md", "logs", "dockerfiles", "earlier", ".lock")
+_RUN_ENTRIES = (
+    "records.jsonl", "results.json", "report.md", "logs", "dockerfiles", "locks", "earlier", ".lock",
+    RUN_FILES,
+)  # fmt: skip
 _GIT_LOGIN = re.compile(rb"(?i)https?://[^/\s]+@|extraheader|password")
 
 
-def read_files(
-    items: list[Node], folder: Path, files_root: Path | None, *, with_history: bool
-) -> dict[str, Path]:
-    """Each file's real path, by its POSIX path in the working folder. `with_history` keeps folders' .git."""
-    if files_root is not None and not files_root.is_dir():
-        raise InputError(f"{quote(str(files_root))} is not a folder", "--files-root")
-    collector = _Collector(folder.resolve(), files_root.resolve() if files_root else None, with_history)
-    for item in items:
-        item.parse("files", collector.add)
-    return collector.files
+def is_run_matrix(path: Path) -> bool:
+    return path.name in RUN_MATRICES and _starts_with(path, RUN_MATRIX_START.encode())
 
 
 def copy_files(files: Mapping[str, Path], folder: Path) -> dict[str, Path]:
@@ -48,15 +46,25 @@ def copy_files(files: Mapping[str, Path], folder: Path) -> dict[str, Path]:
     return copies
 
 
-class _Collector:
-    def __init__(self, folder: Path, root: Path | None, with_history: bool) -> None:
-        self.files: dict[str, Path] = {}
-        self._folder = folder
-        self._roots = (folder, root) if root else (folder,)
+class Collector:
+    """Gathers a matrix's files. `with_history` keeps folders' .git."""
+
+    def __init__(self, folder: Path, root: Path | None, *, with_history: bool) -> None:
+        if root is not None and not root.is_dir():
+            raise InputError(f"{quote(str(root))} is not a folder", "--files-root")
+        self.files: dict[str, Path] = {}  # real paths, by their POSIX paths in the working folder
+        self._folder = folder.resolve()
+        self._roots = (self._folder, root.resolve()) if root else (self._folder,)
         self._with_history = with_history
         self._visited = 0
 
-    def add(self, text: str) -> None:
+    def start_at(self, text: str) -> None:
+        if not (folder := self._real(self._folder / text.strip())).is_dir():
+            raise InputError(f"found no folder {quote(text)} in {self._folder}")
+        self._folder = folder
+
+    def add(self, text: str) -> str:
+        """Adds a file, a folder or a pattern, and spells it as the working folder has it."""
         entry = text.strip().replace("\\", "/")
         if not entry:
             raise InputError("an item is empty; name a file, a folder or a pattern such as *.py")
@@ -65,6 +73,7 @@ class _Collector:
                 self._add_path(path, ())
         except OSError as error:
             raise InputError(f"{quote(entry)} cannot be read: {error.strerror}") from None
+        return self._name(self._folder / entry) or "."
 
     def _matches(self, entry: str) -> list[Path]:
         parts = PurePosixPath(entry).parts
@@ -141,16 +150,20 @@ def _is_left_out(path: Path) -> bool:
     """A virtual environment does not survive copying, and stored runs would change every new recipe."""
     if path.name in _LEFT_OUT or (path / "pyvenv.cfg").is_file() or _holds_run(path):
         return True
-    if path.name in _RUN_ENTRIES and _holds_run(path.parent):  # as after `--out .`
+    if (path.name in _RUN_ENTRIES or is_run_matrix(path)) and _holds_run(path.parent):  # as after `--out .`
         return True
     return path.name == "results" and path.is_dir() and any(path.glob("*/*/results.json"))
 
 
 def _holds_run(folder: Path) -> bool:
-    if not (records := folder / "records.jsonl").is_file():
+    return _starts_with(folder / "records.jsonl", _RUN_START)
+
+
+def _starts_with(path: Path, start: bytes) -> bool:
+    if not path.is_file():
         return False
-    with records.open("rb") as file:
-        return file.read(len(_RUN_START)) == _RUN_START
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
 def _holds_git_login(path: Path) -> bool:

@@ -23,8 +23,9 @@ from runner.files import MIB, read_text, source_name
 from runner.model import MEASURES, Compare, Matrix, Metric, Script
 from runner.paths import bundled
 from runner.spec.cells import read_cells
-from runner.spec.files import read_files
+from runner.spec.files import Collector
 from runner.spec.schema import COMPARE_KEYS, MATRIX_KEYS, METRIC_KEYS
+from runner.spec.writing import plain
 from runner.spec.yaml_tree import Fields, Node, duplicate, parse_document
 from runner.wording import listing, near_miss, quote
 
@@ -98,6 +99,10 @@ def load_matrix(
         fields["repeat"] = Node(str(repeat), "--repeat")
     run = _read_script("run", fields["run"])
     setup = _read_script("setup", fields["setup"]) if "setup" in fields else None
+    collector = Collector(path.parent, files_root, with_history=_use_git(run, setup))
+    fields.parse("folder", collector.start_at)
+    paths = {"files": fields.parse_each("files", collector.add)}
+    document = {key: paths.get(key, plain(node)) for key, node in fields.items() if key != "folder"}
     return Matrix(
         name=fields.parse("name", _parse_name) or re.sub(r"^\W+", "", path.stem) or "matrix",
         run=run,
@@ -112,9 +117,8 @@ def load_matrix(
         metric=_read_metric(fields["metric"]) if "metric" in fields else None,
         measure=tuple(dict.fromkeys(fields.parse_each("measure", _parse_measure))),
         compare=_read_compare(fields["compare"]) if "compare" in fields else None,
-        files=read_files(
-            fields.items_of("files"), path.parent, files_root, with_history=_use_git(run, setup)
-        ),
+        files=collector.files,
+        document=document | {"axes": cells.axes},
         packages=fields.parse_each("packages", parse_requirement),
         apt=fields.parse_each("apt", _parse_system_package),
         setup=setup,

@@ -92,6 +92,7 @@ MATRIX_KEYS = {
         "anyOf": [{"enum": ["output"]}, _record(COMPARE_KEYS)],
     },
     "files": _several(_text("Files, folders and globs beside this file, copied into the working folder.")),
+    "folder": _text("Where the paths of this matrix start. Default: beside this file."),
     "packages": _several(_text("Requirements for every cell.")),
     "apt": _several(_text("System packages for every cell.")),
     "setup": _script("Runs once, when the environment is built. It has pip and the network, but no GPU."),

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -17,13 +18,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from runner.errors import InputError, RepromatrixError
+from runner.files import file_digest
 from runner.judge.revision import revision
 from runner.model import Axes, Cell, Environment, Evidence, Neighbours
+from runner.spec.files import RUN_FILES, RUN_MATRICES, RUN_MATRIX_START, is_run_matrix
 from runner.store.format import FORMAT, to_plain
 from runner.store.open import RECORDS, latest_run, read_run
 from runner.store.records import Attempt, End, Start, StoredRun
 
 _RUN_FILES = (RECORDS, "report.md", "results.json")
+_LARGEST_COPIED = 16 * 2**20
 
 
 class StoreError(RepromatrixError):
@@ -77,6 +81,27 @@ class Store:
             if attempt.number is not None:
                 self._numbers[attempt.observation.cell].add(attempt.number)
         self._append("start", to_plain(start))
+
+    def keep_matrix(self, text: str, files: Mapping[str, Path], originals: Mapping[str, Path]) -> None:
+        """Stores the matrix and its files. A large one is a hard link to its original, to save room."""
+        for name, taken in files.items():
+            if (path := self.folder / RUN_FILES / name).exists() and file_digest(path) == file_digest(taken):
+                continue
+            with _writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.unlink(missing_ok=True)
+                if taken.stat().st_size > _LARGEST_COPIED:
+                    with contextlib.suppress(OSError):
+                        os.link(originals[name], path)
+                if not path.exists():
+                    shutil.copy(taken, path)
+        paths = (self.folder / name for name in RUN_MATRICES)
+        if free := next((path for path in paths if is_run_matrix(path) or not path.exists()), None):
+            self.replace(free.name, RUN_MATRIX_START + text + f"folder: {RUN_FILES}\n" * bool(files))
+
+    @staticmethod
+    def matrix_in(folder: Path) -> Path | None:
+        return next(filter(is_run_matrix, (folder / name for name in RUN_MATRICES)), None)
 
     def next_number(self, cell: Cell) -> int:
         """The cell's lowest free job number, so that an unfinished job keeps its name after --resume."""
@@ -155,7 +180,9 @@ class Store:
         """Moves what the folder holds to earlier/, since a new run neither reuses nor destroys results."""
         names = [name for name in _RUN_FILES if (self.folder / name).exists()]
         if RECORDS in names:
-            names += [name for name in ("logs", "dockerfiles", "locks") if (self.folder / name).exists()]
+            folders = ("logs", "dockerfiles", "locks", RUN_FILES)
+            names += [name for name in folders if (self.folder / name).exists()]
+            names += [name for name in RUN_MATRICES if is_run_matrix(self.folder / name)]
         if names:
             (self.folder / "earlier").mkdir(exist_ok=True)
             kept = _make_unique_folder(self.folder / "earlier" / "run")

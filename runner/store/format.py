@@ -51,6 +51,7 @@ KEYS: dict[type, dict[str, Key]] = {
         "metric": Key(None), "repeat": Key(1), "steady": Key(False), "hosts": Key([]), "notes": Key([]),
         "interrupted": Key(False), "search": Key(None), "started": Key(None), "version": Key(None),
         "gapless": Key([]), "reproducer": Key(None), "timeout": Key(None), "neighbours": Key([]),
+        "matrix_text": Key(None), "files": Key({}), "files_not_shown": Key(0),
         "measure": Key([]), "compare": Key(None),
     },
     model.Observation: {

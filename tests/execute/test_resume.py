@@ -62,6 +62,7 @@ ACCEPTED = {
     "is_repeat_given": True,
     "timeout": 900.0,
     "unchecked": ("A range could not be listed.",),
+    "document": {"name": "other"},
     "argument": "other.yaml",
     "flags": ("--repeat", "5"),
 }
