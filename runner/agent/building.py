@@ -170,14 +170,17 @@ class Builder:
             # An edit to a hard-linked file reaches the cache: ours can be mended, the user's cannot.
             may_link = self._order.setup is None and not os.environ.get("UV_CACHE_DIR")
             argv.append("--link-mode=" + ("hardlink" if may_link else "copy"))
-        if step["constraints"]:
-            constraints = self._scratch.temporary / "constraints.txt"
-            constraints.write_text("\n".join(step["constraints"]) + "\n", encoding="utf-8")
-            # uv would split a path at its spaces: https://github.com/astral-sh/uv/issues/12639
-            argv.append(f"--constraint={constraints.as_uri()}")
+        for kind in ("constraint", "override") if self._uv else ("constraint",):
+            if step[f"{kind}s"]:
+                file = self._scratch.temporary / f"{kind}s.txt"
+                file.write_text("\n".join(step[f"{kind}s"]) + "\n", encoding="utf-8")
+                # uv would split a path at its spaces: https://github.com/astral-sh/uv/issues/12639
+                argv.append(f"--{kind}={file.as_uri()}")
         self._log(f"Installing {' '.join(step['requirements'])}\n".encode())
-        given = {**self._installer_variables(), **step["variables"]}
+        given = variables.overlay(self._installer_variables(), step["variables"])
         output = self._step(step["name"], [*argv, "--", *step["requirements"]], given)
+        if step["overrides"] and not self._uv:  # pip has no overrides, and may have put the pins back
+            self._step(step["name"], [*argv, "--no-deps", "--", *step["overrides"]], given)
         # uv reuses a wheel that it has built, whatever day's build tools went into it.
         is_dated = any(option.startswith("--exclude-newer=") for option in options)
         reused = self._reused_builds(self._uv, output) if self._uv and is_dated else []

@@ -20,7 +20,7 @@ class BuildOrder:
     remove: list[str] = field(default_factory=list)
     files: list[dict[str, Any]] = field(default_factory=list)  # name, source, executable
     setup: str | None = None
-    setup_variables: dict[str, str] = field(default_factory=dict)
+    setup_variables: dict[str, str | None] = field(default_factory=dict)
     network: dict[str, str] = field(default_factory=dict, repr=False)  # proxies and time-outs
     netrc: str = field(default="", repr=False)
     ca_bundle: str | None = None

@@ -18,7 +18,7 @@ def uv_options(step: InstallStep, sources: Sources) -> list[str]:
     if step.exclude_newer:
         options.append(f"--exclude-newer={step.exclude_newer}")
         options += [f"--exclude-newer-package={name}=false" for name in step.undated]
-    return options + _switches(step)
+    return options + ["--no-cache"] * step.is_tested + _switches(step)
 
 
 def pip_options(step: InstallStep, sources: Sources) -> list[str]:
@@ -28,7 +28,7 @@ def pip_options(step: InstallStep, sources: Sources) -> list[str]:
     options += [f"--extra-index-url={url}" for url in sources.extra_index_urls]
     options += [f"--find-links={link}" for link in sources.find_links]
     options += [f"--trusted-host={host}" for host in sources.trusted_hosts]
-    return [*options, "--no-input", *_switches(step)]
+    return [*options, "--no-input", *["--no-cache-dir"] * step.is_tested, *_switches(step)]
 
 
 def install_variables(step: InstallStep) -> dict[str, str]:

@@ -134,12 +134,16 @@ def _install_steps(recipe: Recipe, sources: Sources) -> Iterator[Step]:
 
 
 def _uv_install(step: InstallStep, sources: Sources, *, keeps: bool) -> Iterator[str]:
-    variables = "".join(f"{name}={_quote(value)} " for name, value in install_variables(step).items())
-    if step.constraints:
-        yield rf"printf '%s\n' {_quote(*step.constraints)} > {TOOLS}/constraints.txt"
-        yield f"&& {variables}with-site uv pip install --constraints={TOOLS}/constraints.txt"
-    else:
-        yield f"{variables}with-site uv pip install"
+    given = {**install_variables(step), **dict(step.variables)}.items()
+    lists = {"constraints": step.constraints, "overrides": step.overrides}
+    lists = {kind: lines for kind, lines in lists.items() if lines}
+    variables = "".join(f"{name}={_quote(value)} " for name, value in given if value is not None)
+    first, *rest = (
+        *(f"unset {name}" for name, value in given if value is None),
+        *(rf"printf '%s\n' {_quote(*lines)} > {TOOLS}/{kind}.txt" for kind, lines in lists.items()),
+        f"{variables}with-site uv pip install" + "".join(f" --{kind}={TOOLS}/{kind}.txt" for kind in lists),
+    )
+    yield from (first, *(f"&& {line}" for line in rest))
     if keeps:
         yield f"--constraints={TOOLS}/kept.txt"
     yield from map(_quote, uv_options(step, sources))
@@ -153,7 +157,7 @@ def _warm_imports(step: InstallStep) -> Iterator[str]:
 
 def _floats(step: InstallStep) -> bool:
     is_open = bool(step.exclude_newer) or any("==" not in requirement for requirement in step.requirements)
-    return is_open and not step.optional
+    return (is_open or step.is_tested) and not step.optional
 
 
 def _run(*lines: str) -> Run:

@@ -56,6 +56,10 @@ class InstallStep:
     no_deps: bool = False
     no_build_isolation: bool = False
     optional: bool = False  # the build goes on if it fails
+    # Each replaces whatever is asked of its package, extras included, but installs nothing by itself.
+    overrides: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str | None], ...] = ()  # for the installer and what it builds; None unsets
+    is_tested: bool = False  # its failure may be the bug, so it takes nothing from a cache
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,8 @@ class Recipe:
     needs_pip: bool = False  # `setup` or `run` may call pip
     files: tuple[File, ...] = ()
     setup: str | None = None
-    setup_variables: Mapping[str, str] = field(default_factory=dict)
+    setup_variables: Mapping[str, str | None] = field(default_factory=dict)  # None: must be unset
+    is_tested: bool = False  # `bug_in: install`: each run makes the environment anew
     freshness: str | None = None  # differs from run to run while a floating value could not be pinned
 
     @cached_property

@@ -73,6 +73,19 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain) -
     return installs
 
 
+def overriding(step: InstallStep, pins: Iterable[str]) -> InstallStep:
+    """The step with these pins in place of whatever it, or any package, asks of the same packages."""
+    wanted = {package(text).name: text for text in (*step.overrides, *pins)}
+    dated = [name for name, text in wanted.items() if name and step.exclude_newer and package(text).is_pinned]
+    return replace(
+        step,
+        requirements=tuple(wanted.get(package(text).name, text) for text in step.requirements),
+        constraints=tuple(text for text in step.constraints if package(text).name not in wanted),
+        overrides=tuple(wanted.values()),
+        undated=tuple(dict.fromkeys([*step.undated, *dated])),
+    )
+
+
 def date_variables(cell: Mapping[str, str]) -> dict[str, str]:
     """What holds a script's own calls of pip and uv to the cell's `date`."""
     before = last_moment(cell.get("date"))

@@ -17,6 +17,7 @@ from uv import find_uv_bin
 from runner.agent.pythons import Pythons
 from runner.errors import BuildFailed, HostFault, NoHost, Unsupported
 from runner.model import Host, InstallStep, Sources
+from runner.plan.installs import overriding
 from tests.contract.target import open_target
 from tests.native.support import packages
 
@@ -48,6 +49,11 @@ def test_a_step_that_would_move_a_pin_fails_by_name(here):
         here.build(steps=steps)
     assert failure.value.step == "extra"
     assert "base==2.0" in failure.value.output
+
+
+def test_an_override_wins_over_a_requirement_and_a_constraint(here):
+    (step,) = packages("tool", "base>=2", constraints=("base==2.0",))
+    assert here.build(steps=(overriding(step, ["base==1.0"]),))[1].packages == {"tool": "1.0", "base": "1.0"}
 
 
 def test_config_files_lying_around_change_nothing(here, tmp_path, monkeypatch):

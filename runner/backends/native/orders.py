@@ -63,7 +63,7 @@ def run_order(job: Job, folder: str) -> dict[str, Any]:
     return vars(order)
 
 
-def _setup_variables(recipe: Recipe, sources: Sources) -> dict[str, str]:
+def _setup_variables(recipe: Recipe, sources: Sources) -> dict[str, str | None]:
     if "PIP_UPLOADED_PRIOR_TO" not in recipe.setup_variables:
         return {**pip_variables(sources), **recipe.setup_variables}
     # pip takes a local file whatever its date, so it gets no local sources, and no config file.
@@ -76,8 +76,9 @@ def _step(step: InstallStep, sources: Sources) -> dict[str, Any]:
         "name": step.name,
         "requirements": list(step.requirements),
         "constraints": list(step.constraints),
+        "overrides": list(step.overrides),
         "optional": step.optional,
-        "variables": install_variables(step),
+        "variables": {**install_variables(step), **dict(step.variables)},
         "uv_options": uv_options(step, sources),
         "pip_options": None if step.exclude_newer else pip_options(step, sources),
     }
