@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+RETURNED = "returned"  # in a run's folder: the files that runs brought back, each named by its digest
+
 _PACKAGE = Path(__file__).resolve().parent
 
 

@@ -41,6 +41,7 @@ class Job:
     memory: int | None = None
     shm: int | None = None
     offline: bool = False
+    returned_bytes: int = 0  # at most so much of the output's end is files, which no limit on logs may cut
 
     @property
     def all_variables(self) -> dict[str, str | None]:

@@ -14,7 +14,6 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from runner.agent.orders import calls_an_installer
 from runner.axes.kinds import package_of
 from runner.backends.base import Job
 from runner.backends.probe import parse_environment, probe_source
@@ -30,21 +29,6 @@ _GPU_CHECK = f"""if command -v python >/dev/null; then {_GPU_PROBE} || true; els
   nvidia-smi --query-gpu=uuid,name --format=csv,noheader | sed 's/^/repromatrix-fact nvidia_smi /' || true
 fi
 unset REPROMATRIX_GPU_PROBE
-"""
-_WRAPPER = """script=$REPROMATRIX_SCRIPT probe=$REPROMATRIX_PROBE status=0
-unset REPROMATRIX_SCRIPT REPROMATRIX_PROBE
-{before}{{ {prefix}bash -eo pipefail -c "$script" 2>&1; }} 2>/dev/null || status=$?
-set +e
-echo
-{afterwards}exit $status
-"""
-_PRINT_ENVIRONMENT = 'echo "repromatrix-fact environment $(cd / && python -c "$probe" 2>/dev/null)"\n'
-# The loader's own log names every library, dlopen's too, and survives a crash.
-_TRACE_LIBRARIES = "LD_DEBUG=files LD_DEBUG_OUTPUT=$trace/ld "
-_PRINT_LIBRARIES = """\
-cat "$trace"/* 2>/dev/null | sed -n 's/.*calling init: /repromatrix-fact library /p' | sort -u |
-  grep -E '/lib(cu(da|blas|dnn|fft|rand|solver|sparse|pti|file|tensor)|nccl|nv(rtc|Jit|infer|shmem))[^/]*$'
-rm -rf "$trace"
 """
 
 
@@ -112,21 +96,6 @@ def _same_release(promised: str, found: str | None) -> bool:
     return bool(found) and all(
         a == b for a, b in zip(promised.split("."), str(found).split("."), strict=False)
     )
-
-
-def with_probes(job: Job, platform: Platform, *, list_libraries: bool) -> Job:
-    """Wraps the script to print its environment if it installs packages, and the CUDA libraries it loaded."""
-    installs = platform != "windows" and calls_an_installer(job.script)
-    if not installs and not list_libraries:
-        return job
-    wrapper = _WRAPPER.format(
-        before="trace=$(mktemp -d)\n" * list_libraries,
-        prefix=_TRACE_LIBRARIES * list_libraries,
-        afterwards=_PRINT_ENVIRONMENT * installs + _PRINT_LIBRARIES * list_libraries,
-    )
-    probe = probe_source("probe.py") if installs else ""
-    variables = {**job.variables, "REPROMATRIX_SCRIPT": job.script, "REPROMATRIX_PROBE": probe}
-    return replace(job, script=wrapper, variables=variables)
 
 
 def environment_after(built: Environment, facts: Sequence[str]) -> Environment:

@@ -6,7 +6,9 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
+from urllib.parse import urlsplit
 
 from runner.errors import HostFault
 from runner.execute.checks import false_label
@@ -29,6 +31,7 @@ class HostState:
     slots: int
     cpu_slots: int  # for builds and CPU runs, which gain nothing from shared GPUs
     runs_per_gpu: int = 1
+    is_timed: bool = False  # a run here has the machine to itself
     environments: dict[str, Environment | Verdict] = field(default_factory=dict)  # by recipe key
     building: set[str] = field(default_factory=set)
     cpu_runs: int = 0
@@ -42,12 +45,25 @@ class HostState:
     _cached: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, host: ConnectedHost, jobs: int | None, runs_per_gpu: int = 1) -> HostState:
+    def of(
+        cls, host: ConnectedHost, jobs: int | None, runs_per_gpu: int = 1, timed: bool = False
+    ) -> HostState:
         info = host.info
         default = info.cpus if info.queues else max(min(info.cpus, _MOST_DEFAULT_JOBS), len(info.gpus))
         given, runs_per_gpu = host.config.site.jobs or jobs, 1 if info.queues else runs_per_gpu
         shared = 0 if info.queues else len(info.gpus) * runs_per_gpu
+        if timed and not info.queues:  # a cluster places its jobs itself
+            return cls(host, 1, given or default, is_timed=True)
         return cls(host, given or max(default, shared), given or default, runs_per_gpu)
+
+    @cached_property
+    def machine(self) -> str:
+        """Equal for two hosts on one machine, such as its Docker engine and `native: local`."""
+        config = self.host.config
+        is_local = config.address == "local" or config.address.startswith(("unix:", "npipe:"))
+        return (
+            "" if is_local and not self.host.info.queues else urlsplit(config.address).hostname or config.name
+        )
 
     @property
     def runs(self) -> int:
@@ -81,7 +97,7 @@ class HostState:
     def capacity(self, placement: Placement) -> int:
         """How many such cells can run here at once."""
         if not placement.gpu_count or self.host.info.queues:
-            return self.cpu_slots
+            return min(self.slots, self.cpu_slots)
         return min(self.slots, len(placement.gpus) * self.runs_per_gpu // placement.gpu_count)
 
     def spare_capacity(self, placement: Placement) -> int:
@@ -228,9 +244,14 @@ class RunQueue:
 class Dispatcher:
     """Chooses what to start. Its generators read the hosts' states at each step: start each item at once."""
 
-    def __init__(self, hosts: Sequence[ConnectedHost], jobs: int | None, runs_per_gpu: int) -> None:
-        self.states = {host: HostState.of(host, jobs, runs_per_gpu) for host in hosts if host.info.usable}
-        self.jobs = jobs or max(sum(state.slots for state in self.states.values()), 1)
+    def __init__(
+        self, hosts: Sequence[ConnectedHost], jobs: int | None, runs_per_gpu: int, timed: bool
+    ) -> None:
+        self.states = {
+            host: HostState.of(host, jobs, runs_per_gpu, timed) for host in hosts if host.info.usable
+        }
+        self.jobs = jobs or max(sum(max(each.slots, each.cpu_slots) for each in self.states.values()), 1)
+        self.most_runs = min(self.jobs, max(sum(state.slots for state in self.states.values()), 1))
 
     def runs(self, queues: Collection[RunQueue]) -> Iterator[tuple[RunQueue, HostState, tuple[Gpu, ...]]]:
         reserved: set[Gpu] = set()
@@ -263,11 +284,17 @@ class Dispatcher:
     def _may_run(self, state: HostState, on_gpu: bool) -> bool:
         runs = sum(each.runs for each in self.states.values())
         has_slot = state.is_up and state.runs < state.slots and runs < self.jobs
-        return has_slot and (on_gpu or self._may_build(state))
+        is_disturbed = any(each.runs or each.building for each in self._timed_beside(state))
+        return has_slot and not is_disturbed and (on_gpu or self._may_build(state))
 
     def _may_build(self, state: HostState) -> bool:
         work = sum(each.cpu_work for each in self.states.values())
-        return state.is_up and state.cpu_work < state.cpu_slots and work < self.jobs
+        would_disturb = any(each.runs for each in self._timed_beside(state))
+        return state.is_up and state.cpu_work < state.cpu_slots and work < self.jobs and not would_disturb
+
+    def _timed_beside(self, state: HostState) -> list[HostState]:
+        """The hosts with timed runs that are on this host's machine, itself included."""
+        return [each for each in self.states.values() if each.is_timed and each.machine == state.machine]
 
     def _first_builder(self, queue: RunQueue) -> HostState | None:
         """A host that has the environment from an earlier run; if nobody has it, the least busy."""

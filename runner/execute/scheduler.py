@@ -51,7 +51,8 @@ class Scheduler:
     ) -> None:
         self._router, self._worker, self._store = router, worker, store
         self._progress, self._cancel = progress, cancel
-        self._dispatcher = Dispatcher(hosts, jobs, share_gpu or 1)
+        runs_per_gpu = 1 if worker.needs_own_gpus else share_gpu or 1
+        self._dispatcher = Dispatcher(hosts, jobs, runs_per_gpu, worker.is_timed)
         self._shares_gpus = bool(share_gpu)
         self._alone: set[Cell] = set()  # cells whose results sharing has spoiled
         self._states, self._jobs = self._dispatcher.states, self._dispatcher.jobs
@@ -107,7 +108,7 @@ class Scheduler:
 
     def _take_proposals(self) -> bool:
         """Takes proposals while there are slots for them. False when the strategy is done."""
-        while self._unfinished < self._jobs:
+        while self._unfinished < (self._dispatcher.most_runs if self._worker.is_timed else self._jobs):
             cells = self._strategy.propose(self, list(self._pending.elements()))
             if not cells:
                 break
@@ -226,7 +227,7 @@ class Scheduler:
         assert environment is not None
         use = GpuUse.EXCLUSIVE
         if self._shares_gpus and gpus and not state.host.info.queues:
-            use = GpuUse.ONLY_CELL if queue.alone else GpuUse.SHARED
+            use = GpuUse.ONLY_CELL if queue.alone or self._worker.needs_own_gpus else GpuUse.SHARED
         work = Assignment(run.cell, state.host, queue.placement(state), environment, gpus, use)
         state.take(gpus, alone=use is not GpuUse.SHARED)
         future = self._pool.submit(self._worker.run, work)

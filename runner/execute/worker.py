@@ -1,8 +1,10 @@
 """Builds an environment or runs a cell on one host, and judges and stores the result."""
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from threading import Event, Lock
@@ -11,7 +13,7 @@ from runner.agent import errors as agent_errors
 from runner.agent.pauses import Pauses
 from runner.axes.kinds import kind_of, variable_of
 from runner.axes.values import parse_size
-from runner.backends.base import Job
+from runner.backends.base import Job, Write
 from runner.build.installer import without_local_paths
 from runner.build.lock import render_lock
 from runner.errors import BuildFailed, Cancelled, Displaced, NoHost, Unsupported
@@ -23,6 +25,7 @@ from runner.execute.conflicts import CachedConflict
 from runner.execute.gpu_locks import GpuUse, lease
 from runner.execute.hosts import ConnectedHost
 from runner.execute.sharing import why_not_counted
+from runner.execute.wrapper import Returned, Wanted, measured, wrapped
 from runner.index.sources import index_problem
 from runner.judge.build import unlisted_package
 from runner.judge.run import judge, judge_build
@@ -39,6 +42,7 @@ from runner.model import (
     Recipe,
     Verdict,
 )
+from runner.paths import RETURNED
 from runner.plan.installs import date_variables
 from runner.store.folder import Store
 from runner.store.records import Attempt
@@ -120,10 +124,19 @@ class Worker:
         self._rebuild = rebuild
         self._checked: dict[object, GpuCheck] = {}
         self._checking: defaultdict[object, Lock] = defaultdict(Lock)
+        self._warm: set[object] = set()
 
     @property
     def timeout(self) -> float:
         return self._matrix.timeout
+
+    @property
+    def is_timed(self) -> bool:
+        return self._matrix.is_timed
+
+    @property
+    def needs_own_gpus(self) -> bool:
+        return self.is_timed or "gpu-memory" in self._matrix.measure
 
     def build(
         self, host: ConnectedHost, recipe: Recipe, show: Callable[[str], None]
@@ -174,17 +187,33 @@ class Worker:
                 self._secrets,
             )
             job = replace(job, name=f"{job.name}-{number}")
-            capture = self._capture(host)
             log = f"logs/{_slug('-'.join(work.cell.values()))}-{work.cell.key[:8]}-{number}.log"
-            try:
-                attempt, result = self._attempt(work, job, capture, log)
-            except (BuildFailed, Unsupported, NoHost) as error:
-                attempt, result = _without_run(work, _error_verdict(error, capture, host))
-            except Cancelled:
-                self._store.write(log, capture.finish().text.encode())  # what a hang had printed
-                raise
+            attempt, result = self._warm_up(work, job, log) or self._try(work, job, log)
         self._store.record(replace(attempt, number=number))
         return result
+
+    def _warm_up(self, work: Assignment, job: Job, log: str) -> tuple[Attempt, Result] | None:
+        """Runs a timed job once more if its environment is still cold. Only a command's failure counts."""
+        key = (work.host, work.environment.key)
+        with self._checking[key]:
+            if not self.is_timed or key in self._warm:
+                return None
+            attempt, result = self._try(work, replace(job, name=f"{job.name}-warm"), log)
+            ended = attempt.completion
+            if ended is None or ended.exit_code or ended.timed_out:
+                return attempt, result
+            self._warm.add(key)
+            return None
+
+    def _try(self, work: Assignment, job: Job, log: str) -> tuple[Attempt, Result]:
+        capture = self._capture(work.host)
+        try:
+            return self._attempt(work, job, capture, log)
+        except (BuildFailed, Unsupported, NoHost) as error:
+            return _without_run(work, _error_verdict(error, capture, work.host))
+        except Cancelled:
+            self._store.write(log, capture.finish().text.encode())  # what a hang had printed
+            raise
 
     def _attempt(self, work: Assignment, job: Job, capture: Capture, log: str) -> tuple[Attempt, Result]:
         info = work.host.info
@@ -193,10 +222,12 @@ class Worker:
             crowded = _sharing_verdict(work, check.outcome, None, check.problem)
             return _without_run(work, crowded or check.verdict, spoiled_by_sharing=bool(crowded))
         tracing = bool(work.gpus) and info.platform == "linux"
-        script, job = job.script, checks.with_probes(job, info.platform, list_libraries=tracing)
+        wanted = Wanted(tracing, self._matrix.measure, self._matrix.collect)
+        script, job = job.script, wrapped(job, info.platform, wanted)
         job = checks.with_gpu_check(job, info.platform) if work.gpus and info.queues else job
 
-        completion = self._run_unpaused(work.host, job, capture)
+        with closing(Returned(wanted, capture.write)) as returned:
+            completion = self._run_unpaused(work.host, job, returned.write)
         output = capture.finish()
         self._store.write(log, output.text.encode())
         if work.gpus and info.queues:
@@ -229,6 +260,8 @@ class Worker:
             },
             environment=environment,
             libraries=libraries,
+            measured=measured(capture.facts, wanted) if verdict.outcome.is_evidence else {},
+            files=self._keep(returned.files(), capture),
             seconds=round(completion.seconds, 3),
             started=work.started,
             log=log,
@@ -239,10 +272,20 @@ class Worker:
         attempt = Attempt(observation, completion=raw, expected=output.expected, on_gpu=bool(work.gpus))
         return attempt, Result(observation, verdict.host_fault, spoiled_by_sharing=bool(crowded))
 
-    def _run_unpaused(self, host: ConnectedHost, job: Job, capture: Capture) -> Completion:
+    def _keep(self, files: Mapping[str, bytes | str], capture: Capture) -> dict[str, str]:
+        """Stores the files to collect that came back, with no secret in their text."""
+        kept = {}
+        for name in self._matrix.collect:
+            if isinstance(data := files[name], bytes):
+                with suppress(UnicodeDecodeError):
+                    data = capture.redact(data.decode()).encode()
+                kept[name] = self._store.write(f"{RETURNED}/{hashlib.sha256(data).hexdigest()[:32]}", data)
+        return kept
+
+    def _run_unpaused(self, host: ConnectedHost, job: Job, write: Write) -> Completion:
         """Runs the job. While this process is paused, a job that prints waits for it, and may time out."""
         pauses = Pauses()
-        completion = host.backend.run(job, capture.write, self._cancel)
+        completion = host.backend.run(job, write, self._cancel)
         if (completion.exit_code or completion.timed_out) and not host.info.queues:
             try:
                 pauses.check(completion.seconds)

@@ -74,6 +74,16 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Content:
+    """What one run gave to be compared. In a run's folder, `returned/DIGEST` holds all of it."""
+
+    digest: str | None = None  # equal for equal values, however they were saved; None with a `problem`
+    sample: str = ""
+    problem: str | None = None  # "out.npy was not written"
+    like: str | None = None  # the digest of its group, for a reader of results.json who lacks the files
+
+
+@dataclass(frozen=True)
 class Observation:
     """One run of a cell, the reason it could not run, or one row gathered by hand."""
 
@@ -99,6 +109,10 @@ class Observation:
     note: str | None = None
     started: str | None = None  # when the run began: ISO 8601, UTC, to the microsecond, so that it sorts
     measured: Mapping[str, float] = field(default_factory=dict)  # by the names, and in the units, of MEASURES
+    files: Mapping[str, str] = field(
+        default_factory=dict
+    )  # of `Matrix.collect` → its copy in the run's folder
+    content: Content | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +120,7 @@ class Boundary:
     axis: str
     good: str | None
     bad: str | None
-    direction: Literal["broke", "fixed"] | None
+    direction: Literal["broke", "fixed", "changed"] | None
     untestable: tuple[str, ...] = ()
     confidence: float | None = None
     held: Cell = field(default_factory=Cell)  # the other axes' values

@@ -88,6 +88,7 @@ class Metric:
     pattern: str
     min: float | None = None
     max: float | None = None
+    timed: bool = True  # it may be a time, so nothing runs beside it
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Matrix:
     metric: Metric | None = None
     measure: tuple[str, ...] = ()  # of MEASURES
     compare: Compare | None = None
+    collect: tuple[str, ...] = ()  # files to bring back from each run's working folder; no key sets this
     files: Mapping[str, Path] = field(default_factory=dict)  # POSIX path in the working folder → file
     packages: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
@@ -133,3 +135,8 @@ class Matrix:
     document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     argument: str | None = None  # MATRIX as the user gave it, for the commands that reports print
     flags: tuple[str, ...] = ()  # the further arguments that make this matrix from the file
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether other work on a host may change the numbers of a run."""
+        return "time" in self.measure or bool(self.metric and self.metric.timed)

@@ -59,7 +59,7 @@ KEYS: dict[type, dict[str, Key]] = {
         "signature": Key(None), "reason": Key(None), "excerpt": Key(None), "metric": Key(None),
         "host": Key(None), "resolved": Key({}), "environment": Key(None), "libraries": Key([]),
         "seconds": Key(None), "log": Key(None), "log_tail": Key(None), "source": Key(None), "note": Key(None),
-        "started": Key(None), "measured": Key({}),
+        "started": Key(None), "measured": Key({}), "files": Key({}), "content": Key(None),
     },
     model.Completion: {
         "exit_code": Key(), "seconds": Key(0.0), "timed_out": Key(False), "out_of_memory": Key(False),
@@ -70,7 +70,8 @@ KEYS: dict[type, dict[str, Key]] = {
         "toolkit": Key(None), "packages": Key({}), "requires": Key({}),
     },
     model.Neighbours: {"axis": Key(), "low": Key(), "high": Key()},
-    model.Metric: {"pattern": Key(), "min": Key(None), "max": Key(None)},
+    model.Metric: {"pattern": Key(), "min": Key(None), "max": Key(None), "timed": Key(True)},
+    model.evidence.Content: {"digest": Key(None), "sample": Key(""), "problem": Key(None), "like": Key(None)},
     model.Compare: {"file": Key(None), "rtol": Key(0.0), "atol": Key(0.0)},
     model.SearchSummary: {
         "stopped": Key(), "runs": Key(), "grid_cells": Key(), "grid_runs": Key(), "notes": Key([]),

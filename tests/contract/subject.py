@@ -65,6 +65,13 @@ def chatter():
     sys.stdout.buffer.write(b"first \xff\x00\n" + (b"x" * 99 + b"\n") * 20_000 + b"last, unfinished")
 
 
+def produce(size, code):
+    held = b"x" * (100 << 20)
+    Path("it's here.bin").write_bytes(bytes(range(256)) * (int(size) // 256))
+    time.sleep(0.3)
+    exit_with(code if held else 0)
+
+
 def version_of(module):
     report(__import__(module).__version__)
 

@@ -10,6 +10,8 @@ from threading import Event
 
 from runner.backends import open_backend
 from runner.backends.base import Job
+from runner.execute.capture import Capture
+from runner.execute.wrapper import Returned, measured, wrapped
 from runner.index.sources import site_sources
 from runner.model import File, Recipe
 
@@ -38,6 +40,14 @@ class Target:
         job = Job(self.run_id, f"rm-{secrets.token_hex(6)}", *(built or self.build()), script, **settings)
         output = bytearray()
         return self.backend.run(job, output.extend, cancel or Event()), bytes(output)
+
+    def watch(self, script, wanted, **settings):
+        """Runs the script in the wrapper. Returns the completion, the log, the numbers and the files."""
+        job = Job(self.run_id, f"rm-{secrets.token_hex(6)}", *self.build(), script, **settings)
+        capture = Capture()
+        with contextlib.closing(Returned(wanted, capture.write)) as returned:
+            completion = self.backend.run(wrapped(job, self.info.platform, wanted), returned.write, Event())
+        return completion, capture.finish().text, measured(capture.facts, wanted), returned.files()
 
     def report(self, script, built=None, **settings):
         """What the subject reported, in a run that must pass."""

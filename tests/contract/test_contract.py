@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from runner.errors import BuildFailed, Cancelled
+from runner.execute.wrapper import STANDARD_OUTPUT, Wanted
 from runner.model import InstallStep
 from tests.rigs import wait_until
 
@@ -141,6 +142,27 @@ def test_long_and_binary_output_arrives_whole(target):
     assert output.startswith(b"first \xff\x00\n")
     assert output.endswith(b"last, unfinished")
     assert output.count(b"x") == 99 * 20_000
+
+
+@pytest.mark.parametrize(("size", "code"), [(6 << 20, 0), (256, 3)])
+def test_numbers_and_files_come_back_and_stay_out_of_the_log(target, size, code):
+    wanted = Wanted(measure=("time", "memory"), files=("it's here.bin", "absent", STANDARD_OUTPUT))
+    completion, log, numbers, files = target.watch(f"python subject.py produce {size} {code}", wanted)
+    assert completion.exit_code == code
+    assert sorted(filter(None, log.splitlines())) == ["to standard error", "to standard output"]
+    assert files.pop("it's here.bin") == bytes(range(256)) * (size // 256)
+    assert files == {"absent": "was not written", STANDARD_OUTPUT: b"to standard output\n"}
+    assert 0.3 <= numbers["time"] <= completion.seconds + 0.02
+    assert "memory" not in numbers if target.info.platform == "windows" else 100 < numbers["memory"] < 150
+
+
+def test_a_wrapped_hang_is_ended_and_keeps_its_output(target, marker):
+    timeout = 15 if target.info.platform == "windows" else 2
+    wanted = Wanted(measure=("memory",), files=(STANDARD_OUTPUT,))
+    completion, log, _, _ = target.watch(f"python subject.py hang {marker}", wanted, timeout=timeout)
+    assert completion.timed_out
+    assert "about to hang" in log
+    assert_nothing_left(target, marker)
 
 
 def test_runs_at_once_do_not_mix(target):

@@ -58,6 +58,7 @@ ACCEPTED = {
     "include": ({"extra": ("none",)},),
     "only": {"extra": ("dep",)},
     "repeat": 5,
+    "collect": ("trace.json",),
     "notes": ("A value may be a list.",),
     "is_repeat_given": True,
     "timeout": 900.0,

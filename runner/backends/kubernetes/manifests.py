@@ -193,6 +193,7 @@ def _container(workload: Workload, secret: str) -> Object:
         f"{_SCRIPTS}/supervise.sh",
         "interactive" if workload.interactive else f"{job.timeout:f}",
         "offline" if job.offline or workload.site.network == "none" else "online",
+        str(job.returned_bytes),
     ]
     security: Object = {"allowPrivilegeEscalation": False}
     if workload.install:

@@ -5,7 +5,7 @@
 # It traps no signal. When the pod is taken away, the script is killed together with it and no result is
 # written, so a script that dies of an eviction is never taken for a failing one.
 #
-#   supervise.sh TIMEOUT|interactive online|offline
+#   supervise.sh TIMEOUT|interactive online|offline RETURNED_BYTES
 timeout=$1
 network=$2
 report=/dev/termination-log
@@ -69,5 +69,5 @@ supervise() {
 # where the error is, is held back until the pod ends.
 supervise 2>/dev/null | {
     head -c 2000000
-    tail -c 4000000
+    tail -c $((4000000 + $3))
 }
