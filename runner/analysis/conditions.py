@@ -66,7 +66,8 @@ def ranked_labels(value_set: ValueSet, positions: Sequence[int]) -> list[tuple[i
 
 def _either(terms: Sequence[Term], among_others: bool) -> str:
     text = " or ".join(map(term_text, terms))
-    return f"({text})" if among_others and len(terms) > 1 else text
+    has_choice = len(terms) > 1 or any(len(term.values or ()) > 1 for term in terms)
+    return f"({text})" if among_others and has_choice else text
 
 
 def _terms(table: EvidenceTable, contrast: Contrast, axes: Axes, hidden: Ints) -> list[Term]:

@@ -89,7 +89,7 @@ class FailureAnalysis:
         if self.evidence.mode.is_hand_made:
             return "row"
         splits_cells = len({row.cell for row in self.group.rows}) < len(self.group.rows)
-        return "cell-and-GPU pair" if splits_cells else "cell"
+        return "per-GPU result" if splits_cells else "combination"
 
     @cached_property
     def _hidden_causes(self) -> list[Confounder]:

@@ -7,7 +7,7 @@ from runner.analysis.confounding import named, pin
 from runner.analysis.difference import difference
 from runner.analysis.errors import failures
 from runner.analysis.failure import FailureAnalysis
-from runner.analysis.sentences import IN_HEADLINE, headline, lead, notes
+from runner.analysis.sentences import IN_HEADLINE, Doubt, headline, lead, notes, rival
 from runner.analysis.suggestions import Proposals, repeats, suggest
 from runner.model import Cell, CellResult, Difference, Evidence, Finding
 
@@ -39,6 +39,7 @@ def _finding(failure: FailureAnalysis, proposals: Proposals, results: Mapping[Ce
     changes = None
     if passing is not None and explanations:
         changes = _changes(results[table.rows[passing].cell], results[failing[0]])
+    said = notes(failure)
     return Finding(
         signature=group.signatures[0],
         status=conclusion.status,
@@ -55,7 +56,9 @@ def _finding(failure: FailureAnalysis, proposals: Proposals, results: Mapping[Ce
         pin=pinned,
         to_repeat=repeats(conclusion),
         lead=lead(failure),
-        notes=notes(failure),
+        notes=tuple(map(str, said)),
+        doubts=tuple(str(note) for note in said if isinstance(note, Doubt)),
+        rival=next(rival(failure), None),
         other_signatures=tuple(filter(None, group.signatures[1:]))[:_MOST_WORDINGS],
         failing=tuple(dict.fromkeys(failing)),
         excerpt=next((seen.excerpt for seen in shown if seen.excerpt), None),

@@ -28,6 +28,10 @@ _ONE_ROW = "Given in one {unit} only, and so not judged: {items}."
 _ONE_VALUE = "Unresolved: {items}."
 
 
+class Doubt(str):
+    """A note that changes what the headline means. A report has it at the top, so it needs plain words."""
+
+
 def headline(failure: FailureAnalysis) -> str:
     conclusion, texts = failure.conclusion, [one.text for one in failure.explanations]
     if conclusion.status == "everywhere":
@@ -35,25 +39,26 @@ def headline(failure: FailureAnalysis) -> str:
             count = failure.count(failure.group.rows)
             total = counted(count + len(failure.group.masked), failure.unit)
             return f"Nothing passed: {count:,} of {total} failed this way."
-        return f"Fails in every {failure.unit} that gave evidence: nothing passed."
+        return f"Fails in every {failure.unit} that was tested: nothing passed."
     if failure.follows_order:
-        return "No axis explains this failure, but it goes with when the runs were made."
+        return "Nothing that was varied explains this failure, but it goes with when the runs were made."
     if conclusion.status == "unexplained" and failure.confounders:
-        return f"No axis explains this failure, but it goes with the {label(failure.confounders[0].fact)}."
+        fact = label(failure.confounders[0].fact)
+        return f"Nothing that was varied explains this failure, but it goes with the {fact}."
     if conclusion.status == "unexplained":
-        return "No axis explains this failure better than chance."
+        return "Nothing that was varied explains this failure better than chance."
     if conclusion.status == "ambiguous":
         stated, rest = texts[:IN_HEADLINE], texts[IN_HEADLINE:]
         others = f"; {len(rest)} more fit too" if rest else ""
-        return f"The evidence cannot tell these apart: fails when {', or when '.join(stated)}{others}."
+        return f"The results cannot tell these apart: fails when {', or when '.join(stated)}{others}."
     if start := lead(failure):
         return f"{start} {'; '.join(failure.explanations[0].causes)}."
-    doubts = [*["that could be chance"] * (conclusion.status == "tentative"), *_rival(failure)]
+    doubts = [*["that could be chance"] * (conclusion.status == "tentative"), *rival(failure)]
     doubt = f", but {', and '.join(doubts)}" if doubts else ""
     return f"{_verb(failure)} when {texts[0]}{_elsewhere(failure)}{doubt}."
 
 
-def _rival(failure: FailureAnalysis) -> Iterator[str]:
+def rival(failure: FailureAnalysis) -> Iterator[str]:
     one = prime_suspect(failure.confounders)
     if one and one.axis:
         yield f"the cause may be {label(one.fact)}, whose version changed with {title(one.axis)}"
@@ -63,7 +68,7 @@ def lead(failure: FailureAnalysis) -> str | None:
     """The start of the headline, where the causes are too many for one sentence."""
     if len(failure.explanations) != 1 or (count := len(failure.explanations[0].causes)) < 3:
         return None
-    doubts = [*["some could be chance"] * (failure.conclusion.status == "tentative"), *_rival(failure)]
+    doubts = [*["some could be chance"] * (failure.conclusion.status == "tentative"), *rival(failure)]
     doubt = f", though {', and '.join(doubts)}" if doubts else ""
     return f"{_verb(failure)} when any of these {count} holds{_elsewhere(failure)}{doubt}:"
 
@@ -147,9 +152,9 @@ def _variety(failure: FailureAnalysis) -> Iterator[str]:
     if fixed:
         yield f"Only ever seen with {series(f'{title(axis)} {value}' for axis, value in fixed.items())}."
     if failure.group.masked:
-        yield f"The other {failure.unit}s failed in another way, which may hide this failure."
+        yield Doubt(f"The other {failure.unit}s failed in another way, which may hide this failure.")
     elif varied:
-        yield "The failure may track something that was not varied."
+        yield Doubt("The cause may be something that was not varied.")
 
 
 def _order(failure: FailureAnalysis) -> Iterator[str]:
@@ -173,12 +178,12 @@ def _chance(failure: FailureAnalysis) -> Iterator[str]:
         return
     if all(not row.passed and row.runs > 1 for row in failing):
         cells = _examples(failing)
-        yield f"Every run failed with {cells}: it may track a longer condition, or an unlisted axis."
+        yield Doubt(f"Every run failed with {cells}: the cause may have several parts, or was not varied.")
         return
     worst, best = (pick(rows, key=lambda row: 2 * row.failures - row.runs) for pick in (max, min))
     if min(worst.runs, best.runs) >= _STEADY_RUNS and not worst.passed and not best.failed:
-        yield (
-            f"Yet cells differ: all {worst.runs:,} runs failed with {worst.cell.describe()}, "
+        yield Doubt(
+            f"Yet results differ: all {worst.runs:,} runs failed with {worst.cell.describe()}, "
             f"and none of {best.runs:,} with {best.cell.describe()}. There may be several causes."
         )
         return
@@ -196,8 +201,9 @@ def _support(failure: FailureAnalysis) -> Iterator[str]:
         yield f"None of the {counted(failure.count(rows), unit)} contradicts {pronoun} ({_runs(rows)})."
     elif best.is_exact:
         verb = "Each fits" if is_tie else "Fits"
-        others = " and did not fail in another way" if failure.group.masked else ""
-        yield f"{verb} all {counted(failure.count(rows), unit)} that gave evidence{others}, {_runs(rows)}."
+        others = " that did not fail in another way" if failure.group.masked else ""
+        every = "both" if failure.count(rows) == 2 else f"all {failure.count(rows):,}"
+        yield f"{verb} {every} tested {unit}s{others}, {_runs(rows)}."
     else:
         where = f"When {failure.explanations[0].text}" if is_tie else "Where that holds"
         failures, runs = _tally(inside)
@@ -209,7 +215,7 @@ def _support(failure: FailureAnalysis) -> Iterator[str]:
         if strays:
             examples = _examples(strays)
             count = counted(failure.count(strays, failing=True), unit)
-            yield f"Failures in {count} outside it remain unexplained: {examples}."
+            yield Doubt(f"Failures in {count} outside it remain unexplained: {examples}.")
             if len(strays) > 1 and not failure.table.timeline.alternates(~best.possibly, ~best.possibly):
                 yield "Those go with when the runs were made."
         elif clean := _tally(outside)[1]:
@@ -224,7 +230,7 @@ def _support(failure: FailureAnalysis) -> Iterator[str]:
 def _worth_of_a_pass(rate: float, passing: Sequence[EvidenceRow]) -> Iterator[str]:
     if rates.runs_to_show(rate) == 1:
         return
-    needed = f"a cell needs about {counted(rates.runs_to_show(rate), 'clean run')} before its pass means much"
+    needed = f"it takes about {counted(rates.runs_to_show(rate), 'clean run')} before a pass means much"
     fewest = min((row.runs for row in passing if row.runs), default=0)
     if fewest and (luck := (1 - rate) ** fewest) > 0.05:
         runs = counted(fewest, "run")
@@ -239,7 +245,7 @@ def _doubt(failure: FailureAnalysis) -> Iterator[str]:
     failing = [row for row in failure.rows(best.surely) if row.failed]
     failures, reports = _tally(failing)[0], sum(row.failed_reports for row in failing)
     if failures + reports == 1:
-        yield f"It rests on one failing {'report' if reports else 'run'}, which may be a flake."
+        yield Doubt(f"It rests on one failing {'report' if reports else 'run'}, which may be a flake.")
     elif failures and _tally(failure.rows(~best.possibly))[1] and (is_tentative or not best.is_exact):
         luck = exact_test(conclusion.table, best, with_reports=False)
         picked = ", but this one was picked from many" if is_tentative and luck < 0.05 else ""
@@ -249,7 +255,7 @@ def _doubt(failure: FailureAnalysis) -> Iterator[str]:
         )
     owns = own_failures(conclusion.table, best)
     if failures > 1 and not all(conclusion.table.timeline.alternates(own, ~best.possibly) for own in owns):
-        yield "The failing runs or the passing ones came in one stretch of time, which fits as well."
+        yield Doubt("The failing runs or the passing ones came in one stretch of time, which fits as well.")
     if conclusion.status == "ambiguous":
         columns = sorted({column for one in conclusion.candidates for column in one.columns})
         shared = frozenset.intersection(*(one.columns for one in conclusion.candidates))
@@ -273,7 +279,10 @@ def _single_rows(failure: FailureAnalysis) -> Iterator[str]:
             (row,) = failure.rows(rows)
             part = "A further term" if conclusion.fuller else "The part"
             verb = "would fit every result, but rests" if conclusion.fuller else "rests"
-            yield f"{part} on {axes} {verb} on one {failure.unit}, which may be wrong: {row.cell.describe()}."
+            text = (
+                f"{part} on {axes} {verb} on one {failure.unit}, which may be wrong: {row.cell.describe()}."
+            )
+            yield text if conclusion.fuller else Doubt(text)
 
 
 def _no_difference(failure: FailureAnalysis) -> Iterator[str]:
@@ -318,11 +327,11 @@ def _limits(failure: FailureAnalysis) -> Iterator[str]:
             yield f"Untested: {'; '.join(dict.fromkeys(untested))}."
     if wider := sum(all(seen.outcome is Outcome.OTHER for seen in row.observations) for row in table.rows):
         more = counted(wider, f"more {failure.unit}")
-        yield f"The condition says where this error shows: another may hide it in {more}."
+        yield Doubt(f"The condition says where this error shows: another may hide it in {more}.")
     if failure.group.masked:
         hidden = best.covers(table.holds(encode(table.dimensions, failure.group.masked)))
         if hidden.any():
-            yield f"Another failure may hide this one in {counted(int(hidden.sum()), failure.unit)}."
+            yield Doubt(f"Another failure may hide this one in {counted(int(hidden.sum()), failure.unit)}.")
 
 
 def _between(gap: Gap) -> str | None:
@@ -348,13 +357,16 @@ def _open_ends(failure: FailureAnalysis) -> Iterator[str]:
 
 def _confounding(failure: FailureAnalysis) -> Iterator[str]:
     packages: dict[str | None, list[Confounder]] = defaultdict(list)
+    is_tie = failure.conclusion.status == "ambiguous"
     for one in failure.confounders:
         if is_plain_package(one.fact):
             packages[one.axis].append(one)
         else:
-            yield _fits_as_well(one, failure)
+            yield Doubt(_fits_as_well(one, failure))
     for first, *others in packages.values():
-        yield _fits_as_well(first, failure)
+        # A package that only moved is a side remark, and a suspect one is in the headline.
+        is_unsaid = first.axis is None or (first == prime_suspect(failure.confounders) and is_tie)
+        yield (Doubt if is_unsaid else str)(_fits_as_well(first, failure))
         if others:
             names = series((label(one.fact) for one in others), most=3)
             yield f"The same holds for {names}."
@@ -367,7 +379,7 @@ def _fits_as_well(one: Confounder, failure: FailureAnalysis) -> str:
     if one.axis is not None:
         return f"{what} changed along with {title(one.axis)}, so it fits as well: {sides}."
     where = " where that holds" if failure.explanations else ""
-    return f"{what} is no axis here, but separates the runs{where}: {sides}."
+    return f"{what} was not varied on purpose, but separates the runs{where}: {sides}."
 
 
 def _pooling(failure: FailureAnalysis) -> Iterator[str]:
@@ -392,7 +404,8 @@ def _unjudged(failure: FailureAnalysis) -> Iterator[str]:
             by_sentence[doubt[0]].append(doubt[1])
     for sentence in filter(by_sentence.get, (_ONLY_FAILING, _NO_PASS, _NO_FAILURE, _ONE_ROW, _ONE_VALUE)):
         items = series(by_sentence[sentence], "or" if sentence == _NO_FAILURE else "and")
-        yield sentence.format(items=items, unit=failure.unit)
+        text = sentence.format(items=items, unit=failure.unit)
+        yield Doubt(text) if sentence in (_ONLY_FAILING, _NO_PASS, _ONE_VALUE) else text
 
 
 def _doubt_about(axis: str, failure: FailureAnalysis, is_unnamed: bool) -> tuple[str, str] | None:
@@ -407,7 +420,7 @@ def _doubt_about(axis: str, failure: FailureAnalysis, is_unnamed: bool) -> tuple
         builds = {derived(axis, value).get("cuda") for value in values} - {None}
         return (
             _ONE_VALUE,
-            f"{name}{' and its CUDA' if len(builds) > 1 else ''} (only {given.pop()} gave evidence)",
+            f"{name}{' and its CUDA' if len(builds) > 1 else ''} (only {given.pop()} could be tested)",
         )
     if len(rows) == 1 < len(failure.group.rows):
         return _ONE_ROW, name

@@ -82,6 +82,8 @@ class Finding:
     lead: str | None = None  # the headline without its causes, where they are better shown as a list
     # Sentences that follow the headline: support, rates, gaps, what made no difference, confounding.
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # those of the notes without which the headline would mislead
+    rival: str | None = None  # the headline's clause on a package that may be the cause
     other_signatures: tuple[str, ...] = ()  # further errors that are counted as this failure
     failing: tuple[Cell, ...] = ()  # the cells that showed it, the best example first
     excerpt: str | None = None

@@ -19,10 +19,10 @@ def one_within_the_other(lib, dep, np):
 
 def test_an_error_within_a_wider_one_is_stated_by_where_it_shows():
     wide, narrow = analyse(grid_run(AXES, one_within_the_other, 3)).findings
-    assert (wide.signature, texts(wide)) == (MISSING, ["LIB = new and DEP is oldest or old"])
+    assert (wide.signature, texts(wide)) == (MISSING, ["LIB = new and (DEP is oldest or old)"])
     assert (narrow.signature, texts(narrow)) == (ABI, ["LIB = new and DEP = oldest and NP = two"])
     assert (wide.status, narrow.status, wide.irrelevant) == ("tracks", "tracks", ())
-    assert "another may hide it in 3 more cells" in prose(narrow)
+    assert "another may hide it in 3 more combinations" in prose(narrow)
 
 
 def test_old_versions_that_fail_for_another_reason_add_no_term():

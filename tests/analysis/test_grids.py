@@ -60,7 +60,7 @@ def test_two_failures_in_a_small_clean_grid_are_enough_and_unbuildable_cells_are
 
     finding = finding_of(grid_run({"pip.app": "1.0 2.0 3.0 4.0", "pip.dep": "1.0 2.0 3.0"}, result))
     assert (finding.status, texts(finding)) == ("tracks", ["app ≤ 2.0 and dep ≥ 3.0"])
-    assert "all 10 cells" in prose(finding)
+    assert "all 10 tested combinations" in prose(finding)
 
 
 def test_a_bound_stops_at_the_last_value_seen_to_fail():
@@ -209,7 +209,7 @@ def test_a_flaky_cause_has_a_rate_an_interval_and_the_worth_of_a_pass():
     finding = finding_of(grid_run(AXES, lambda lib, mode, flag: (int(mode == "b"), 2)))
     assert (finding.status, finding.headline) == ("tracks", "Fails sometimes when MODE = b.")
     assert "8 of 16 runs (50%; 95% interval 28 to 72%)" in prose(finding)
-    assert "2 runs would miss it 25% of the time: a cell needs about 5 clean runs" in prose(finding)
+    assert "2 runs would miss it 25% of the time: it takes about 5 clean runs" in prose(finding)
 
 
 def test_failures_outside_the_condition_are_said_to_remain_unexplained():
@@ -242,7 +242,7 @@ def test_each_error_gets_its_own_finding_though_one_hides_the_other():
         ("Segmentation fault", "tracks", ["lib ≥ 2.0"]),
         ("KeyError", "tracks", ["MODE = a and FLAG = on"]),
     ]
-    assert "Another failure may hide this one in 1 cell." in findings[1].notes
+    assert "Another failure may hide this one in 1 combination." in findings[1].notes
 
 
 def test_with_expect_every_failure_is_the_one_bug():

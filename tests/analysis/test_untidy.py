@@ -91,7 +91,7 @@ def test_many_overlapping_causes_leave_no_cell_unexplained():
 
     finding = finding_of(grid_run(axes, fails))
     assert finding.status == "tracks"
-    assert "Fits all 672 cells" in prose(finding)
+    assert "Fits all 672 tested combinations" in prose(finding)
     assert finding.irrelevant == ("env.LAYOUT",)
 
 

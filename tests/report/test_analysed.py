@@ -65,7 +65,7 @@ def test_a_search_never_tried_more_cells_than_its_grid_has():
     observations = tuple(Observation(Cell({"env.X": value}), Outcome.PASS, 1, 0) for value in "abc")
     search = SearchSummary(stopped="exhausted", runs=3, grid_cells=2, grid_runs=2)
     evidence = Evidence("bug", {"env.X": tuple("abc")}, observations, command="bisect", search=search)
-    assert "It tried 3 cells." in render(analyse(evidence), "md")
+    assert "It tried 3 combinations." in render(analyse(evidence), "md")
 
 
 def test_a_small_grid_shows_the_cells_that_its_finding_does_not_explain():

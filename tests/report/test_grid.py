@@ -33,10 +33,10 @@ def flask_report(decide=flask, irrelevant=IRRELEVANT):
 
 def test_tracked_axes_are_the_rows_and_columns_and_the_rest_fold_away():
     assert grid_of(flask_report()) == [
-        ["werkzeug ←", "flask 2.2.2 ←", "flask 3.0.0 ←"],
-        ["2.2.0", "✅ pass 0/8", "✅ pass 0/8"],
-        ["2.3.7", "✅ pass 0/8", "✅ pass 0/8"],
-        ["3.0.0", "❌ fail 8/8", "✅ pass 0/8"],
+        ["werkzeug", "flask 2.2.2", "flask 3.0.0"],
+        ["2.2.0", "✅ pass (8 runs)", "✅ pass (8 runs)"],
+        ["2.3.7", "✅ pass (8 runs)", "✅ pass (8 runs)"],
+        ["3.0.0", "❌ fail (8 runs)", "✅ pass (8 runs)"],
     ]
     assert "python (3.9, 3.10), os (debian11, debian12) and X (0, 1)" in text_of(flask_report())
 
@@ -45,7 +45,7 @@ def test_a_pooled_range_shows_a_nan_apart_whatever_the_order():
     for metrics in permutations([float("nan"), 1.0, 9.0]):
         results = [result({"env.X": str(metric)}, metric=metric) for metric in metrics]
         line = entry(ReportIndex(report(results)), results)
-        assert "".join(span.text for span in spans(line)) == "pass 0/3 · 1 to 9 and nan"
+        assert "".join(span.text for span in spans(line)) == "pass (3 runs) · 1 to 9 and nan"
 
 
 def test_a_folded_cell_without_evidence_is_counted_and_placed():
@@ -53,8 +53,8 @@ def test_a_folded_cell_without_evidence_is_counted_and_placed():
         broken = cell["python"] == "3.9" and cell["pip.werkzeug"] == "3.0.0"
         return {"outcome": "unbuildable", "reason": "no wheel"} if broken else flask(cell)
 
-    assert grid_of(flask_report(decide))[3][1] == "❌ fail 4/4, 🚧 unbuildable ×4"
-    assert "(8 cells with python 3.9, werkzeug 3.0.0): no wheel" in text_of(flask_report(decide))
+    assert grid_of(flask_report(decide))[3][1] == "❌ fail (4 runs), 🚧 unbuildable ×4"
+    assert "(8 combinations with python 3.9, werkzeug 3.0.0): no wheel" in text_of(flask_report(decide))
 
 
 def test_an_axis_is_unfolded_where_its_values_disagree():
@@ -70,14 +70,18 @@ def test_noise_along_irrelevant_axes_shows_as_mixed():
     def decide(cell):
         return "pass" if cell["os"] == "debian11" and cell["env.X"] == "0" else flask(cell)
 
-    assert grid_of(flask_report(decide))[3][1] == "🟠 mixed 6/8"
+    assert grid_of(flask_report(decide))[3][1] == "🟠 mixed (6 of 8 failed)"
 
 
 def test_a_derived_axis_marks_the_axis_it_comes_from():
-    results = full_grid({"os": ["windows", "debian12"]}, lambda c: "fail" if c["os"] == "windows" else "pass")
+    results = full_grid(
+        {"os": ["windows", "debian12"], "env.X": ["0", "1"]},
+        lambda c: "fail" if c["os"] == "windows" else "pass",
+    )
     assert grid_of(report(results, finding(results, Term("os.family", ("windows",)))))[0] == [
         "os ←",
-        "result",
+        "X 0",
+        "X 1",
     ]
 
 
@@ -94,7 +98,7 @@ def test_two_errors_are_told_apart_by_letter():
     ]
     two = report(results, *(finding(results, Term("pip.x"), signature=s) for s in ("KeyError", "SIGSEGV")))
 
-    assert [row[1] for row in grid_of(two)[1:]] == ["❌ fail A", "✅ pass", "🟠 flaky B 1/4"]
+    assert [row[1] for row in grid_of(two)[1:]] == ["❌ fail A", "✅ pass", "🟠 flaky B (1 of 4 failed)"]
     assert "fail B: SIGSEGV" in text_of(two)
 
 
@@ -131,8 +135,8 @@ def test_a_long_axis_joins_neighbours_that_behave_alike_but_no_keyword():
     )
 
     assert grid_of(report(results, finding(results, Term("pip.x", min="1.41"))))[1:] == [
-        ["1.0 … 1.40 (41 values)", "✅ pass 0/41"],
-        ["1.41 … 1.59 (19 values)", "❌ fail 19/19"],
+        ["1.0 … 1.40 (41 values)", "✅ pass (41 runs)"],
+        ["1.41 … 1.59 (19 values)", "❌ fail (19 runs)"],
         ["none", "❌ fail"],
     ]
 
@@ -170,7 +174,7 @@ def test_sources_that_disagree_are_both_named():
     )
     merged = report([replace(cell, disputed=True, observations=sides), result({"os": "b"})])
 
-    assert grid_of(merged)[1] == ["a", "🟠 disputed 3/5"]
+    assert grid_of(merged)[1] == ["a", "🟠 disputed (3 of 5 failed)"]
     assert "3 of 3 runs failed in ann on lab; 0 of 2 runs failed in ben" in text_of(merged)
 
 

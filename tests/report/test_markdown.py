@@ -56,28 +56,23 @@ def test_a_small_report_in_full():
         """\
 **Fails when GPU compute capability ≥ 8.6.**
 
-| **gpu** ←      | cuda 11.6   | cuda 11.7      | cuda 11.8      |
-|----------------|-------------|----------------|----------------|
-| A100 (8.0)     | n/a         | ✅ pass 0/3     | ✅ pass 0/3     |
-| **A10G (8.6)** | n/a         | ❌ **fail** 3/3 | ❌ **fail** 3/3 |
-| **L4 (8.9)**   | n/a         | ❌ **fail** 3/3 | ❌ **fail** 3/3 |
+| **gpu** ←      | cuda 11.6   | cuda 11.7           | cuda 11.8           |
+|----------------|-------------|---------------------|---------------------|
+| A100 (8.0)     | n/a         | ✅ pass (3 runs)     | ✅ pass (3 runs)     |
+| **A10G (8.6)** | n/a         | ❌ **fail** (3 runs) | ❌ **fail** (3 runs) |
+| **L4 (8.9)**   | n/a         | ❌ **fail** (3 runs) | ❌ **fail** (3 runs) |
 
-← marks what the failure tracks. k/n is k failures in n runs.
+← marks what matters.
 
-- ❌ **fail**: `ValueError: boom`
-- n/a (3 cells): torch 2.0.0 has no CUDA 11.6 build
+`ValueError: boom`
 
-<details><summary>Error output</summary>
+These count neither as a pass nor as a failure:
 
-❌ **fail** with gpu L4, cuda 11.7:
+- n/a (3 combinations): torch 2.0.0 has no CUDA 11.6 build
 
-```text
-ValueError: boom
-```
+<details><summary>Next steps</summary>
 
-</details>
-
-<details><summary>Reproduce one cell</summary>
+To run one combination again:
 
 ```sh
 repromatrix run demo.yaml --only gpu=L4 --only cuda=11.7
@@ -85,7 +80,7 @@ repromatrix run demo.yaml --only gpu=L4 --only cuda=11.7
 
 </details>
 
-demo · 9 cells: 2 pass, 4 fail, 3 n/a · repromatrix
+demo · 9 combinations: 2 pass, 4 fail, 3 n/a · repromatrix
 """
     )
 
@@ -121,8 +116,8 @@ def test_any_text_comes_out_as_it_went_in(text):
     assert squeezed(page.p.strong.get_text()) == squeezed(text)
     assert squeezed(page.td.get_text()) == squeezed(text)
     assert squeezed(page.find_all("th")[1].get_text()) == squeezed(f"W {text}")
-    error, reason, note = (squeezed(item.get_text()) for item in page.find_all("li"))
-    assert error == squeezed(f"❌ fail: {text}")
+    reason, note = (squeezed(item.get_text()) for item in page.find_all("li"))
+    assert squeezed(text) in [squeezed(each.get_text()) for each in page.select("p > code")]
     # In these two, a pair of backticks stands for code.
     assert note.replace("`", "") == squeezed(text).replace("`", "")
     assert reason.replace("`", "").endswith(squeezed(f": {text} x").replace("`", ""))
@@ -164,7 +159,7 @@ def test_5000_cells_on_five_axes_read_at_a_glance():
 
     assert len(render(large, "md")) < 3000
     assert len(rows) == 11
-    assert rows[7][:3] == ["6.0", "✅ pass 0/100", "❌ fail 100/100"]
+    assert rows[7][:3] == ["6.0", "✅ pass (100 runs)", "❌ fail (100 runs)"]
 
 
 def test_5000_different_errors_fit_and_keep_the_first_finding():

@@ -64,7 +64,7 @@ def test_the_heat_map_turns_when_other_axes_are_chosen(open_page):
     page.get_by_label("Rows").select_option("cuda")
 
     assert row_names(page) == ["11.6", "11.7", "11.8"]
-    assert place(page, 1, 2).inner_text().split() == ["fail", "3/3"]
+    assert place(page, 1, 2).inner_text().split() == ["fail", "3", "runs"]
 
 
 def test_a_click_shows_a_cells_log_packages_and_command(open_page):
@@ -93,7 +93,7 @@ def test_any_two_cells_stand_side_by_side(open_page):
 
 def test_failure_rates_count_only_evidence(open_page):
     rates = open_page(samples.gpu_report()).locator("#rates")
-    for row in ("A100 (8.0) 0% · 0/6", "11.7 67% · 6/9", "11.6 no evidence"):
+    for row in ("A100 (8.0) 0% of 6 runs", "11.7 67% of 9 runs", "11.6 not tested"):
         expect(rates.get_by_role("row", name=row)).to_be_visible()
 
 
@@ -129,7 +129,7 @@ def test_awkward_text_stays_text_and_fits_a_phone(open_page):
 
 def test_each_of_5000_cells_can_be_reached(open_page):
     page = open_page(samples.large_report())
-    assert place(page, 6, 1).inner_text().split() == ["fail", "100/100"]
+    assert place(page, 6, 1).inner_text().split() == ["fail", "100", "runs"]
 
     page.get_by_label("b", exact=True).select_option("9.0")
     place(page, 9, 1).click()
@@ -142,4 +142,4 @@ def test_each_of_5000_cells_can_be_reached(open_page):
 
 def test_without_scripts_the_grid_is_still_there(open_page):
     page = open_page(samples.gpu_report(), java_script_enabled=False)
-    expect(page.get_by_role("row", name="L4 (8.9) n/a fail 3/3 fail 3/3")).to_be_visible()
+    expect(page.get_by_role("row", name="L4 (8.9) n/a fail (3 runs) fail (3 runs)")).to_be_visible()

@@ -31,7 +31,13 @@ def test_outcomes_are_coloured_and_still_readable_under_no_color(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     text = printed(samples.gpu_report())
     assert not colours(text)
-    assert "│ A10G (8.6) │ n/a  │ ✗ fail 3/3 │ ✗ fail 3/3 │" in STYLE_CODE.sub("", text)
+    assert "│ A10G (8.6) │ n/a  │ ✗ fail (3 runs) │ ✗ fail (3 runs) │" in STYLE_CODE.sub("", text)
+
+
+def test_the_terminal_names_local_files_as_the_shell_will_find_them():
+    results = [result({"os": "a"}, "fail")]
+    local = report(results, finding(results), matrix="/home/ann/my bugs/m.yaml", flags=("--hosts", "h.yaml"))
+    assert "repromatrix run ~/'my bugs/m.yaml' --hosts h.yaml " in printed(local)
 
 
 def test_a_log_brings_neither_markup_nor_control_codes():
@@ -48,7 +54,7 @@ def test_a_narrow_terminal_loses_no_result(width):
 
     assert max(map(cell_len, text.splitlines())) <= width
     assert "…" not in text
-    assert (text.count("0/3"), text.count("3/3"), text.count("A10G") > 0) == (2, 4, True)
+    assert (text.count("✓"), text.count("runs)"), text.count("A10G") > 0) == (2, 6, True)
 
 
 @pytest.mark.parametrize("width", [24, 40, 60, 100])

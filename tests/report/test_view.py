@@ -48,13 +48,24 @@ def test_the_rerun_command_picks_exactly_its_cell_in_a_real_shell(tmp_path):
     )
     _, verb, matrix, *options = shell.stdout.splitlines()
 
-    assert (verb, matrix, options[:2]) == ("run", str(path), ["--backend", "native"])
+    assert (verb, matrix, options[:2]) == ("run", path.name, ["--backend", "native"])
     assert load_matrix(path, only=options[3::2]).only == {"env.V": (value,), "python": ("3.10",)}
 
 
-def test_a_matrix_under_a_home_folder_is_still_found_by_the_shell():
-    (command,) = commands_of(threshold("driver", "470", "535", matrix="/home/ann/my bugs/m.yaml"))
-    assert command.startswith("repromatrix run ~/'my bugs/m.yaml' ")
+@pytest.mark.parametrize(("folder", "ending"), [("results/m/20260101-0900", " --resume"), ("/data/out", "")])
+def test_a_comments_commands_name_no_local_file(folder, ending):
+    results = [result({"os": "a"}, "fail")]
+    local = report(
+        results,
+        finding(results, status="tentative", next=(results[0].cell,)),
+        matrix="/home/ann/my bugs/m.yaml",
+        flags=("--hosts", "lab/hosts.yaml"),
+        hosts=(HostInfo("lab", "native", False),),
+        folder=folder,
+    )
+    confirm, again = commands_of(local)
+    assert again == "repromatrix run m.yaml --backend native --only os=a"
+    assert confirm == again + (ending and " --repeat 2" + ending)
 
 
 def test_a_gap_comes_with_the_bisection_that_closes_it():
@@ -110,11 +121,11 @@ def test_a_bisection_leads_with_its_boundary_and_shows_the_package_diff():
     page = rendered(bisected)
 
     assert page.p.get_text() == (
-        "Broke between date 2022-03-26 (passes) and 2022-03-28 (fails)."
-        " Could not be tested: 2022-03-27. Confidence: 99%."
+        "Broke between date 2022-03-26 (passes) and 2022-03-28 (fails). Could not be tested: 2022-03-27."
     )
+    assert "boundary at date 2022-03-28: 99%" in page.get_text()
     assert "saved 51 of the full grid's 60 runs" in page.get_text()
-    diff = page.find("details", open=True)
+    diff = page.details
     assert [entry.get_text() for entry in diff.find_all("td")] == ["click", "8.0.4", "8.1.0", "black"]
     # The file does not list the day that the bisection found.
     assert commands_of(bisected) == ["repromatrix run demo.yaml --set 'date=[2022-03-28]'"]
@@ -134,9 +145,9 @@ def test_without_evidence_it_gives_reasons_and_how_to_add_a_host():
 
     page = rendered(report(full_grid({"gpu": ["A100", "L4"], "cuda": ["11.6", "11.8"]}, decide)))
 
-    assert page.p.strong.get_text().startswith("No evidence")
-    assert "n/a (2 cells with cuda 11.6): no such wheel" in page.get_text()
-    assert "no-host (2 cells with cuda 11.8): no host has an A100 or L4" in page.get_text()
+    assert page.p.strong.get_text().startswith("No result")
+    assert "n/a (2 combinations with cuda 11.6): no such wheel" in page.get_text()
+    assert "no-host (2 combinations with cuda 11.8): no host has an A100 or L4" in page.get_text()
     assert 'docker: "ssh://me@gpu-box"' in page.get_text()
 
 
@@ -150,7 +161,7 @@ def test_passes_beside_other_errors_are_not_called_a_clean_bill():
 
 def test_an_interrupted_run_is_marked_as_partial():
     text = text_of(report([result({"os": "a"}), result({"os": "b"}, "not-run")], interrupted=True))
-    assert "Partial results. The run was interrupted. 1 of 2 cells did not run." in text
+    assert "Partial results. The run was interrupted. 1 of 2 combinations did not run." in text
     assert "--resume" in text
 
 

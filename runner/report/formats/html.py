@@ -12,7 +12,7 @@ from jinja2 import StrictUndefined
 
 from runner.axes.kinds import is_plain_package, label
 from runner.model import CellResult, Metric, Observation, Outcome, Report
-from runner.report.text import clean, excerpt, measure, one_line
+from runner.report.text import as_printed, clean, excerpt, measure, one_line, without_folders
 from runner.report.view import build_view, commands
 from runner.report.view.blocks import Limits, spans
 from runner.report.view.grid import mark
@@ -98,9 +98,12 @@ class _Shared:
         runs = sorted(
             {seen.outcome: seen for seen in result.observations}.values(), key=lambda s: not s.failures
         )
+        printed = next(
+            (seen.excerpt for seen in result.observations if seen.signature == result.signature), None
+        )
         facts = {
-            "signature": result.signature and one_line(result.signature),
-            "reason": result.reason and one_line(result.reason),
+            "signature": result.signature and one_line(as_printed(result.signature, printed)),
+            "reason": result.reason and one_line(without_folders(result.reason)),
             "host": result.host and one_line(result.host),
             "metric": None if result.metric is None else measure(result.metric, self._metric),
             "note": next((one_line(seen.note) for seen in runs if seen.note), None),
@@ -144,4 +147,4 @@ class _Shared:
 
 
 def _cleaned(facts: Mapping[str, str]) -> list[tuple[str, str]]:
-    return [(clean(name), clean(value)) for name, value in sorted(facts.items())]
+    return [(clean(name), without_folders(value)) for name, value in sorted(facts.items())]

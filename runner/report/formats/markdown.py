@@ -75,8 +75,8 @@ def _fitting(parts: list[str]) -> Iterator[str]:
 
 
 def _parts(view: View) -> Iterator[str]:
-    yield from map(_block, [*view.summary, *view.grid, *view.legend, *view.advice])
-    yield from map(_section, view.sections)
+    yield from map(_block, [*view.summary, *view.grid, *view.legend, *view.reproduce])
+    yield from (_section(section) for section in (*view.sections, view.advice) if section.blocks)
     yield _block(Paragraph(view.footer))
 
 

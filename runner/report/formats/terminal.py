@@ -33,7 +33,7 @@ _COLUMN_WIDTH = 14
 
 
 def renderable(report: Report) -> RenderableType:
-    return _Screen(ReportIndex(report))
+    return _Screen(ReportIndex(report, is_local=True))
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class _Screen:
         columns = min(8, width // _COLUMN_WIDTH - 1)
         limits = Limits(rows=40, columns=columns, items=8, log_lines=12, headlines=20, can_fold=False)
         view = build_view(self.index, limits)
-        yield from _blocks([*view.summary, *view.grid, *view.legend], width)
-        for section in view.sections:
-            yield Text(section.title, "bold")
-            yield from _blocks(section.blocks, width)
-        yield from _blocks(view.advice, width)
+        yield from _blocks([*view.summary, *view.grid, *view.legend, *view.reproduce], width)
+        for section in (*view.sections, view.advice):
+            if section.blocks:
+                yield Text(section.title, "bold")
+                yield from _blocks(section.blocks, width)
         yield _text(view.footer, "dim")
 
 

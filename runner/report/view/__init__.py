@@ -1,8 +1,12 @@
-"""Puts a report's parts in the order in which they are read."""
+"""Puts a report's parts in the order in which they are read.
+
+The top is for a stranger: a new kind of result adds its sentence to `summary.summary`, its folded section to
+`details.sections`, and its statistics to `certainty.certainty`.
+"""
 
 from runner.report.text import distinct
 from runner.report.view.advice import advice
-from runner.report.view.blocks import Limits, Line, View
+from runner.report.view.blocks import Limits, Line, Section, View
 from runner.report.view.details import sections
 from runner.report.view.grid import grid
 from runner.report.view.index import ReportIndex, shown
@@ -16,15 +20,16 @@ def build_view(index: ReportIndex, limits: Limits) -> View:
         summary=summary(index, limits),
         grid=grid(index, limits),
         legend=legend(index, limits),
-        advice=advice(index, limits),
+        reproduce=[],
         sections=sections(index, limits),
+        advice=Section("Next steps", advice(index, limits), folded=index.has_evidence),
         footer=_footer(index),
     )
 
 
 def _footer(index: ReportIndex) -> Line:
     evidence = index.evidence
-    cells = counted(len(index.cells), "cell") + (f": {tally(index)}" if index.cells else "")
+    cells = counted(len(index.cells), index.unit) + (f": {tally(index)}" if index.cells else "")
     started = evidence.started and evidence.started[:16].replace("T", " ") + " UTC"
     maker = " ".join(distinct(["repromatrix", evidence.version]))
     return [" · ".join(distinct([shown(evidence.name), cells, started, maker]))]

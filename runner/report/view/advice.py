@@ -8,13 +8,13 @@ from runner.catalog.gpus import canonical_gpu, matches, means_no_gpu
 from runner.model import Cell, Finding, Outcome
 from runner.report.text import distinct
 from runner.report.view import commands
-from runner.report.view.blocks import Block, Limits, Line, Listing, bullets, code, say, strong
+from runner.report.view.blocks import Block, Limits, Line, Listing, bullets, code, say
 from runner.report.view.index import ReportIndex, leading_explanations, shown
 from runner.wording import series
 
 _NEXT_CELLS = 3
 _PINNED_RUNS = 3  # the fewest with which two cells can settle a finding
-_PURPOSE = {"ambiguous": "to tell the explanations apart", "tentative": "to confirm it"}
+_PURPOSE = {"ambiguous": "tell the explanations apart", "tentative": "confirm it"}
 _ADD_HOST: Line = (
     "for the no-host cells, add a machine that has what they need to a hosts file, such as ",
     code('hosts: {gpu-box: {docker: "ssh://me@gpu-box"}}'),
@@ -38,43 +38,59 @@ def advice(index: ReportIndex, limits: Limits) -> list[Block]:
     for letter, finding in list(zip(index.letters, index.findings, strict=True))[: limits.findings]:
         blocks += [*_pin(index, letter, finding), *_next_cells(index, letter, finding)]
     blocks += _bisections(index, limits)
-    steps = _steps(index)
-    if len(steps) == 1:
-        return [*blocks, say(strong("Next:"), " ", *steps[0])]
-    return [*blocks, *([say(strong("Next:"))] if steps else []), *bullets(steps, len(steps))]
+    return blocks + [say(*_capitalised(step)) for step in _steps(index)] + _rerun(index, limits)
+
+
+def _capitalised(line: Line) -> Line:
+    first, *rest = line
+    return [first[:1].upper() + first[1:] if isinstance(first, str) else first, *rest]
+
+
+def _lead(letter: str, purpose: str) -> str:
+    return f"For {letter}, to {purpose}," if letter else f"To {purpose},"
+
+
+def _rerun(index: ReportIndex, limits: Limits) -> list[Block]:
+    if index.evidence.matrix is None or index.mode.is_plan:
+        return []
+    cells = [finding.failing[0] for finding in index.findings[: limits.findings] if finding.failing]
+    if not cells:
+        tried = (Outcome.FAIL, Outcome.FLAKY, Outcome.OTHER, Outcome.ERROR, Outcome.UNBUILDABLE, Outcome.PASS)
+        cells = [result.cell for outcome in tried for result in index.cells if result.outcome is outcome][:1]
+    lines = distinct(commands.rerun(index.evidence, cell) for cell in cells)
+    return [say("To run one combination again:"), Listing("\n".join(lines), "sh")] if lines else []
 
 
 def _pin(index: ReportIndex, letter: str, finding: Finding) -> list[Block]:
     if (pin := finding.pin) is None:
         return []
     name = label(pin.axis)
-    start = (strong(f"Next for {letter}:" if letter else "Next:"), f" to tell whether {name} is the cause,")
+    start = _lead(letter, f"tell whether {name} is the cause")
     if index.evidence.matrix is None:
-        return [say(*start, f" try {index.name(pin.cell)}.")]
+        return [say(start, f" try {index.name(pin.cell)}.")]
     repeat = max(_PINNED_RUNS, index.evidence.repeat, finding.next_repeat or 1)
     command = commands.pinned(index.evidence, pin, repeat)
-    return [say(*start, " run one cell with each of its versions:"), Listing(command, "sh")]
+    return [say(start, " run one cell with each of its versions:"), Listing(command, "sh")]
 
 
 def _next_cells(index: ReportIndex, letter: str, finding: Finding) -> list[Block]:
     cells = [cell for cell in finding.next if not finding.pin or cell != finding.pin.cell][:_NEXT_CELLS]
     if not cells or index.mode.finds_boundary:  # a `run` would lose the boundary
         return []
-    lead = strong(f"Next for {letter}:" if letter else "Next:")
-    purpose = _PURPOSE.get(finding.status, "to learn the most")
+    lead = _lead(letter, _PURPOSE.get(finding.status, "learn the most"))
     often = f" {finding.next_repeat:,} times" if (finding.next_repeat or 1) > 1 else ""
     if index.evidence.matrix is None:
         if len(cells) == 1:
-            return [say(lead, f" {purpose}, try {index.name(cells[0])}{often and ',' + often}.")]
+            return [say(lead, f" try {index.name(cells[0])}{often and ',' + often}.")]
         items = [[index.name(cell)] for cell in cells]
         return [
-            say(lead, f" {purpose}, try these{often and ',' + often + ' each'}:"),
+            say(lead, f" try these{often and ',' + often + ' each'}:"),
             *bullets(items, len(items)),
         ]
     together = finding.status == "tentative" and commands.fit_one_run(cells)
     groups = [cells] if together else [(cell,) for cell in cells]
     lines = [commands.add_runs(index.evidence, group, finding.next_repeat) for group in groups]
-    return [say(lead, f" {purpose}, run"), Listing("\n".join(lines), "sh")]
+    return [say(lead, " run"), Listing("\n".join(lines), "sh")]
 
 
 def _bisections(index: ReportIndex, limits: Limits) -> list[Block]:

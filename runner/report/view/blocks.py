@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.report.text import one_line
+from runner.report.text import one_line, without_folders
 
 _QUOTED = re.compile(r"(?<!\S)`([^`\s](?:[^`]*[^`\s])?)`(?=[.,;:)]?(?!\S))")
 
@@ -32,7 +32,7 @@ def code(text: str) -> Span:
 
 def sentence(text: str, limit: int) -> Line:
     """A reason or a note as a line, with what it quotes in backticks set as code."""
-    parts = _QUOTED.split(one_line(text, limit))
+    parts = _QUOTED.split(one_line(without_folders(text), limit))
     return [code(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
@@ -63,7 +63,7 @@ class TableBlock:
 @dataclass(frozen=True)
 class Listing:
     text: str  # already clean
-    language: Literal["text", "sh"] = "text"
+    language: str = "text"
 
 
 Block = Paragraph | Bullets | TableBlock | Listing
@@ -80,9 +80,10 @@ class Section:
 class View:
     summary: Sequence[Block]  # the findings
     grid: Sequence[Block]  # the table, and how to read it
-    legend: Sequence[Block]  # errors, reasons and notes
-    advice: Sequence[Block]  # what to do next
+    legend: Sequence[Block]  # the errors, and what could not be tested
+    reproduce: Sequence[Block]  # without repromatrix
     sections: Sequence[Section]
+    advice: Section  # what to do next
     footer: Line
 
 
@@ -102,6 +103,12 @@ class Limits:
 
 def say(*parts: Span | str) -> Paragraph:
     return Paragraph(parts)
+
+
+def said(sentences: Sequence[str], limits: Limits) -> list[Block]:
+    """Notes as one paragraph."""
+    text = " ".join(sentences[: 2 * limits.items])
+    return [Paragraph(sentence(text, 5 * limits.width))] if text else []
 
 
 def bullets(items: Sequence[Line], limit: int) -> list[Block]:

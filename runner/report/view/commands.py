@@ -5,7 +5,8 @@ import math
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 
 from runner.axes.kinds import kind_of
 from runner.axes.spellings import in_order
@@ -17,6 +18,23 @@ _BARE_IN_YAML = re.compile(r"\w[\w.+-]*")
 _WORD = re.compile(r"""(?:'[^']*'|"'"|[^\s'])+""")  # as shlex.quote writes one
 _OPTION = re.compile(rf"(?:--[\w-]+ (?!-))?{_WORD.pattern}")
 _COMMAND = re.compile(rf"{_WORD.pattern}(?: {_WORD.pattern})*")
+
+
+def for_strangers(evidence: Evidence) -> Evidence:
+    """The evidence with a matrix, flags and a folder from which no command names a place on this machine."""
+    flags = list(_flags(evidence, replaced=(), drop=["--hosts"], keep=["--only", "--set"]))
+    needs_consent = evidence.hosts and all(host.kind == "native" for host in evidence.hosts)
+    if needs_consent and len(flags) < len(evidence.flags) and "--backend" not in flags:
+        flags += ["--backend", "native"]
+    matrix = PureWindowsPath(evidence.matrix or "")  # it reads either kind of path
+    is_local = matrix.anchor or {"~", "..", "results"} & set(matrix.parts)
+    is_default = Path(evidence.folder or "").parent.parent == Path("results")
+    return replace(
+        evidence,
+        matrix=matrix.name if is_local else evidence.matrix,
+        flags=tuple(flags),
+        folder="" if is_default else None,  # `--resume` finds the latest run there by itself
+    )
 
 
 def rerun(evidence: Evidence, cell: Mapping[str, str]) -> str:
@@ -31,7 +49,8 @@ def add_runs(evidence: Evidence, cells: Sequence[Mapping[str, str]], repeat: int
         return _run(evidence, axes, repeat)
     done = max(sum(seen.runs for seen in evidence.observations if seen.cell == cell) for cell in cells)
     total = done + (repeat or evidence.repeat) if done or repeat else None
-    return f"{_run(evidence, axes, total)} {_join(['--out', evidence.folder, '--resume'])}"
+    out = ["--out", evidence.folder] if evidence.folder else []
+    return f"{_run(evidence, axes, total)} {_join([*out, '--resume'])}"
 
 
 def pinned(evidence: Evidence, pin: Pin, repeat: int) -> str:
@@ -125,12 +144,14 @@ def _set(axis: str, values: Sequence[str]) -> list[str]:
     return ["--set", f"{axis}=[{', '.join(items)}]"]
 
 
-def _flags(evidence: Evidence, replaced: Collection[str], drop: Collection[str]) -> Iterator[str]:
+def _flags(
+    evidence: Evidence, replaced: Collection[str], drop: Collection[str], keep: Collection[str] = ()
+) -> Iterator[str]:
     """The run's own flags, but for those that the new command sets itself."""
     words = iter(evidence.flags)
     for word in words:
         option, has_value, value = word.partition("=")
-        if option not in ("--only", "--set", *drop):
+        if option in keep or option not in ("--only", "--set", *drop):
             yield word
             continue
         value = value if has_value else next(words, "")

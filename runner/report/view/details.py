@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from runner.axes.kinds import label
+from runner.axes.kinds import label, package_of
 from runner.model import CellResult, Difference, Gpu, HostInfo, Outcome
-from runner.report.text import distinct, excerpt, one_line
-from runner.report.view import commands
+from runner.report.text import distinct, excerpt, one_line, without_folders
 from runner.report.view.blocks import (
     Block,
     Limits,
@@ -20,6 +19,7 @@ from runner.report.view.blocks import (
     sentence,
     table,
 )
+from runner.report.view.certainty import certainty
 from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, shown
 from runner.wording import counted, series
@@ -34,9 +34,9 @@ def sections(index: ReportIndex, limits: Limits) -> list[Section]:
         Section(
             "What differs between pass and fail",
             list(_differences(index, limits)),
-            folded=index.boundary is None,
         ),
-        Section("Reproduce one cell", _reproduce(index, limits)),
+        # A section that tells more of what was found goes here.
+        Section("How sure this is", certainty(index, limits), folded=index.has_evidence),
         Section("Hosts and versions", hosts, folded=not index.mode.is_plan),
     ]
     return [section for section in found if section.blocks]
@@ -55,9 +55,10 @@ def _errors(index: ReportIndex, limits: Limits) -> Iterator[Block]:
             key = outcome, seen.signature or seen.reason
             if seen.excerpt and outcome is not Outcome.PASS and key not in samples:
                 samples[key] = index.name(result.cell), seen.excerpt
-    if index.mode.is_hand_made:
-        # A hand-gathered error is mostly its own signature, which the legend has given.
-        samples = {key: sample for key, sample in samples.items() if sample[1].strip() != key[1]}
+    # The top of the report has each error's own line.
+    samples = {
+        key: sample for key, sample in samples.items() if sample[1].strip() != index.error(key[1] or "")
+    }
     if index.has_evidence and not limits.can_fold:
         samples = {key: sample for key, sample in samples.items() if key[0] is not Outcome.UNBUILDABLE}
     for (outcome, _), (where, text) in list(samples.items())[: limits.findings]:
@@ -69,8 +70,23 @@ def _errors(index: ReportIndex, limits: Limits) -> Iterator[Block]:
 
 def _differences(index: ReportIndex, limits: Limits) -> Iterator[Block]:
     for letter, finding in list(zip(index.letters, index.findings, strict=True))[: limits.findings]:
-        if finding.difference and finding.difference.changes:
+        if finding.difference and not _repeats_the_grid(finding.difference):
             yield from _difference(index, letter, finding.difference, limits)
+
+
+def _repeats_the_grid(difference: Difference) -> bool:
+    good, bad = difference.passing, difference.failing
+    typed = {package_of(axis) or label(axis): (good.get(axis), bad[axis]) for axis in bad}
+    return all(
+        each.name in typed
+        and (each.kind == "system" or all(map(_says, typed[each.name], (each.passing, each.failing))))
+        for each in difference.changes
+    )
+
+
+def _says(typed: str | None, found: str | None) -> bool:
+    """Whether a value names what was found, as 2.1 does 2.1.0+cpu and `latest` does not."""
+    return f"{found or 'none'}.".replace("+", ".").startswith(f"{typed}.".replace("+", "."))
 
 
 def _difference(index: ReportIndex, letter: str, difference: Difference, limits: Limits) -> list[Block]:
@@ -79,8 +95,8 @@ def _difference(index: ReportIndex, letter: str, difference: Difference, limits:
     rows: list[list[Line]] = [
         [
             [one_line(change.name, 60), "" if change.kind == "package" else f" ({change.kind})"],
-            [one_line(change.passing or "absent", 100)],
-            [one_line(change.failing or "absent", 100)],
+            [one_line(without_folders(change.passing or "absent"), 100)],
+            [one_line(without_folders(change.failing or "absent"), 100)],
             [series(change.pulled_in_by, most=4)],
         ]
         for change in difference.changes[: limits.rows]
@@ -90,22 +106,11 @@ def _difference(index: ReportIndex, letter: str, difference: Difference, limits:
             f"{letter}: " if letter else "",
             ends,
             ", ",
-            one_line(difference.summary, limits.width).rstrip("."),
+            one_line(without_folders(difference.summary), limits.width).rstrip("."),
             ".",
         ),
         *(table(header, rows, len(difference.changes)) if limits.can_fold or len(rows) > 1 else []),
     ]
-
-
-def _reproduce(index: ReportIndex, limits: Limits) -> list[Block]:
-    if index.evidence.matrix is None or index.mode.is_plan:
-        return []
-    cells = [finding.failing[0] for finding in index.findings[: limits.findings] if finding.failing]
-    if not cells:
-        tried = (Outcome.FAIL, Outcome.FLAKY, Outcome.OTHER, Outcome.ERROR, Outcome.UNBUILDABLE, Outcome.PASS)
-        cells = [result.cell for outcome in tried for result in index.cells if result.outcome is outcome][:1]
-    lines = distinct(commands.rerun(index.evidence, cell) for cell in cells)
-    return [Listing("\n".join(lines), "sh")] if lines else []
 
 
 def _environments(index: ReportIndex, limits: Limits) -> list[Block]:
@@ -170,4 +175,4 @@ def _versions(index: ReportIndex, limits: Limits) -> list[Block]:
         [f"{label(axis)}: {series([shown(value) for value in values], most=8)}"]
         for axis, values in found.items()
     ]
-    return [say("The cells ran with:"), *bullets(items, 2 * limits.items)] if items else []
+    return [say("The runs had:"), *bullets(items, 2 * limits.items)] if items else []

@@ -1,6 +1,5 @@
 """The table of results and its entries: pivoted on the tracked axes, or row by row if mostly holes."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from math import isnan, prod
@@ -16,7 +15,6 @@ from runner.wording import counted, series
 
 TRACKED = " ←"
 _LISTED_ROWS = 30
-_COUNTS = re.compile(r" [\d,]+/[\d,]+")
 
 Place = tuple[int, ...]  # a band's index for each axis
 
@@ -49,7 +47,9 @@ def grid(index: ReportIndex, limits: Limits) -> list[Block]:
         layout = lay_out(index, limits)
         header, rows, total = _pivoted(index, layout, limits)
         folded, on_show = layout.folded, list(layout.bands)
-    key = [*_context(index, folded, on_show), *_key(index, rows, on_show)]
+    if set(on_show) <= set(index.tracked):  # the mark would tell no axis from another
+        header = [[part for part in line if part != TRACKED] for line in header]
+    key = [*_context(index, folded, on_show), *_key(index, [header, *rows])]
     return [*table(header, rows, total), *([say(" ".join(key))] if key else [])]
 
 
@@ -91,9 +91,9 @@ def _evidence(index: ReportIndex, results: Sequence[CellResult]) -> list[Span | 
     letters = distinct(letter for result in results for letter in index.letters_of.get(result.cell, ()))
     if letters:
         line.append(" " + "+".join(sorted(letters)[:3]) + ("+…" if len(letters) > 3 else ""))
-    runs = sum(result.runs for result in results)
+    runs, failures = sum(result.runs for result in results), sum(result.failures for result in results)
     if runs > 1:
-        line.append(f" {sum(result.failures for result in results):,}/{runs:,}")
+        line.append(f" ({failures:,} of {runs:,} failed)" if 0 < failures < runs else f" ({runs:,} runs)")
     return line
 
 
@@ -129,11 +129,12 @@ def _listed(index: ReportIndex, limits: Limits) -> tuple[list[Line], list[list[L
         notes = distinct(seen.note for seen in result.observations)
         row: list[Line] = [[annotated(axis, result.cell.get(axis))] for axis in axes]
         row.append(entry(index, [result]))
-        row.append([code(one_line(result.signature, 60))] if several_errors and result.signature else [])
-        row.append([index.describe({axis: result.cell[axis] for axis in rare if axis in result.cell})])
-        rows.append(
-            [*row, [one_line(series(sources, most=3), 80)], [one_line("; ".join(notes), limits.width // 2)]]
+        row.append(
+            [code(one_line(index.error(result.signature), 60))] if several_errors and result.signature else []
         )
+        row.append([index.describe({axis: result.cell[axis] for axis in rare if axis in result.cell})])
+        named = index.without_sources(series(sources, most=3))
+        rows.append([*row, [one_line(named, 80)], [one_line("; ".join(notes), limits.width // 2)]])
     return header, rows
 
 
@@ -221,16 +222,16 @@ def _context(index: ReportIndex, folded: Sequence[str], on_show: Sequence[str]) 
     """What the table leaves out: the axes that it pools, and those with a single value."""
     sentences = []
     if folded:
-        as_tried = ", as far as they were tried" if index.mode.is_sample else ""
+        as_tried = ", as far as they were tried," if index.mode.is_sample else ""
         axes = [f"{index.label(axis)} ({_tried(index, axis)})" for axis in folded]
-        sentences.append(f"Folded into each entry{as_tried}: {series(axes, most=12)}.")
+        sentences.append(f"Each entry covers{as_tried} {series(axes, most=12)}.")
     fixed = [
         f"{index.label(axis)} {annotated(axis, values[0])}"
         for axis, values in index.values.items()
         if len(values) == 1 and axis not in on_show
     ]
     if fixed:
-        sentences.append(f"In every cell: {series(fixed, most=12)}.")
+        sentences.append(f"Always with {series(fixed, most=12)}.")
     return sentences
 
 
@@ -240,17 +241,13 @@ def _tried(index: ReportIndex, axis: str) -> str:
     return ", ".join(names) if len(names) <= 4 else counted(len(names), "value")
 
 
-def _key(index: ReportIndex, rows: Sequence[Sequence[Line]], on_show: Sequence[str]) -> list[str]:
+def _key(index: ReportIndex, rows: Sequence[Sequence[Line]]) -> list[str]:
     """A sentence for each sign that the table uses."""
     parts = {part for row in rows for line in row for part in line}
-    has_counts = any(isinstance(part, str) and _COUNTS.fullmatch(part) for part in parts)
     signs = {
-        "← marks what the failure may track." if _is_open(index) else "← marks what the failure tracks.": (
-            any(axis in index.tracked for axis in on_show)
-        ),
-        "k/n is k failures in n runs.": has_counts,
-        "A mixed entry pools cells with different outcomes.": MIXED in parts,
-        f"{ABSENT.text} is not in the matrix.": ABSENT in parts,
+        f"← marks what {'may matter' if _is_open(index) else 'matters'}.": TRACKED in parts,
+        "A mixed entry covers combinations with different results.": MIXED in parts,
+        f"{ABSENT.text} was left out on purpose.": ABSENT in parts,
         f"{UNKNOWN} is unknown.": UNKNOWN in parts,
         _metric_key(index): any(result.metric is not None for result in index.cells),
     }
@@ -265,5 +262,5 @@ def _metric_key(index: ReportIndex) -> str:
     metric = index.evidence.metric
     bounds = {"at least": metric.min, "at most": metric.max} if metric else {}
     needs = [f"{word} {number(bound)}" for word, bound in bounds.items() if bound is not None]
-    median = ", as a cell's median" if any(result.runs > 1 for result in index.cells) else ""
+    median = ", as a median" if any(result.runs > 1 for result in index.cells) else ""
     return f"The last number is the metric{median}" + (f"; a pass needs {series(needs)}." if needs else ".")

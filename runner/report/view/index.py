@@ -3,25 +3,29 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import PureWindowsPath
 from string import ascii_uppercase
 
 from runner.axes.kinds import is_ordered, label
 from runner.axes.spellings import derived, order_key
 from runner.model import Cell, CellResult, Explanation, Finding, Outcome, Report
-from runner.report.text import one_line
+from runner.report.text import as_printed, one_line
+from runner.report.view.commands import for_strangers
 
 UNKNOWN = "?"
 _VALUE_WIDTH = 48
 
 
 class ReportIndex:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, *, is_local: bool = False) -> None:
+        """A report is for strangers, unless `is_local`: then its commands name this machine's files."""
         self.report = report
-        self.evidence = report.evidence
+        self.evidence = report.evidence if is_local else for_strangers(report.evidence)
         self.cells = report.cells
         self.findings = report.findings
         self.mode = report.evidence.mode
         self.boundary = report.evidence.boundary
+        self.unit = "cell" if self.mode.is_plan else "combination"  # a plan is never posted
 
     @cached_property
     def columns(self) -> dict[str, list[str | None]]:
@@ -91,6 +95,28 @@ class ReportIndex:
             for cell in finding.failing if letter else ():
                 found[cell] = (*found.get(cell, ()), letter)
         return found
+
+    @cached_property
+    def _excerpts(self) -> dict[str | None, str | None]:
+        runs = {seen.signature: seen.excerpt for result in self.cells for seen in result.observations}
+        return runs | {finding.signature: finding.excerpt for finding in self.findings if finding.excerpt}
+
+    def error(self, signature: str) -> str:
+        """The error as one run printed it."""
+        return as_printed(signature, self._excerpts.get(signature))
+
+    @cached_property
+    def _sources(self) -> list[str]:
+        sources = {seen.source for result in self.cells for seen in result.observations if seen.source}
+        return sorted(sources, key=len, reverse=True)
+
+    def without_sources(self, text: str) -> str:
+        """The text with each run or file that it names called by its last name."""
+        for source in self._sources:
+            if "://" not in source:
+                parts = [part for part in PureWindowsPath(source).parts if part != "results.json"]
+                text = text.replace(source, parts[-1] if parts else source)
+        return text
 
     @cached_property
     def _label_counts(self) -> Counter[str]:

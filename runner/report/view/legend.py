@@ -1,4 +1,4 @@
-"""Under the grid: each error, why cells gave no evidence, who disagrees, and the run's notes."""
+"""Under the grid: each error, why cells gave no evidence, and who disagrees. Also the run's notes."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from runner.model import CellResult, Outcome
 from runner.report.text import distinct, one_line
-from runner.report.view.blocks import Block, Limits, Line, Span, bullets, code, sentence
+from runner.report.view.blocks import Block, Limits, Line, Paragraph, Span, bullets, code, say, sentence
 from runner.report.view.grid import DISPUTED, mark
 from runner.report.view.index import ReportIndex
 from runner.wording import counted, series
@@ -17,12 +17,23 @@ _RAN_WITHOUT_EVIDENCE = (Outcome.SKIP, Outcome.OTHER, Outcome.ERROR)
 
 
 def legend(index: ReportIndex, limits: Limits) -> list[Block]:
-    lines = [*_errors(index, limits), *_disputes(index, limits)]
-    for outcome in Outcome:
-        if not outcome.is_evidence and index.outcomes[outcome]:
-            lines += _reasons(index, outcome, limits)
-    lines += _uncounted_runs(index, limits)
-    lines += _notes(index, limits)
+    errors = list(_errors(index, limits))
+    blocks: list[Block] = [Paragraph(errors[0])] if len(errors) == 1 else bullets(errors, len(errors))
+    reasons = [
+        line
+        for outcome in Outcome
+        if not outcome.is_evidence and index.outcomes[outcome]
+        for line in _reasons(index, outcome, limits)
+    ]
+    if reasons and index.has_evidence:
+        blocks.append(say("These count neither as a pass nor as a failure:"))
+    blocks += bullets(reasons, len(reasons))
+    blocks += map(Paragraph, _disputes(index, limits))
+    return blocks if index.has_evidence else blocks + remarks(index, limits)
+
+
+def remarks(index: ReportIndex, limits: Limits) -> list[Block]:
+    lines = [*_uncounted_runs(index, limits), *_notes(index, limits)]
     return bullets(lines, len(lines))
 
 
@@ -31,18 +42,19 @@ def _errors(index: ReportIndex, limits: Limits) -> Iterator[Line]:
         signatures = distinct([finding.signature, *finding.other_signatures])
         if not signatures:
             continue
-        line: list[Span | str] = [mark(index, Outcome.FAIL), f" {letter}: " if letter else ": "]
+        line: list[Span | str] = [mark(index, Outcome.FAIL), f" {letter}: "] if letter else []
         for position, signature in enumerate(signatures[:3]):
-            line += [", or " if position else "", code(one_line(signature, limits.width))]
+            line += [", or " if position else "", code(one_line(index.error(signature), limits.width))]
         yield [*line, f", or {counted(len(signatures) - 3, 'other')}" if signatures[3:] else ""]
 
 
 def _disputes(index: ReportIndex, limits: Limits) -> Iterator[Line]:
     disputed = [result for result in index.cells if result.disputed]
     for result in disputed[: limits.items]:
-        yield [DISPUTED, f": {index.name(result.cell)}: {one_line(_sides(result), limits.width)}"]
+        sides = one_line(index.without_sources(_sides(result)), limits.width)
+        yield [DISPUTED, f": {index.name(result.cell)}: {sides}"]
     if len(disputed) > limits.items:
-        yield [DISPUTED, f": {counted(len(disputed) - limits.items, 'more cell')}"]
+        yield [DISPUTED, f": {counted(len(disputed) - limits.items, f'more {index.unit}')}"]
 
 
 def _sides(result: CellResult) -> str:
@@ -70,11 +82,11 @@ def _reasons(index: ReportIndex, outcome: Outcome, limits: Limits) -> Iterator[L
         line: list[Span | str] = [mark(index, outcome), f" ({where}): " if where else ": "]
         line += sentence(reason or "", limits.width)
         if signature and signature not in (reason or ""):
-            line += [": " if reason else "", code(one_line(signature, limits.width))]
+            line += [": " if reason else "", code(one_line(index.error(signature), limits.width))]
         yield line
     if rest := largest[limits.items :]:
         cells = sum(len(groups[key]) for key in rest)
-        yield [mark(index, outcome), f": {counted(cells, 'more cell')}, with their reasons in results.json"]
+        yield [mark(index, outcome), f": {cells:,} more, with their reasons in results.json"]
 
 
 def _merged(groups: _Groups, axis: str) -> _Groups:
@@ -96,7 +108,7 @@ def _merged(groups: _Groups, axis: str) -> _Groups:
 
 def _where(index: ReportIndex, results: list[CellResult], reason: str) -> str:
     common = index.common(results)
-    cells = counted(len(results), "cell")
+    cells = counted(len(results), index.unit)
     if all(value in reason for value in common.values()):
         return cells if len(results) > 1 else ""
     return index.describe(common) if len(results) == 1 else f"{cells} with {index.describe(common)}"
@@ -123,6 +135,6 @@ def _notes(index: ReportIndex, limits: Limits) -> Iterator[Line]:
     reasons = distinct(result.reason for result in index.cells if result.cell in index.unchecked)
     notes = [note for note in distinct(notes) if not any(note in reason for reason in reasons)]
     for note in notes[: limits.items]:
-        yield sentence(note, 2 * limits.width)
+        yield sentence(index.without_sources(note), 2 * limits.width)
     if len(notes) > limits.items:
         yield [f"{counted(len(notes) - limits.items, 'more note')}, in results.json"]

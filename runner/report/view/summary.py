@@ -1,44 +1,40 @@
-"""The top of a report: the findings, or why there are none."""
+"""The top of a report: what was found, in plain words, with each doubt that changes its meaning."""
 
 from collections import Counter
 
-from runner.model import Boundary, Finding, Outcome, SearchSummary
-from runner.report.text import distinct, one_line
-from runner.report.view.blocks import Block, Limits, Line, bullets, code, say, sentence, strong
+from runner.model import Boundary, Finding, Outcome
+from runner.report.text import distinct, one_line, without_folders
+from runner.report.view.blocks import Block, Limits, Line, bullets, code, said, say, sentence, strong
 from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, shown
 from runner.wording import counted, series
 
-_STOPPED = {
-    "confidence": "reached its confidence after",
-    "budget": "stopped at its budget, short of its confidence, after",
-    "exhausted": "had nothing left to run after",
-    "no-failure": "found no failure in",
-    "interrupted": "was interrupted after",
-}
 _CUT_SHORT = ("budget", "interrupted")
 
 
 def summary(index: ReportIndex, limits: Limits) -> list[Block]:
-    blocks = _boundary(index, index.boundary, limits) if index.boundary else []
-    named = list(zip(index.letters, index.findings, strict=True))
-    for letter, finding in named[: limits.findings]:
-        blocks += _finding(index, letter, finding, limits)
-    blocks += bullets(
-        [_brief(letter, finding, limits) for letter, finding in named[limits.findings :]], limits.headlines
-    )
-    if not index.findings:
-        blocks.append(_plan(index) if index.mode.is_plan else _no_finding(index))
-    if index.evidence.search:
-        blocks.append(_search(index, index.evidence.search, limits))
-    blocks += _partial(index)
-    warnings = index.report.warnings
-    blocks += [
-        say(strong("Warning:"), " ", one_line(text, 2 * limits.width)) for text in warnings[: limits.items]
+    # Each kind of result has its sentence here, the most precise first. Its statistics go in `certainty`.
+    results = [
+        *(_boundary(index, index.boundary, limits) if index.boundary else []),
+        *_findings(index, limits),
     ]
-    if len(warnings) > limits.items:
-        blocks.append(say(f"results.json has {counted(len(warnings) - limits.items, 'more warning')}."))
-    return blocks
+    if not results:
+        results = [_plan(index) if index.mode.is_plan else _no_finding(index)]
+    return [*results, *_unfinished(index, limits), *_warnings(index, limits)]
+
+
+def lacks_boundary(index: ReportIndex) -> bool:
+    """Whether a bisection found none. Its notes then say why, and belong at the top."""
+    return index.mode.finds_boundary and not (index.boundary and index.boundary.direction)
+
+
+def repeats_boundary(index: ReportIndex, finding: Finding) -> bool:
+    """Whether the boundary's sentence says all that the finding's headline does."""
+    boundary = index.boundary
+    if not boundary or lacks_boundary(index) or len(index.findings) > 1 or finding.status != "tracks":
+        return False
+    is_clean = not index.outcomes[Outcome.FLAKY] and finding.headline.startswith("Fails when")
+    return is_clean and index.tracked == [boundary.axis]
 
 
 def tally(index: ReportIndex) -> str:
@@ -51,24 +47,29 @@ def tally(index: ReportIndex) -> str:
     return ", ".join(f"{count:,} {word}" for word, count in words.items())
 
 
+def _findings(index: ReportIndex, limits: Limits) -> list[Block]:
+    named = list(zip(index.letters, index.findings, strict=True))
+    blocks = [block for pair in named[: limits.findings] for block in _finding(index, *pair, limits)]
+    return blocks + bullets(
+        [_brief(index, *pair, limits) for pair in named[limits.findings :]], limits.headlines
+    )
+
+
 def _finding(index: ReportIndex, letter: str, finding: Finding, limits: Limits) -> list[Block]:
     start = finding.lead or finding.headline
     headline = strong(f"{letter}: {start}" if letter else start)
-    error: Line = (
-        [" Its error: ", code(one_line(finding.signature, limits.width)), "."]
-        if letter and finding.signature
-        else []
-    )
-    notes = [f" {one_line(note, 2 * limits.width)}" for note in finding.notes[: limits.items]]
-    blocks: list[Block] = [say(headline, *error, *notes)]
+    doubts = list(finding.doubts[: limits.items])
+    if finding.difference and _tells_more_than_the_axes(index, finding):
+        doubts.append(f"From the nearest pass to a failure, {without_folders(finding.difference.summary)}.")
+    if repeats_boundary(index, finding):
+        return said(doubts, limits)
     if finding.lead:
         causes = [[one_line(cause, 2 * limits.width)] for cause in finding.explanations[0].causes]
-        blocks = [say(headline), *bullets(causes, limits.headlines), say(*error, *notes)]
+        return [say(headline), *bullets(causes, limits.headlines), *said(doubts, limits)]
+    blocks: list[Block] = [say(headline, *(f" {one_line(doubt, 2 * limits.width)}" for doubt in doubts))]
     if finding.status == "ambiguous" and finding.in_headline < len(finding.explanations):
         items = [[one_line(explanation.text, limits.width)] for explanation in finding.explanations]
         blocks += [say("These fit, the simplest first:"), *bullets(items, limits.items)]
-    if finding.difference and _tells_more_than_the_axes(index, finding):
-        blocks.append(say("From the nearest pass to a failure, ", finding.difference.summary, "."))
     return blocks
 
 
@@ -78,8 +79,9 @@ def _tells_more_than_the_axes(index: ReportIndex, finding: Finding) -> bool:
     return len(changes) <= 3 and any(c.kind == "package" and c.name.lower() not in axes for c in changes)
 
 
-def _brief(letter: str, finding: Finding, limits: Limits) -> Line:
-    error: Line = [" ", code(one_line(finding.signature, limits.width // 2))] if finding.signature else []
+def _brief(index: ReportIndex, letter: str, finding: Finding, limits: Limits) -> Line:
+    signature = finding.signature
+    error: Line = [" ", code(one_line(index.error(signature), limits.width // 2))] if signature else []
     return [f"{letter}: {one_line(finding.headline, limits.width)}", *error]
 
 
@@ -105,6 +107,8 @@ def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Blo
         headline = f"Broke between {axis} {good} (passes) and {bad} (fails)."
     else:
         headline = f"Fixed between {axis} {bad} (fails) and {good} (passes)."
+    if rival := next((finding.rival for finding in index.findings if finding.rival), None):
+        headline = f"{headline[:-1]}, but {rival}."
     search = index.evidence.search
     if search and search.stopped in _CUT_SHORT:
         headline = f"Not yet confirmed: {headline[0].lower()}{headline[1:]}"
@@ -112,28 +116,27 @@ def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Blo
     if boundary.untestable:
         hidden = series([shown(value) for value in boundary.untestable], most=limits.items)
         notes.append(f" Could not be tested: {hidden}.")
-    if boundary.confidence is not None:
-        # Rounded down, since 99.6% is not certainty.
-        notes.append(f" Confidence: {min(99, int(boundary.confidence * 100))}%.")
     return say(strong(headline), *notes)
 
 
 def _no_finding(index: ReportIndex) -> Block:
-    cells, passed = len(index.cells), index.outcomes[Outcome.PASS]
+    cells, passed, search = len(index.cells), index.outcomes[Outcome.PASS], index.evidence.search
+    in_all = f" Of {counted(cells, index.unit)}: {tally(index)}." if cells else ""
     if not index.has_evidence:
-        detail = f" Of {counted(cells, 'cell')}: {tally(index)}." if cells else ""
-        return say(strong("No evidence: no cell passed or failed."), detail)
+        return say(strong("No result: nothing passed or failed."), in_all)
     runs = sum(result.runs for result in index.cells)
     in_runs = f", in {counted(runs, 'run')}" if runs > passed else ""
+    untried = search.grid_cells - cells if search else 0
+    left = f" Another {untried:,} went untried." if untried > 0 else ""
     if passed == cells:
-        everything = "The only cell" if cells == 1 else f"All {cells:,} cells"
-        tried = " tried" if index.evidence.search else ""
-        return say(strong("Nothing failed."), f" {everything}{tried} passed{in_runs}.")
+        everything = {1: f"The only {index.unit}", 2: f"Both {index.unit}s"}
+        every = everything.get(cells, f"All {counted(cells, index.unit)}")
+        return say(strong("Nothing failed."), f" {every}{' tried' if search else ''} passed{in_runs}.", left)
     if index.outcomes[Outcome.OTHER]:
         headline = "The expected failure did not appear, but other errors did."
     else:
-        headline = "Nothing failed in the cells that gave evidence."
-    return say(strong(headline), f" Of {counted(cells, 'cell')}: {tally(index)}.")
+        headline = "Nothing that could be tested failed."
+    return say(strong(headline), in_all, left)
 
 
 def _plan(index: ReportIndex) -> Block:
@@ -153,22 +156,24 @@ def _plan(index: ReportIndex) -> Block:
     return say(strong(f"Plan: {headline}{where}."), f" That is {runs}. Nothing was built.")
 
 
-def _search(index: ReportIndex, search: SearchSummary, limits: Limits) -> Block:
-    text = f"The {index.mode.noun} {_STOPPED[search.stopped]} {counted(search.runs, 'run')}."
-    tried = len(index.cells) - index.outcomes[Outcome.NOT_RUN]
-    # A bisection's grid is one line, and it may have tried others before it found the line to hold.
-    total = f" of {counted(search.grid_cells, 'cell')}" if tried <= search.grid_cells else " cells"
-    text += f" It tried {tried:,}{total}"
-    saved = 0 if search.stopped == "interrupted" else search.grid_runs - search.runs
-    text += (
-        f", and saved {saved:,} of the full grid's {counted(search.grid_runs, 'run')}." if saved > 0 else "."
-    )
-    return say(text, " ", *sentence(" ".join(search.notes), 4 * limits.width)) if search.notes else say(text)
-
-
-def _partial(index: ReportIndex) -> list[Block]:
+def _unfinished(index: ReportIndex, limits: Limits) -> list[Block]:
+    search = index.evidence.search
     missing = 0 if index.mode.is_plan or index.mode.is_sample else index.outcomes[Outcome.NOT_RUN]
     facts = ["The run was interrupted."] if index.evidence.interrupted else []
+    if search and search.stopped == "budget":
+        facts.append(f"The {index.mode.noun} stopped at its budget, before it was sure.")
     if missing:
-        facts.append(f"{missing:,} of {counted(len(index.cells), 'cell')} did not run.")
-    return [say(strong("Partial results."), " ", " ".join(facts))] if facts else []
+        facts.append(f"{missing:,} of {counted(len(index.cells), index.unit)} did not run.")
+    why = said(search.notes, limits) if search and lacks_boundary(index) else []
+    return [*why, *([say(strong("Partial results."), " ", " ".join(facts))] if facts else [])]
+
+
+def _warnings(index: ReportIndex, limits: Limits) -> list[Block]:
+    warnings = index.report.warnings
+    blocks: list[Block] = [
+        say(strong("Warning:"), " ", *sentence(index.without_sources(text), 2 * limits.width))
+        for text in warnings[: limits.items]
+    ]
+    if len(warnings) > limits.items:
+        blocks.append(say(f"results.json has {counted(len(warnings) - limits.items, 'more warning')}."))
+    return blocks

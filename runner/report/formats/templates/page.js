@@ -18,6 +18,7 @@ const state = {
 
 const find = (selector) => document.querySelector(selector);
 const sum = (ids, key) => ids.reduce((total, id) => total + cells[id][key], 0);
+const tally = (failures, runs) => (failures % runs ? `${failures} of ${runs} failed` : `${runs} runs`);
 const axisName = (axis) => axis.label + (axis.tracked ? " ←" : "");
 const valueOf = (axis, id) => axis.values[axis.ofCell[id]];
 const cellName = (id) =>
@@ -131,7 +132,7 @@ function drawGrid() {
     ),
   );
   const map = element("table", { class: "map", onkeydown: moveFocus }, head, element("tbody", {}, body));
-  const hint = "k/n is k failures in n runs. ← marks a tracked axis. Arrow keys move, Enter opens.";
+  const hint = "← marks what matters. Arrow keys move, Enter opens.";
   find("#grid").replaceChildren(
     element("div", { class: "scroll" }, map),
     element("p", { class: "hint" }, hint),
@@ -149,7 +150,7 @@ function heatButton(ids) {
     if (!counted && (runs || outcomes.size > 1)) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
   }
   const details = [
-    runs > 1 && `${failures}/${runs}`,
+    runs > 1 && tally(failures, runs),
     ids.length === 1 && cells[ids[0]].metric,
     ...[...counts].map(([outcome, count]) => `${count} ${marks[outcome].text}`),
   ];
@@ -204,7 +205,7 @@ const valuesOf = (id) => axes.map((axis) => [axis.label, valueOf(axis, id)]);
 
 function resultOf(id) {
   const { outcome, runs, failures } = cells[id];
-  return element("span", {}, markOf(marks[outcome]), runs > 1 && ` ${failures}/${runs}`);
+  return element("span", {}, markOf(marks[outcome]), runs > 1 && ` (${tally(failures, runs)})`);
 }
 
 function drawCell(id, neighbours) {
@@ -303,7 +304,7 @@ function rateTable(axis) {
       element(
         "td",
         {},
-        runs ? `${Math.round((100 * failures) / runs)}% · ${failures}/${runs}` : "no evidence",
+        runs ? `${Math.round((100 * failures) / runs)}% of ${runs} runs` : "not tested",
       ),
     );
   });
