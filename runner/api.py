@@ -13,30 +13,26 @@ PathLike = str | os.PathLike[str]
 
 def load(
     matrix: PathLike,
-    *,
+    *words: str,
     only: Sequence[str] = (),
     set: Sequence[str] = (),
     repeat: int | None = None,
     files_root: PathLike | None = None,
 ) -> Matrix:
-    """Read a matrix by path or name. `only` and `set` take what the flags of those names take."""
+    """Read a matrix or a reproducer, with the words that may follow it. `only` and `set` are as the flags."""
     from runner.spec.matrix import find_matrix, load_matrix
-    from runner.spec.selection import find_axis
 
-    argument, overrides = os.fspath(matrix), _listed(set)
+    argument = os.fspath(matrix)
     loaded = load_matrix(
         find_matrix(argument),
         only=_listed(only),
-        overrides=overrides,
+        overrides=_listed(set),
+        words=words,
         repeat=repeat,
         files_root=_path(files_root),
     )
-    # Under its full name, so that a report's command can replace one.
-    assignments = (override.partition("=") for override in overrides)
-    spelled = (f"{find_axis(name, loaded.axes) or name}={values}" for name, _, values in assignments)
-    flags = [word for override in spelled for word in ("--set", override)]
-    flags += ["--files-root", os.fspath(files_root)] if files_root else []
-    return replace(loaded, argument=argument, flags=tuple(flags))
+    flags = ("--files-root", os.fspath(files_root)) if files_root else ()
+    return replace(loaded, argument=argument, flags=(*loaded.flags, *flags))
 
 
 def run(

@@ -5,6 +5,7 @@ import re
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import chardet
 
@@ -52,6 +53,18 @@ def read_paste(path: Path, max_bytes: int) -> str:
     """As `read_text`, without the colour codes and odd spaces that terminals and web pages add."""
     text = re.sub(r"\x1b\[[0-9;]*m|[\u200b\ufeff]", "", read_text(path, max_bytes))
     return re.sub(r"[\u00a0\u2007\u2009\u202f]", " ", text)
+
+
+def parse_toml(text: str, source: object) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        return dict(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}", source) from None
 
 
 def _decode(data: bytes, source: str) -> str:

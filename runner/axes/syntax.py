@@ -62,6 +62,12 @@ def parse_package_version(text: str) -> str:
     )
 
 
+def parse_specifier(text: str) -> str:
+    if not _is_specifier(text.strip()):
+        raise InputError(f'{quote(text)} is not a version specifier; write it like ">=3.10" or "==3.11.*"')
+    return text.strip()
+
+
 def kept_as_typed(parser: Callable[[str], object]) -> Callable[[str], str]:
     """A parser that checks the text with `parser`, and returns the text itself."""
 

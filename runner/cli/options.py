@@ -41,12 +41,19 @@ def _complete_matrix(
     return known or [CompletionItem(typed, type="file")]
 
 
-matrix_argument = click.argument("matrix", shell_complete=_complete_matrix)
+matrix_argument = _together(
+    click.argument("matrix", shell_complete=_complete_matrix),
+    click.argument("words", metavar="[AXIS=VALUES]...", nargs=-1),
+)
 
 matrix_options = _together(
     click.option("--only", multiple=True, metavar="AXIS=VALUE", help="Keep only cells with this value."),
     click.option(
-        "--set", "overrides", multiple=True, metavar="'AXIS=[V1, V2]'", help="Replace or add an axis."
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="'AXIS=[V1, V2]'",
+        help="Replace or add an axis or a key.",
     ),
     click.option("--repeat", type=click.IntRange(1), metavar="N", help="Runs per cell."),
     click.option(
@@ -124,6 +131,7 @@ def context_from(given: dict[str, Any]) -> RunContext:
 
     matrix = load(
         given["matrix"],
+        *given.get("words", ()),
         only=given["only"],
         set=given["overrides"],
         repeat=given["repeat"],

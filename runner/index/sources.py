@@ -5,13 +5,14 @@ import configparser
 import netrc
 import os
 import re
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 import platformdirs
 
+from runner.errors import InputError
+from runner.files import parse_toml, read_text
 from runner.index.listings import Unreachable
 from runner.model import Site, Sources
 
@@ -188,13 +189,9 @@ def _uv_file() -> dict[str, str]:
     path = Path(os.environ.get("UV_CONFIG_FILE") or folder / "uv.toml")
     if not path.is_file():
         return {}
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
-        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError:
+        config = parse_toml(read_text(path), path)
+    except InputError:
         return {}
     config |= config.get("pip", {})
     indexes = [index for index in config.get("index", []) if "url" in index and not index.get("explicit")]

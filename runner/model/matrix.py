@@ -117,6 +117,7 @@ class Matrix:
     collect: tuple[str, ...] = ()  # files to bring back from each run's working folder; no key sets this
     files: Mapping[str, Path] = field(default_factory=dict)  # POSIX path in the working folder → file
     packages: tuple[str, ...] = ()
+    requires_python: str = ""  # a specifier, for cells that name no Python
     apt: tuple[str, ...] = ()
     setup: Script | None = None
     env: Mapping[str, str] = field(default_factory=dict)

@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
+from packaging.specifiers import SpecifierSet
+
 from runner.axes.space import Space
 from runner.catalog.compatibility import driver_problem, gpu_problem, system_problem
 from runner.catalog.cuda import toolkit
@@ -85,6 +87,21 @@ class Defaults:
     def usual_system(self) -> str | None:
         """That of most cells with a CUDA image, which the cells without one then share."""
         return next(iter(self._system_order), None)
+
+
+def fitting_pythons(specifier: str, pythons: Iterable[str]) -> list[str]:
+    """Those that meet the specifier, or else others that do. Raises `Unsupported` if there is none."""
+    allowed = SpecifierSet(specifier)
+    exact = [each.version for each in allowed if each.operator == "==" and "*" not in each.version]
+    for candidates in (pythons, exact, _PYTHONS):
+        # Two parts mean the newest patch.
+        if fitting := [each for each in candidates if each in exact or _newest(each) in allowed]:
+            return fitting
+    raise Unsupported(f"no known Python is {specifier}; name one with the python axis")
+
+
+def _newest(python: str) -> str:
+    return ".".join(map(str, (*numbers(python), 99)[:3]))
 
 
 def likely_release(torch: TorchRequest) -> Release:

@@ -24,7 +24,7 @@ from runner.errors import NoHost, Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Target
 from runner.model import Gpu, HostInfo, Matrix, Platform, Site
-from runner.plan.defaults import Defaults, likely_release
+from runner.plan.defaults import Defaults, fitting_pythons, likely_release
 from runner.plan.request import CellRequest, TorchRequest
 from runner.plan.torch.candidates import find_candidate
 from runner.plan.torch.nightlies import find_nightly
@@ -198,7 +198,16 @@ class Toolchains:
         if problem := system_problem(torch.version if torch else None, base.os or info.os):
             raise Unsupported(problem)
         python = _python_to_install(request, torch, own, info.containers)
+        if not (request.python or request.inherits or torch):
+            python = self._required_python(python, own)
         return Toolchain(request, target, indexes, base, gpus, torch, python, request.python or python or own)
+
+    def _required_python(self, python: str | None, own: str | None) -> str | None:
+        """The Python to install, changed if it does not meet `requires_python`."""
+        if not (required := self._matrix.requires_python):
+            return python
+        best = fitting_pythons(required, filter(None, [python or own]))[0]
+        return python if best == own else best
 
     def _may_hold_torch(self, request: CellRequest, base: Base, site: Site) -> bool:
         """The stock base images have none."""
@@ -274,7 +283,8 @@ class Toolchains:
             return (request.python or minor(own or ""),)
         # Where `os` varies, following each system's own Python would make the two vary together.
         steady = len(self._matrix.axes.get("os", ())) < 2 and numbers(own or "") >= _OLDEST_USABLE_PYTHON
-        return tuple(self._defaults.pythons(torch, minor(own or "") if steady else None))
+        pythons = self._defaults.pythons(torch, minor(own or "") if steady else None)
+        return tuple(fitting_pythons(self._matrix.requires_python, pythons))
 
 
 def _cuda_of(build: TorchBuild, target: Target) -> str | None:

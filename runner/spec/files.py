@@ -4,12 +4,16 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from runner.errors import InputError
+from runner.spec.yaml_tree import ARGUMENT, Node
 from runner.wording import near_miss, quote
+
+T = TypeVar("T")
 
 MAX_FILES = 20_000
 # What a run's folder holds of its matrix. The second name is for a folder where the user has the first.
@@ -54,7 +58,7 @@ class Collector:
             raise InputError(f"{quote(str(root))} is not a folder", "--files-root")
         self.files: dict[str, Path] = {}  # real paths, by their POSIX paths in the working folder
         self._folder = folder.resolve()
-        self._roots = (self._folder, root.resolve()) if root else (self._folder,)
+        self._roots: tuple[Path, ...] = (self._folder, root.resolve()) if root else (self._folder,)
         self._with_history = with_history
         self._visited = 0
 
@@ -62,6 +66,20 @@ class Collector:
         if not (folder := self._real(self._folder / text.strip())).is_dir():
             raise InputError(f"found no folder {quote(text)} in {self._folder}")
         self._folder = folder
+
+    def read(self, node: Node, what: str, reader: Callable[[str], T]) -> T:
+        """As `Node.parse`, for a path. A typed one starts at the current folder, and may lie anywhere."""
+        typed, bracket, rest = node.text(what).partition("[")
+        if node.source != ARGUMENT or not (found := glob.glob(os.path.expanduser(typed))):  # noqa: PTH111, PTH207
+            return node.parse(what, reader)
+        roots, places = self._roots, (Path(each).resolve() for each in found)
+        self._roots += (Path.cwd(), *(place if place.is_dir() else place.parent for place in places))
+        path = Path(typed).expanduser()
+        entry = os.path.relpath(path.parent.resolve() / path.name, self._folder)
+        try:
+            return Node(entry + bracket + rest, ARGUMENT).parse(what, reader)
+        finally:
+            self._roots = roots
 
     def add(self, text: str) -> str:
         """Adds a file, a folder or a pattern, and spells it as the working folder has it."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from runner.axes.kinds import MATRIX_KINDS
+from runner.axes.kinds import MATRIX_KINDS, package_of
 from runner.axes.parsing import parse_axis_value
 from runner.axes.requirements import parse_requirement
-from runner.axes.syntax import parse_variable_name
+from runner.axes.syntax import parse_specifier, parse_variable_name
 from runner.axes.values import (
     matching,
     one_of,
@@ -22,11 +22,14 @@ from runner.errors import InputError
 from runner.files import MIB, read_text, source_name
 from runner.model import MEASURES, Compare, Matrix, Metric, Script
 from runner.paths import bundled
+from runner.spec import reproducer
 from runner.spec.cells import read_cells
 from runner.spec.files import Collector
 from runner.spec.schema import COMPARE_KEYS, MATRIX_KEYS, METRIC_KEYS
+from runner.spec.selection import find_axis, split_assignment
+from runner.spec.words import as_overrides, key_named, set_key
 from runner.spec.writing import plain
-from runner.spec.yaml_tree import Fields, Node, duplicate, parse_document
+from runner.spec.yaml_tree import ARGUMENT, Fields, Node, duplicate, parse_document
 from runner.wording import listing, near_miss, quote
 
 MAX_BYTES = 4 * MIB
@@ -61,6 +64,8 @@ def find_matrix(argument: str) -> Path:
         for suffix in ("", *_SUFFIXES):
             if _can_be_read(path := folder / f"{argument}{suffix}"):
                 return path
+    if argument.endswith(reproducer.SUFFIXES):
+        raise InputError(f"found no reproducer {quote(argument)}; give its path from the current folder")
     paths = [path for folder in folders for suffix in _SUFFIXES for path in folder.glob(f"*{suffix}")]
     closest = near_miss(Path(argument).stem, (path.stem for path in paths))
     examples = listing(sorted(path.stem for path in paths if path.parent == folders[-1]))
@@ -90,18 +95,25 @@ def load_matrix(
     overrides: Sequence[str] = (),
     repeat: int | None = None,
     files_root: Path | None = None,
+    words: Sequence[str] = (),
 ) -> Matrix:
-    """Read a matrix file. `only` and `overrides` are the arguments of --only and --set."""
-    root = parse_document(read_text(path, MAX_BYTES), source_name(path))
-    fields = _read_fields(root)
-    cells = read_cells(fields, overrides, only)
+    """Read a matrix file or a reproducer. `only` and `overrides` are the arguments of --only and --set."""
+    fields, folder, settings = _read_fields(path, words, overrides)
+    try:
+        cells = read_cells(fields, [f"{name}={text}" for name, text, is_key in settings if not is_key], only)
+    except InputError as error:
+        if error.source == "--set" and not overrides:
+            raise InputError(str(error).removeprefix("--set: "), ARGUMENT) from None
+        raise
+    # An axis goes under its full name, so that a report's command can replace it.
+    spelled = (f"{name if is_key else find_axis(name, cells.axes)}={text}" for name, text, is_key in settings)
     if repeat is not None:
         fields["repeat"] = Node(str(repeat), "--repeat")
     run = _read_script("run", fields["run"])
     setup = _read_script("setup", fields["setup"]) if "setup" in fields else None
-    collector = Collector(path.parent, files_root, with_history=_use_git(run, setup))
+    collector = Collector(folder, files_root, with_history=_use_git(run, setup))
     fields.parse("folder", collector.start_at)
-    paths = {"files": fields.parse_each("files", collector.add)}
+    paths = {"files": [collector.read(item, "files", collector.add) for item in fields.items_of("files")]}
     document = {key: paths.get(key, plain(node)) for key, node in fields.items() if key != "folder"}
     return Matrix(
         name=fields.parse("name", _parse_name) or re.sub(r"^\W+", "", path.stem) or "matrix",
@@ -120,6 +132,8 @@ def load_matrix(
         files=collector.files,
         document=document | {"axes": cells.axes},
         packages=fields.parse_each("packages", parse_requirement),
+        requires_python=fields.parse("requires_python", parse_specifier) or "",
+        flags=tuple(word for setting in spelled for word in ("--set", setting)),
         apt=fields.parse_each("apt", _parse_system_package),
         setup=setup,
         env=_read_env(fields["env"]) if "env" in fields else {},
@@ -134,19 +148,38 @@ def load_matrix(
     )
 
 
-def _read_fields(root: Node) -> Fields:
+def _read_fields(
+    path: Path, words: Sequence[str], overrides: Sequence[str]
+) -> tuple[Fields, Path, list[tuple[str, str, bool]]]:
+    """The keys, the folder where paths start, and each --set: its name, its text, and if it is a key's."""
+    is_reproducer = path.suffix.lower() in reproducer.SUFFIXES
+    if is_reproducer:
+        names = [each.partition("=")[0].strip() for each in (*as_overrides(words, ()), *overrides)]
+        root, folder = reproducer.reproducer_matrix(path, {*filter(None, map(package_of, names))})
+        words = [*words, *["gpu=none"] * all(key_named(name, ()) for name in names)]  # a cell needs an axis
+    else:
+        root, folder = parse_document(read_text(path, MAX_BYTES), source_name(path)), path.parent
     if not isinstance(root.value, dict):
         raise root.error(
             "this is not a matrix, which has the keys run and axes; `repromatrix init` drafts one"
         )
     fields = root.fields("the matrix", MATRIX_KEYS, _HINTS)
+    axes = list(listed) if "axes" in fields and isinstance(listed := fields["axes"].value, dict) else []
+    settings = []
+    for argument in (*as_overrides(words, axes), *overrides):
+        name, text = split_assignment("--set", argument)
+        if key := key_named(name, axes):
+            set_key(fields, key, text)
+        else:
+            fields.setdefault("axes", Node({}, root.source))
+        settings.append((name, text, bool(key)))
     for key, example in (("run", "run: python repro.py"), ("axes", "axes: {python: [3.11, 3.12]}")):
         if key not in fields:
             raise root.error(f"{key} is missing or empty; add a line such as `{example}`")
     for key in (kind.name for kind in MATRIX_KINDS):
         if key in fields and isinstance(fields[key].value, list):
             raise fields[key].error(f"{key} takes one value here; to vary it, put it under axes")
-    return fields
+    return fields, folder, settings
 
 
 def _parse_name(text: str) -> str:

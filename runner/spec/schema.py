@@ -94,6 +94,7 @@ MATRIX_KEYS = {
     "files": _several(_text("Files, folders and globs beside this file, copied into the working folder.")),
     "folder": _text("Where the paths of this matrix start. Default: beside this file."),
     "packages": _several(_text("Requirements for every cell.")),
+    "requires_python": _text("The Pythons that will do for cells that name none.", ">=3.10"),
     "apt": _several(_text("System packages for every cell.")),
     "setup": _script("Runs once, when the environment is built. It has pip and the network, but no GPU."),
     "env": _mapping("Variables for setup and every run.", _TEXT),

@@ -18,6 +18,7 @@ from runner.wording import quote, suggestion
 
 T = TypeVar("T")
 
+ARGUMENT = "the command line"  # the source of a node that the user typed there
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _IGNORED_KEYS = ("x-", "$schema")  # a place for anchors, and the editor's own key
 MAX_DEPTH = 32

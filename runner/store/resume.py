@@ -39,7 +39,11 @@ def reproducer_digest(matrix: Matrix) -> str:
     metric = matrix.metric and (matrix.metric.pattern, matrix.metric.min, matrix.metric.max)
     files = [(name, file_digest(path)) for name, path in sorted(matrix.files.items())]
     # Keys of later releases count only where they are set. Tolerances apply when results are read.
-    later = {"measure": sorted(matrix.measure), "compare": matrix.compare and [matrix.compare.file]}
+    later: dict[str, object] = {
+        "measure": sorted(matrix.measure),
+        "compare": matrix.compare and [matrix.compare.file],
+    }
+    later["requires_python"] = matrix.requires_python
     return _digest(
         scripts, matrix.expect, metric, files, matrix.packages, matrix.apt, sorted(matrix.env.items()),
         sorted(matrix.axes), matrix.flavor, matrix.gpus, matrix.memory, matrix.shm, matrix.offline,

@@ -39,6 +39,7 @@ REFUSED = {
     "compare": Compare(),
     "files": {"repro.py": Path(__file__)},
     "packages": ("six",),
+    "requires_python": ">=3.12",
     "apt": ("gcc",),
     "setup": Script("make"),
     "env": {"A": "1"},
