@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from . import inherited, probe, shells, variables
+from . import inherited, old_wheels, probe, shells, variables
 from .errors import BuildFailed, NoHost, Unsupported
 from .orders import BuildOrder
 from .processes import Command, Write, ask, run_step
@@ -178,15 +178,29 @@ class Builder:
                 argv.append(f"--{kind}={file.as_uri()}")
         self._log(f"Installing {' '.join(step['requirements'])}\n".encode())
         given = variables.overlay(self._installer_variables(), step["variables"])
-        output = self._step(step["name"], [*argv, "--", *step["requirements"]], given)
+        install = self._uv_install if self._uv else self._step
+        output = install(step["name"], [*argv, "--", *step["requirements"]], given)
         if step["overrides"] and not self._uv:  # pip has no overrides, and may have put the pins back
             self._step(step["name"], [*argv, "--no-deps", "--", *step["overrides"]], given)
         # uv reuses a wheel that it has built, whatever day's build tools went into it.
         is_dated = any(option.startswith("--exclude-newer=") for option in options)
+        is_dated = is_dated and "--no-cache" not in options
         reused = self._reused_builds(self._uv, output) if self._uv and is_dated else []
         if reused:
             again = ["--no-cache", *(f"--reinstall-package={name}" for name in reused)]
             self._step(step["name"], [*argv, *again, "--", *step["requirements"]], given)
+
+    def _uv_install(self, name: str, argv: list[str], given: dict[str, str]) -> str:
+        def run(argv: list[str], given: dict[str, str]) -> tuple[int, str]:
+            try:
+                return 0, self._step(name, argv, given)
+            except BuildFailed as failure:
+                return 1, failure.args[1]
+
+        code, output = old_wheels.install(argv, given, [self.site_packages], run)
+        if code:
+            raise BuildFailed(name, output)
+        return output
 
     def _reused_builds(self, uv: list[str], output: str) -> list[str]:
         """The packages that an install took from wheels which an earlier one had built from source."""

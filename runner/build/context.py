@@ -36,7 +36,8 @@ def build_context(recipe: Recipe, sources: Sources, arch: str = "x86_64") -> Con
     for script in sorted(filter(Path.is_file, (bundled("dockerfiles") / "scripts").iterdir())):
         # A checkout made on Windows may have changed the line ends.
         context[f"tools/{script.name}"] = script.read_bytes().replace(b"\r\n", b"\n")
-    context |= {f"tools/{name}": Path(agent.__file__).with_name(name) for name in ("probe.py", "wheels.py")}
+    for name in ("probe.py", "wheels.py", "old_wheels.py"):
+        context[f"tools/{name}"] = Path(agent.__file__).with_name(name)
     context["tools/uv"] = _uv_for(arch, sources)
     if recipe.python and (micromamba := _micromamba_for(arch)):
         context["tools/micromamba"] = micromamba

@@ -41,6 +41,19 @@ def test_no_wheel_is_downloaded_twice(anywhere, index):
     assert sorted(index.downloads) == sorted(index.wheels)
 
 
+@pytest.mark.slow
+def test_a_wheel_whose_bounds_are_no_versions_is_installed_as_pip_did(anywhere, index):
+    index.publish("lib", "1.0", "2.0")
+    index.publish("app", "1.0", requires=["lib"])
+    index.publish("app", "2.0", requires=["lib (>=2011k,<2)", "gone (>=1k) ; python_version < '3'"])
+    index.publish("plugin", "1.0", requires=["app"])
+    anywhere.site(index_url=index.url)
+    # Unpinned, uv would quietly take app 1.0. The extra's step reads what the step before it installed.
+    for packages in (["app==2.0"], ["app"]):
+        anywhere.matrix(f"{SHOW} | grep -x '2.0 1.0'", {"extra": ["plugin"]}, packages=packages)
+        assert outcomes(anywhere.run()) == {"plugin": "pass"}
+
+
 def test_a_lock_makes_the_environment_again_after_the_index_has_moved(anywhere, index, tmp_path):
     index.publish("lib", "1.0")
     index.publish("direct", "1.0")
