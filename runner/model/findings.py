@@ -92,6 +92,39 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Shift:
+    """A number is higher in some cells. In `difference` and in gaps, low stands as passing."""
+
+    metric: str  # `metric`, or one of MEASURES
+    status: Status
+    text: str  # one sentence: "The time is 2.0× (1.9 to 2.1) with jsonschema ≥ 4.18.0."
+    low: float
+    high: float
+    ratio: float | None = None  # high ÷ low; None unless both are above zero
+    interval: tuple[float, float] | None = None  # of the ratio, at 95%
+    explanations: tuple[Explanation, ...] = ()  # of the higher cells; several where they tie
+    doubts: tuple[str, ...] = ()  # sentences without which the text would mislead
+    notes: tuple[str, ...] = ()  # further sentences: the evidence and the noise
+    confounded_with: tuple[str, ...] = ()
+    difference: Difference | None = None  # between the nearest low and high cells
+    pin: Pin | None = None
+    higher: tuple[Cell, ...] = ()  # the tried cells that meet the condition
+    to_repeat: tuple[Cell, ...] = ()  # tried cells of which one more run each would lessen a doubt
+
+
+@dataclass(frozen=True)
+class Unmoved:
+    """A number in which no shift was found."""
+
+    metric: str
+    text: str  # one sentence: "The time shows no change beyond ±4% along any axis."
+    within: float | None = None  # that share; None where the runs give none
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    to_repeat: tuple[Cell, ...] = ()
+
+
+@dataclass(frozen=True)
 class CellResult:
     cell: Cell
     outcome: Outcome
@@ -112,3 +145,5 @@ class Report:
     cells: tuple[CellResult, ...]
     findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
+    shifts: tuple[Shift, ...] = ()  # of each number, the largest first
+    unmoved: tuple[Unmoved, ...] = ()
