@@ -101,8 +101,8 @@ def _urls(folders: "list[str]") -> "dict[str, str]":
     return urls
 
 
-def _requires(distributions: "dict[str, tuple[str, list[str]]]") -> "dict[str, list[str]]":
-    """What each package pulled in. An extra counts only where an installed package asks for it."""
+def _requires(distributions: "dict[str, tuple[str, list[str]]]") -> "dict[str, list[tuple[str, str]]]":
+    """What each package pulled in, by name and as asked for. An extra counts only if a package wants it."""
     edges = []
     asked_extras = set()
     for owner, (_, requirements) in distributions.items():
@@ -112,14 +112,14 @@ def _requires(distributions: "dict[str, tuple[str, list[str]]]") -> "dict[str, l
                 continue
             needed = normalise(match.group(1))
             extra = normalise(_first(r"extra\s*==\s*[\"']([^\"']+)", requirement) or "")
-            edges.append((owner, extra, needed))
+            edges.append((owner, extra, needed, requirement.strip()))
             if not extra:
                 asked_extras |= {(needed, normalise(name)) for name in (match.group(2) or "").split(",")}
-    requires: dict[str, set[str]] = {}
-    for owner, extra, needed in edges:
+    requires: dict[str, list[tuple[str, str]]] = {}
+    for owner, extra, needed, requirement in edges:
         if needed != owner and (not extra or (owner, extra) in asked_extras):
-            requires.setdefault(owner, set()).add(needed)
-    return {owner: sorted(names) for owner, names in requires.items()}
+            requires.setdefault(owner, []).append((needed, requirement))
+    return requires
 
 
 def _torch_cuda(folders: "list[str]") -> "str | None":
@@ -172,6 +172,7 @@ def _python() -> str:
 
 def describe(folders: "list[str]") -> "dict[str, Any]":
     distributions = installed(folders)
+    requires = _requires(distributions)
     return {
         "python": _python(),
         "os": operating_system(),
@@ -179,7 +180,8 @@ def describe(folders: "list[str]") -> "dict[str, Any]":
         "torch_cuda": _torch_cuda(folders),
         "toolkit": _toolkit(),
         "packages": {name: version for name, (version, _) in distributions.items()},
-        "requires": _requires(distributions),
+        "requires": {owner: sorted({name for name, _ in needs}) for owner, needs in requires.items()},
+        "requirements": {owner: [text for _, text in needs] for owner, needs in requires.items()},
         "urls": _urls(folders),
     }
 

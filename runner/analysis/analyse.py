@@ -17,6 +17,10 @@ def analyse(evidence: Evidence, runnable: Callable[[Cell], bool] | None = None) 
     evidence = with_fullest_quotes(evidence) if evidence.mode.is_hand_made else evidence
     results = cell_results(evidence)
     warnings = (*dispute_warnings(results), *environment_warnings(results))
+    if found := evidence.shrinking:  # its runs were chosen for one question, and the search has answered it
+        from runner.analysis.culprits import shrink_report
+
+        return shrink_report(Report(evidence, results, (), warnings), found)
     if not any(result.failures for result in results):
         return Report(evidence, results, (), warnings)
     # Imported here because it brings numpy, which a run without failures can do without.

@@ -39,7 +39,7 @@ def failures(evidence: Evidence, observed: Observed) -> list[FailureAnalysis]:
 
 
 def _are_one(first: FailureAnalysis, second: FailureAnalysis) -> bool:
-    return _follow_one_condition(first, second) and _read_alike(_example(first), _example(second))
+    return _follow_one_condition(first, second) and read_alike(_example(first), _example(second))
 
 
 def _follow_one_condition(first: FailureAnalysis, second: FailureAnalysis) -> bool:
@@ -70,7 +70,7 @@ def _example(failure: FailureAnalysis) -> Observation:
     return next(seen for row in failure.group.rows for seen in row.observations if seen.failures)
 
 
-def _read_alike(first: Observation, second: Observation) -> bool:
+def read_alike(first: Observation, second: Observation) -> bool:
     """Whether one place raised both with other data, or they have the same names and most of their words."""
     if first.signature is None or second.signature is None:
         return True  # somebody saw a failure under the same condition, and quoted no error

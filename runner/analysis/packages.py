@@ -33,13 +33,13 @@ def suspects(axis: str | None, failure: Observation, passed: Sequence[Observatio
     """
     named = [name for name in failure.cell if is_plain_package(name)]
     found = {
-        name: max(_pointed_at(str(package_of(name)), failure), Suspicion.ASKED_FOR)
+        name: max(pointed_at(str(package_of(name)), failure), Suspicion.ASKED_FOR)
         for name in named
         if axis != "date" and any(seen.cell.get(name) == failure.cell[name] for seen in passed)
     }
     if failure.environment and not kind_of(axis or "").brings_packages:
         packages, requires = failure.environment.packages, failure.environment.requires
-        pointed = {name: _pointed_at(name, failure) for name in packages}
+        pointed = {name: pointed_at(name, failure) for name in packages}
         needed = {each for name in requires if pointed.get(name) for each in requires[name]}
         pulled_in = {each for name in requires for each in requires[name]}
         for_tools = pulled_in - {each for name in requires.keys() - _TOOLS for each in requires[name]}
@@ -52,7 +52,7 @@ def suspects(axis: str | None, failure: Observation, passed: Sequence[Observatio
     return dict(sorted(found.items(), key=lambda item: (-item[1], item[0])))
 
 
-def _pointed_at(package: str, failure: Observation) -> Suspicion:
+def pointed_at(package: str, failure: Observation) -> Suspicion:
     spellings = {package, re.sub(r"^(?:python-|py)(?=\w{3})", "", package), _MODULES.get(package, package)}
     module = "|".join(re.escape(name).replace(r"\-", "[-_.]") for name in spellings)
     # Errors advise `pip install` whatever their cause.

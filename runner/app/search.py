@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 from runner.app.context import Options, RunContext
@@ -36,15 +37,17 @@ def search(context: RunContext, options: Options, goal: Goal) -> Report:
 
 
 def bisect(context: RunContext, options: Options, goal: Goal, axis: str) -> Report:
-    def discover() -> list[HostInfo]:
-        with open_hosts(context.fleet, options.backend, allow_native=lambda: None) as hosts:
-            return [host.info for host in hosts]
-
+    discover = partial(discovered, context, options)
     axis = require_axis(axis, Space(context.matrix).axes)
     matrix = with_candidates(context.matrix, axis, context.indexes(context.fleet.site))
     context = replace(context, matrix=with_machine_axis(matrix, axis, context.fleet, discover))
     strategy = Bisection(context.space(), axis, **_arguments(goal, context.matrix))
     return execute(context, options, strategy, "bisect", steady=goal.steady)
+
+
+def discovered(context: RunContext, options: Options) -> list[HostInfo]:
+    with open_hosts(context.fleet, options.backend, allow_native=lambda: None) as hosts:
+        return [host.info for host in hosts]
 
 
 def with_candidates(matrix: Matrix, axis: str, indexes: Indexes) -> Matrix:
@@ -93,10 +96,10 @@ def _with_axis(matrix: Matrix, axis: str, values: tuple[str, ...], written: str 
 
 def _arguments(goal: Goal, matrix: Matrix) -> dict[str, Any]:
     """The keyword arguments that every searching strategy takes."""
-    return {**asdict(goal), "start": _start(goal, matrix), "repeat": matrix.repeat}
+    return {**asdict(goal), "start": start_of(goal, matrix), "repeat": matrix.repeat}
 
 
-def _start(goal: Goal, matrix: Matrix) -> Cell:
+def start_of(goal: Goal, matrix: Matrix) -> Cell:
     chosen = parse_assignments("--from", goal.start, Space(matrix).axes)
     for axis, values in chosen.items():
         if len(values) > 1:

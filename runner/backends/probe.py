@@ -35,6 +35,17 @@ def parse_environment(key: str, handle: str, output: str) -> Environment:
 
 def environment_from(key: str, handle: str, facts: Mapping[str, Any]) -> Environment:
     versions = {name: facts.get(name) for name in ("python", "os", "glibc", "torch_cuda", "toolkit")}
-    requires = {name: tuple(needs) for name, needs in facts.get("requires", {}).items()}
+    requires, requirements = (
+        {name: tuple(needs) for name, needs in facts.get(key, {}).items()}
+        for key in ("requires", "requirements")
+    )
     urls = facts.get("urls", {})
-    return Environment(key, handle, packages=facts["packages"], requires=requires, urls=urls, **versions)
+    return Environment(
+        key,
+        handle,
+        packages=facts["packages"],
+        requires=requires,
+        requirements=requirements,
+        urls=urls,
+        **versions,
+    )

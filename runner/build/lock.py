@@ -1,5 +1,6 @@
 """An environment's exact pins: as a file, as a recipe that makes it again, and as an order of layers."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
@@ -24,6 +25,11 @@ def render_lock(recipe: Recipe, environment: Environment, sources: Sources) -> s
         *(f"# {name} came from a local file" for name, url in environment.urls.items() if url == _LOCAL),
     ]
     return "".join(f"{' '.join(line.splitlines())}\n" for line in lines)
+
+
+def locked_versions(lock: str) -> dict[str, str]:
+    """The version or URL of each package in a lock that `render_lock` wrote."""
+    return dict(re.findall(r"(?m)^(\w[\w.-]*)(?:==| @ )(\S+)$", lock))
 
 
 def make_again(recipe: Recipe, wanted: Environment, build: Callable[[Recipe], Environment]) -> Environment:

@@ -14,6 +14,10 @@ from runner.catalog.numbers import dotted, numbers
 from runner.model import Platform
 
 COMPANIONS = ("torchvision", "torchaudio")
+# Each build of torch names the versions of these that it needs, so a pin would rule out its neighbours.
+_BROUGHT_BY_TORCH = re.compile(
+    r"nvidia-(cu|nccl|nv).*|(pytorch-|torch)?triton(-.*)?|sympy|cuda-(bindings|toolkit|pathfinder)"
+)
 _DAY = re.compile(
     r"(?:v?[\d.]+\.dev|(?:nightly|dev)[ -]?)?(20\d\d)-?(\d\d)-?(\d\d)(?: nightly)?(?:\+.*)?", re.IGNORECASE
 )
@@ -115,3 +119,7 @@ def _variants() -> dict[str, tuple[date, date]]:
         return date.fromisoformat(first), date.fromisoformat(last)
 
     return section("nightly_variants", parse)
+
+
+def follows_torch(name: str) -> bool:
+    return name in COMPANIONS or _BROUGHT_BY_TORCH.fullmatch(name) is not None

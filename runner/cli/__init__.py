@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": ("run", "Run every cell and report what the failure tracks."),
     "search": ("run", "Reach the finding in as few runs as possible."),
     "bisect": ("run", "Find the release, nightly or day where it broke or was fixed."),
+    "shrink": ("run", "Find the package to blame, between a working and a failing environment."),
     "plan": ("preview", "List cells, environments and hosts, and build nothing."),
     "render": ("preview", "Write the Dockerfiles with their build contexts."),
     "report": ("report", "Report on stored runs, merging several."),

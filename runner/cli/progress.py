@@ -58,7 +58,7 @@ class Lines(Progress):
         if self.total and self.done > self.total:
             count = f"confirming {self.done - self.total}"
         why = observation.signature or observation.reason
-        line = f"[{count}] {observation.outcome.value}: {observation.cell.describe()}"
+        line = f"[{count}] {observation.outcome.value}: {self.name(observation.cell)}"
         self.notice(f"{line} ({why})" if why else line)
 
     def notice(self, text: str) -> None:

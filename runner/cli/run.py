@@ -1,16 +1,19 @@
-"""The commands that run cells: `run`, `search`, `bisect` and `shell`."""
+"""The commands that run cells: `run`, `search`, `bisect`, `shrink` and `shell`."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from runner.axes.kinds import MATRIX_KINDS
 from runner.cli import options
+from runner.errors import InputError
 from runner.wording import series
 
 if TYPE_CHECKING:
@@ -23,7 +26,9 @@ STRATEGIES: dict[str, RunStrategy] = {}  # by command; the workflow can run each
 _BISECTABLE = [kind.usage + " as listed" * (not kind.step) for kind in MATRIX_KINDS if kind.is_bisectable]
 
 
-def _strategy(name: str) -> Callable[[RunStrategy], Callable[..., None]]:
+def _strategy(
+    name: str, load: Callable[[dict[str, Any]], RunContext] = options.context_from
+) -> Callable[[RunStrategy], Callable[..., None]]:
     """Lists a function in `STRATEGIES`, and wraps it to show progress, print its report and exit."""
 
     def register(function: RunStrategy) -> Callable[..., None]:
@@ -32,7 +37,7 @@ def _strategy(name: str) -> Callable[[RunStrategy], Callable[..., None]]:
             from runner.cli import output, progress
 
             with progress.shown() as shown:
-                report = function(options.context_from(given), options.options_from(given, shown), given)
+                report = function(load(given), options.options_from(given, shown), given)
             output.finish(report, given["format"], check=given["check"])
 
         STRATEGIES[name] = function
@@ -107,6 +112,63 @@ def bisect_command(context: RunContext, how: Options, given: dict[str, Any]) -> 
     from runner.app.search import bisect
 
     return bisect(context, how, options.goal_from(given), given["axis"])
+
+
+def _matrix_or_run(given: dict[str, Any]) -> RunContext:
+    from runner.app.stored import context_of_run
+    from runner.store.open import is_stored_run
+
+    if given["good"] or given["bad"] or not is_stored_run(Path(given["matrix"])):
+        return options.context_from(given)
+    if given["overrides"] or given.get("words") or given["files_root"]:
+        raise InputError("a stored run has its own matrix; to change it, use --good and --bad with a matrix")
+    return context_of_run(Path(given["matrix"]), given["hosts"])[0]
+
+
+_paste = click.Path(allow_dash=True, path_type=Path)
+
+
+@click.command(
+    "shrink",
+    epilog="""\b
+Examples:
+  repromatrix shrink repro.py --good works.txt --bad fails.txt
+  repromatrix shrink results/bug""",
+)
+@options.matrix_argument
+@click.option(
+    "--good", type=_paste, metavar="FILE", help="What works: `pip freeze`, or anything `init` reads."
+)
+@click.option("--bad", type=_paste, metavar="FILE", help="What fails.")
+@options.search_options
+@options.matrix_options
+@options.run_options
+@_strategy("shrink", _matrix_or_run)
+def shrink_command(context: RunContext, how: Options, given: dict[str, Any]) -> Report:
+    """Find the fewest package changes that turn a working environment into a failing one.
+
+    MATRIX gives the reproducer, and --good and --bad the two environments. Or name a run's folder instead,
+    to start from its nearest passing and failing cells.
+    """
+    from runner.app.search import start_of
+    from runner.app.shrink import shrink, shrink_run, stored_report
+    from runner.draft.ends import pasted_ends
+    from runner.store.open import is_stored_run
+
+    goal, run = options.goal_from(given), Path(given["matrix"])
+    if given["good"] and given["bad"]:
+        matrix, good, bad = pasted_ends(
+            context.matrix, given["good"], given["bad"], start_of(goal, context.matrix)
+        )
+        return shrink(replace(context, matrix=matrix), how, goal, good, bad)
+    if given["good"] or given["bad"] or not is_stored_run(run):
+        raise InputError(
+            "shrink needs both --good FILE and --bad FILE, or a run's folder instead of a matrix"
+        )
+    context = replace(
+        context, matrix=replace(context.matrix, repeat=given["repeat"] or context.matrix.repeat)
+    )
+    return shrink_run(context, how, goal, stored_report(run, given["only"], goal.start))
 
 
 @click.command(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from runner.axes.requirements import is_url
 from runner.catalog.cuda import toolkit
 from runner.catalog.systems import family
-from runner.catalog.torch import COMPANIONS
+from runner.catalog.torch import COMPANIONS, follows_torch
 from runner.draft.paste import Paste
 from runner.draft.writer import Axis, Draft
 
@@ -15,10 +15,6 @@ NEXT_STEPS = (
     "`repromatrix search FILE` only as many as it takes."
 )
 
-# Each build of torch names the versions of these that it needs, so a pin would rule out its neighbours.
-_BROUGHT_BY_TORCH = re.compile(
-    r"nvidia-(cu|nccl|nv).*|(pytorch-|torch)?triton(-.*)?|sympy|cuda-(bindings|toolkit|pathfinder)"
-)
 _NOT_PORTABLE = re.compile(
     r"pip|pkg-resources|python-apt|pywin32|pywinpty|appnope|conda(-.*)?|mkl-(fft|random|service)"
 )
@@ -72,10 +68,6 @@ def explain_torch(draft: Draft, paste: Paste) -> None:
             f"torch {version} was not a release from the index, so {torch_value(version)} stands in. If it "
             "came with an image, name that in an `image` axis, with `torch: installed`."
         )
-
-
-def follows_torch(name: str) -> bool:
-    return name in COMPANIONS or _BROUGHT_BY_TORCH.fullmatch(name) is not None
 
 
 def portable_versions(paste: Paste) -> dict[str, str]:

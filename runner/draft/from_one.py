@@ -8,12 +8,11 @@ from runner.axes.requirements import is_url
 from runner.catalog.compatibility import gpu_problem
 from runner.catalog.gpus import capability
 from runner.catalog.numbers import minor, numbers
-from runner.catalog.torch import nearest_release, releases
+from runner.catalog.torch import follows_torch, nearest_release, releases
 from runner.draft.common import (
     NEXT_STEPS,
     explain_torch,
     fit_system,
-    follows_torch,
     hold_packages,
     portable_versions,
     torch_value,

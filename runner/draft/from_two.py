@@ -1,13 +1,16 @@
 """A draft from two environments, one that works and one that fails: their differences are its axes."""
 
+import shlex
+from pathlib import Path
+
 from runner.axes.requirements import is_url
 from runner.axes.spellings import canonical
 from runner.catalog.numbers import is_within, minor, numbers
+from runner.catalog.torch import follows_torch
 from runner.draft.common import (
     NEXT_STEPS,
     explain_torch,
     fit_system,
-    follows_torch,
     hold_packages,
     pin,
     portable_versions,
@@ -28,6 +31,7 @@ def from_two(works: Paste, fails: Paste) -> Draft:
         [
             f"Drafted from {works.source} (works) and {fails.source} (fails). Each axis with two values "
             "has the working one first.",
+            f"To find the packages that matter, set `run` below. Then: `{_shrink_command(works, fails)}`.",
             NEXT_STEPS,
         ]
     )
@@ -45,9 +49,16 @@ def from_two(works: Paste, fails: Paste) -> Draft:
     return draft
 
 
+def _shrink_command(*pastes: Paste) -> str:
+    sources = [paste.source for paste in pastes]
+    are_files = len(set(sources)) == 2 and all(Path(source).is_file() for source in sources)
+    good, bad = map(shlex.quote, sources if are_files else ("WORKS.txt", "FAILS.txt"))
+    return f"repromatrix shrink FILE --good {good} --bad {bad}"
+
+
 def _add_fact(draft: Draft, axis: str, works: Paste, fails: Paste) -> None:
     reported = [paste.facts[axis] for paste in (works, fails) if axis in paste.facts]
-    values = _distinct_values(axis, reported)
+    values = distinct_values(axis, reported)
     if axis == "toolkit" and works.facts.get("cuda") != fails.facts.get("cuda"):
         return  # a cell's toolkit follows its `cuda`, which varies already
     if len(values) == 2:
@@ -58,7 +69,7 @@ def _add_fact(draft: Draft, axis: str, works: Paste, fails: Paste) -> None:
         )
 
 
-def _distinct_values(axis: str, reported: list[str]) -> list[str]:
+def distinct_values(axis: str, reported: list[str]) -> list[str]:
     """One value or two, only as precise as it takes to tell them apart: more hosts fit those."""
     if axis == "torch":
         reported = [torch_value(version) for version in reported]
@@ -76,7 +87,7 @@ def _add_packages(draft: Draft, works: Paste, fails: Paste) -> None:
     same: dict[str, str] = {}
     changed: dict[str, Pair] = {}
     for name in sorted(before.keys() | after.keys()):
-        old, new = _version(name, before, works, fails), _version(name, after, fails, works)
+        old, new = version_in(name, before, works, fails), version_in(name, after, fails, works)
         if old and new and canonical(f"pip.{name}", old) != canonical(f"pip.{name}", new):
             changed[name] = (old, new)
         if name not in changed or (torch_varies and follows_torch(name)):
@@ -91,7 +102,7 @@ def _add_packages(draft: Draft, works: Paste, fails: Paste) -> None:
     hold_packages(draft, same, (works, fails))
 
 
-def _version(name: str, versions: dict[str, str], paste: Paste, other: Paste) -> str | None:
+def version_in(name: str, versions: dict[str, str], paste: Paste, other: Paste) -> str | None:
     """The package's version; `none` where the paste would have listed it, None where it cannot tell."""
     would_list = bool(paste.packages.versions) and (paste.packages.complete or not other.packages.complete)
     return versions.get(name, "none" if would_list and name not in paste.packages.local else None)
@@ -109,6 +120,5 @@ def _add_together(draft: Draft, changed: dict[str, Pair]) -> None:
         pins = [pin(name, pair[side]) for name, pair in changed.items() if pair[side] != "none"]
         draft.extras[label if pins else "none"] = pins
     draft.remarks.append(
-        f"{len(changed)} more packages differ, and `extra` changes them together. If the failure tracks it, "
-        "give them axes of their own."
+        f"{len(changed)} more packages differ, and `extra` changes them together. `shrink` tells them apart."
     )

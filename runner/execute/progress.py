@@ -1,10 +1,14 @@
 """The interface through which a run reports its progress."""
 
-from runner.model import Observation
+from collections.abc import Callable
+
+from runner.model import Cell, Observation
 
 
 class Progress:
     """Receives progress events and ignores them. The command line has subclasses that print."""
+
+    name: Callable[[Cell], str] = staticmethod(Cell.describe)  # `shrink` has too many axes to list
 
     def planned(self, runs: int | None) -> None:
         """How many runs there will be, where that is known."""

@@ -199,7 +199,10 @@ class Scheduler:
     def _start_build(self, queue: RunQueue, state: HostState) -> None:
         recipe = queue.placement(state).recipe
         state.building.add(recipe.key)
-        task, name = (state, recipe.key), route_key(queue.waiting[0].cell).describe() or "the environment"
+        task, name = (
+            (state, recipe.key),
+            self._progress.name(route_key(queue.waiting[0].cell)) or "the environment",
+        )
         self._progress.began(task, f"{name} on {state.host.name}", building=True)
         future = self._pool.submit(
             self._worker.build, state.host, recipe, partial(self._progress.reached, task)
@@ -232,7 +235,7 @@ class Scheduler:
         state.take(gpus, alone=use is not GpuUse.SHARED)
         future = self._pool.submit(self._worker.run, work)
         self._when_done(future, partial(self._ran, run, work))
-        self._progress.began(future, f"{run.cell.describe()} on {state.host.name}", building=False)
+        self._progress.began(future, f"{self._progress.name(run.cell)} on {state.host.name}", building=False)
 
     def _ran(self, run: PendingRun, work: Assignment, future: Future[Result]) -> None:
         self._progress.ended(future)
@@ -256,7 +259,7 @@ class Scheduler:
         state.mark_free(work.gpus)
         if result.spoiled_by_sharing and work.use is GpuUse.SHARED:
             self._alone.add(run.cell)
-            self._notify_once(f"{run.cell.describe()}: {result.observation.reason}")
+            self._notify_once(f"{self._progress.name(run.cell)}: {result.observation.reason}")
             self._retry(run)
             return
         if not result.host_fault:

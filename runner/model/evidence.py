@@ -10,6 +10,7 @@ from typing import Literal
 from runner.model.hosts import HostInfo
 from runner.model.matrix import Axes, Cell, Compare, Metric
 from runner.model.recipe import Environment
+from runner.model.shrinking import Shrinking
 
 
 class Outcome(str, Enum):
@@ -145,6 +146,7 @@ class SearchSummary:
     grid_runs: int  # what `run` would have spent
     notes: tuple[str, ...] = ()  # such as what was covered, when nothing failed
     boundary: Boundary | None = None
+    shrinking: Shrinking | None = None
 
 
 @dataclass(frozen=True)
@@ -157,14 +159,16 @@ class Mode:
     is_hand_made: bool = False  # people reported the rows
     pools_failures: bool = False  # every failure counts alike, whatever its error
     finds_boundary: bool = False  # the result is a boundary on one axis
+    finds_culprits: bool = False  # each axis has a good value and a bad one, and the result names some axes
 
 
-Command = Literal["run", "plan", "search", "bisect", "explain"]
+Command = Literal["run", "plan", "search", "bisect", "shrink", "explain"]
 MODES: Mapping[Command, Mode] = {
     "run": Mode("run"),
     "plan": Mode("plan", is_plan=True),
     "search": Mode("search", is_sample=True),
     "bisect": Mode("bisection", is_sample=True, pools_failures=True, finds_boundary=True),
+    "shrink": Mode("search", is_sample=True, finds_culprits=True),
     "explain": Mode("table", is_sample=True, is_hand_made=True),
 }
 
@@ -209,3 +213,10 @@ class Evidence:
     @property
     def boundary(self) -> Boundary | None:
         return self.search.boundary if self.search else None
+
+    @property
+    def shrinking(self) -> Shrinking | None:
+        """A run that was killed stored none, but its axes still tell the two ends."""
+        if not self.mode.finds_culprits:
+            return None
+        return (self.search and self.search.shrinking) or Shrinking.between(self.axes)

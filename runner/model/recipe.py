@@ -144,4 +144,5 @@ class Environment:
     toolkit: str | None = None
     packages: Mapping[str, str] = field(default_factory=dict)  # normalised name → version
     requires: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # name → what it pulled in
+    requirements: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the same, as it asks for them
     urls: Mapping[str, str] = field(default_factory=dict)  # of the packages that came from no index

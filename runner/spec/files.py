@@ -20,6 +20,7 @@ MAX_FILES = 20_000
 RUN_MATRICES = ("matrix.yaml", "matrix-of-run.yaml")
 RUN_MATRIX_START = "# Written by repromatrix: it repeats the run in this folder.\n"
 RUN_FILES = "matrix-files"
+RUN_CULPRITS = "culprits.yaml"  # what `shrink` narrowed its matrix to
 
 _LEFT_OUT = frozenset({".git", ".hg", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
 # Only files travel, so an empty folder gets one. git needs its empty `refs`, and ignores hidden files there.
@@ -28,7 +29,7 @@ _PLACEHOLDER = Path(__file__).with_name("empty_folder")
 _RUN_START = b'{"kind": "start"'
 _RUN_ENTRIES = (
     "records.jsonl", "results.json", "report.md", "logs", "dockerfiles", "locks", "earlier", ".lock",
-    RUN_FILES,
+    RUN_CULPRITS, RUN_FILES,
 )  # fmt: skip
 _GIT_LOGIN = re.compile(rb"(?i)https?://[^/\s]+@|extraheader|password")
 

@@ -22,7 +22,7 @@ from runner.files import file_digest
 from runner.judge.revision import revision
 from runner.model import Axes, Cell, Environment, Evidence, Neighbours
 from runner.paths import RETURNED
-from runner.spec.files import RUN_FILES, RUN_MATRICES, RUN_MATRIX_START, is_run_matrix
+from runner.spec.files import RUN_CULPRITS, RUN_FILES, RUN_MATRICES, RUN_MATRIX_START, is_run_matrix
 from runner.store.format import FORMAT, to_plain
 from runner.store.open import RECORDS, latest_run, read_run
 from runner.store.records import Attempt, End, Start, StoredRun
@@ -181,7 +181,7 @@ class Store:
         """Moves what the folder holds to earlier/, since a new run neither reuses nor destroys results."""
         names = [name for name in _RUN_FILES if (self.folder / name).exists()]
         if RECORDS in names:
-            folders = ("logs", "dockerfiles", "locks", RETURNED, RUN_FILES)
+            folders = ("logs", "dockerfiles", "locks", RETURNED, RUN_FILES, RUN_CULPRITS)
             names += [name for name in folders if (self.folder / name).exists()]
             names += [name for name in RUN_MATRICES if is_run_matrix(self.folder / name)]
         if names:
@@ -235,3 +235,9 @@ def _writing(path: Path) -> Iterator[None]:
         raise StoreError(
             f"cannot write {path}: {error.strerror}. What finished is kept: fix that, then use --resume"
         ) from error
+
+
+def write_culprits(folder: Path, text: str, *, has_files: bool) -> None:
+    """Stores a second matrix in a finished run's folder, which uses that run's files."""
+    with _writing(path := folder / RUN_CULPRITS):
+        path.write_text(text + f"folder: {RUN_FILES}\n" * has_files, encoding="utf-8")

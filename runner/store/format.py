@@ -67,7 +67,7 @@ KEYS: dict[type, dict[str, Key]] = {
     },
     model.Environment: {
         "key": Key(), "python": Key(None), "os": Key(None), "glibc": Key(None), "torch_cuda": Key(None),
-        "toolkit": Key(None), "packages": Key({}), "requires": Key({}),
+        "toolkit": Key(None), "packages": Key({}), "requires": Key({}), "requirements": Key({}),
     },
     model.Neighbours: {"axis": Key(), "low": Key(), "high": Key()},
     model.Metric: {"pattern": Key(), "min": Key(None), "max": Key(None), "timed": Key(True)},
@@ -75,8 +75,14 @@ KEYS: dict[type, dict[str, Key]] = {
     model.Compare: {"file": Key(None), "rtol": Key(0.0), "atol": Key(0.0)},
     model.SearchSummary: {
         "stopped": Key(), "runs": Key(), "grid_cells": Key(), "grid_runs": Key(), "notes": Key([]),
-        "boundary": Key(None),
+        "boundary": Key(None), "shrinking": Key(None),
     },
+    model.Shrinking: {
+        "good": Key(), "bad": Key(), "symptom": Key(None), "causes": Key([]), "suspects": Key([]),
+        "undone": Key([]), "mended": Key([]), "confidence": Key(None), "further": Key([]),
+    },
+    model.Cause: {"parts": Key(), "required": Key([]), "unproven": Key([])},
+    model.Culprit: {"name": Key(), "good": Key(), "bad": Key(), "required_by": Key([])},
     model.Boundary: {
         "axis": Key(), "good": Key(), "bad": Key(), "direction": Key(), "untestable": Key([]),
         "confidence": Key(None), "held": Key({}), "further": Key([]), "widest_missed": Key(None),

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from runner.analysis.culprits import culprits
 from runner.model import (
     Boundary,
     CellResult,
@@ -86,6 +87,8 @@ class _Writer:
         }
         if evidence.mode.finds_boundary or evidence.boundary:
             document["boundary"] = self._plain(evidence.boundary and _boundary(evidence.boundary))
+        if evidence.mode.finds_culprits:
+            document["culprits"] = self._plain(culprits(evidence.shrinking))
         document["search"] = self._plain(search and replace(search, boundary=None))
         document["warnings"] = self._plain(report.warnings)
         run = with_defaults(replace(evidence, observations=(), cells=()))

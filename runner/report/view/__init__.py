@@ -7,6 +7,7 @@ The top is for a stranger: a new kind of result adds its sentence to `summary.su
 from runner.report.text import distinct
 from runner.report.view.advice import advice
 from runner.report.view.blocks import Limits, Line, Section, View
+from runner.report.view.culprits import culprit_grid
 from runner.report.view.details import sections
 from runner.report.view.grid import grid
 from runner.report.view.index import ReportIndex, shown
@@ -18,7 +19,7 @@ from runner.wording import counted
 def build_view(index: ReportIndex, limits: Limits) -> View:
     return View(
         summary=summary(index, limits),
-        grid=grid(index, limits),
+        grid=culprit_grid(index, index.shrinking) if index.shrinking else grid(index, limits),
         legend=legend(index, limits),
         reproduce=[],
         sections=sections(index, limits),

@@ -9,6 +9,7 @@ from runner.model import Cell, Finding, Outcome
 from runner.report.text import distinct
 from runner.report.view import commands
 from runner.report.view.blocks import Block, Limits, Line, Listing, bullets, code, say
+from runner.report.view.culprits import culprit_advice
 from runner.report.view.index import ReportIndex, leading_explanations, shown
 from runner.wording import series
 
@@ -37,7 +38,7 @@ def advice(index: ReportIndex, limits: Limits) -> list[Block]:
     blocks: list[Block] = []
     for letter, finding in list(zip(index.letters, index.findings, strict=True))[: limits.findings]:
         blocks += [*_pin(index, letter, finding), *_next_cells(index, letter, finding)]
-    blocks += _bisections(index, limits)
+    blocks += [*_bisections(index, limits), *culprit_advice(index)]
     return blocks + [say(*_capitalised(step)) for step in _steps(index)] + _rerun(index, limits)
 
 

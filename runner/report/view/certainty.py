@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from runner.model import Outcome, SearchSummary
 from runner.report.view.blocks import Block, Limits, said
+from runner.report.view.culprits import culprit_certainty
 from runner.report.view.index import ReportIndex, shown
 from runner.report.view.legend import remarks
 from runner.report.view.summary import lacks_boundary, repeats_boundary
@@ -45,6 +46,9 @@ def _findings(index: ReportIndex, limits: Limits) -> Iterator[list[str]]:
 
 
 def _search(index: ReportIndex, search: SearchSummary) -> list[str]:
+    stopped = f"The {index.mode.noun} {_STOPPED[search.stopped]} {counted(search.runs, 'run')}."
+    if index.shrinking:
+        return [stopped, *culprit_certainty(index, index.shrinking)]
     tried = len(index.cells) - index.outcomes[Outcome.NOT_RUN]
     # A bisection's grid is one line, and it may have tried others before it found the line to hold.
     share = f"{tried:,} of " if tried <= search.grid_cells else ""
@@ -53,7 +57,7 @@ def _search(index: ReportIndex, search: SearchSummary) -> list[str]:
         f", and saved {saved:,} of the full grid's {counted(search.grid_runs, 'run')}" if saved > 0 else ""
     )
     return [
-        f"The {index.mode.noun} {_STOPPED[search.stopped]} {counted(search.runs, 'run')}.",
+        stopped,
         f"It tried {share}{counted(max(tried, search.grid_cells), index.unit)}{saving}.",
         *([] if lacks_boundary(index) else search.notes),
     ]

@@ -20,6 +20,7 @@ from runner.report.view.blocks import (
     table,
 )
 from runner.report.view.certainty import certainty
+from runner.report.view.culprits import all_changes
 from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, shown
 from runner.wording import counted, series
@@ -35,6 +36,7 @@ def sections(index: ReportIndex, limits: Limits) -> list[Section]:
             "What differs between pass and fail",
             list(_differences(index, limits)),
         ),
+        *all_changes(index, limits),
         # A section that tells more of what was found goes here.
         Section("How sure this is", certainty(index, limits), folded=index.has_evidence),
         Section("Hosts and versions", hosts, folded=not index.mode.is_plan),

@@ -11,6 +11,7 @@ from runner.axes.spellings import derived, order_key
 from runner.model import Cell, CellResult, Explanation, Finding, Outcome, Report
 from runner.report.text import as_printed, one_line
 from runner.report.view.commands import for_strangers
+from runner.report.view.mixtures import by_mixture
 
 UNKNOWN = "?"
 _VALUE_WIDTH = 48
@@ -19,7 +20,8 @@ _VALUE_WIDTH = 48
 class ReportIndex:
     def __init__(self, report: Report, *, is_local: bool = False) -> None:
         """A report is for strangers, unless `is_local`: then its commands name this machine's files."""
-        self.report = report
+        self.whole, self.shrinking = report, report.evidence.shrinking
+        self.report = report = by_mixture(report, self.shrinking) if self.shrinking else report
         self.evidence = report.evidence if is_local else for_strangers(report.evidence)
         self.cells = report.cells
         self.findings = report.findings

@@ -5,6 +5,7 @@ from collections import Counter
 from runner.model import Boundary, Finding, Outcome
 from runner.report.text import distinct, one_line, without_folders
 from runner.report.view.blocks import Block, Limits, Line, bullets, code, said, say, sentence, strong
+from runner.report.view.culprits import culprit_summary
 from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, shown
 from runner.wording import counted, series
@@ -16,7 +17,7 @@ def summary(index: ReportIndex, limits: Limits) -> list[Block]:
     # Each kind of result has its sentence here, the most precise first. Its statistics go in `certainty`.
     results = [
         *(_boundary(index, index.boundary, limits) if index.boundary else []),
-        *_findings(index, limits),
+        *(culprit_summary(index, index.shrinking, limits) if index.shrinking else _findings(index, limits)),
     ]
     if not results:
         results = [_plan(index) if index.mode.is_plan else _no_finding(index)]

@@ -1,0 +1,37 @@
+"""Checks the pins of a whole environment against the index."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+from runner.axes.kinds import is_plain_package, package_of
+from runner.axes.syntax import as_version
+from runner.index.client import Indexes
+from runner.index.listings import Distribution, Target, Unreachable
+from runner.model import Cell
+
+
+def missing_pins(cell: Mapping[str, str], indexes: Indexes) -> list[str]:
+    """The axes whose release the index does not have, such as conda's own packages."""
+    return [axis for axis in cell if is_plain_package(axis) and _files(axis, cell[axis], indexes) == []]
+
+
+def python_needs(good: Cell, bad: Cell, indexes: Indexes) -> Iterator[tuple[str, str]]:
+    """Pairs of changes, of which the first needs the second: a release must suit the Python beside it."""
+    if good.get("python") == bad.get("python"):
+        return
+    for axis in good:
+        for own, other in ((good, bad), (bad, good)):
+            files = _files(axis, own[axis], indexes) or []
+            files = [file for file in files if file.tags] or files  # few source builds work on a newer Python
+            suits = [any(file.suits(end["python"], Target()) for file in files) for end in (own, other)]
+            if own[axis] != other[axis] and suits == [True, False]:
+                yield ("python", axis) if own is good else (axis, "python")
+
+
+def _files(axis: str, value: str, indexes: Indexes) -> list[Distribution] | None:
+    """None where the value is no release, or the index does not say."""
+    if (name := package_of(axis)) and (version := as_version(value)):
+        with contextlib.suppress(Unreachable):
+            files = indexes.project(name)
+            return [file for file in files if version in (file.version, as_version(file.version.public))]
+    return None

@@ -1,0 +1,79 @@
+"""The ways in which a bad cell can differ from a good one: it fails, a number moved, the output differs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+
+from runner.analysis.errors import read_alike
+from runner.analysis.inference.likelihood import BISECTING, STEADY, Likelihood
+from runner.model import FAILURE, Matrix, Observation
+
+Runs = Sequence[Observation]
+
+_IMPOSSIBLE = -50.0
+_RUNS_TO_SEE_A_FAILURE = 20  # one that fires a third of the time hides from them once in 3,000
+_RUNS_IF_BOTH_FAIL, _RUNS_IF_FLAKY = 3, 30
+
+
+class Symptom(Protocol):
+    name: str
+
+    def counts(self, seen: Observation) -> bool:
+        """Whether the run is evidence on this symptom."""
+
+    def score(self, bad: Runs, good: Runs) -> float:
+        """The log odds that these runs come from a bad side and a good one, rather than from one source."""
+
+    def is_between(self, runs: Runs, bad: Runs, good: Runs) -> bool:
+        """Whether a cell's runs show only a part of the difference between the two ends."""
+
+    def runs_at_ends(self, bad: Runs, good: Runs) -> tuple[int, int]:
+        """How often to run each end before saying that they do not differ."""
+
+
+def symptoms_of(matrix: Matrix, steady: bool, bad: Runs, good: Runs) -> list[Symptom]:
+    """Those that the matrix asks to watch, given the runs of the two ends."""
+    return [Failure(bad, pools=matrix.expect is not None, steady=steady)]
+
+
+class Failure:
+    """An error of the bad end. A run that ends in another may never have reached it, and is no evidence."""
+
+    name = FAILURE
+
+    def __init__(self, bad: Runs, *, pools: bool, steady: bool) -> None:
+        self._examples = list({seen.signature: seen for seen in bad if seen.failures}.values())
+        self._pools, self._steady = pools, steady
+
+    def counts(self, seen: Observation) -> bool:
+        if not seen.failures or self._pools:
+            return bool(seen.runs)
+        return any(seen.signature == one.signature or read_alike(seen, one) for one in self._examples)
+
+    def score(self, bad: Runs, good: Runs) -> float:
+        return _split_score(self._tally(bad), self._tally(good), self._steady)
+
+    def is_between(self, runs: Runs, bad: Runs, good: Runs) -> bool:
+        return False
+
+    def runs_at_ends(self, bad: Runs, good: Runs) -> tuple[int, int]:
+        if self._steady:
+            return 1, 1
+        if not self._tally(bad)[0]:
+            return _RUNS_TO_SEE_A_FAILURE, 1
+        return (_RUNS_IF_FLAKY,) * 2 if self._tally([*bad, *good])[1] else (_RUNS_IF_BOTH_FAIL,) * 2
+
+    def _tally(self, runs: Runs) -> tuple[int, int]:
+        failures = sum(seen.failures for seen in runs)
+        return failures, len(runs) - failures
+
+
+@cache
+def _split_score(bad: tuple[int, int], good: tuple[int, int], steady: bool) -> float:
+    """From each side's counts of failures and passes, by the model of the findings."""
+    rows = np.array([(*counts, counts[0] > 0, not counts[0]) for counts in (bad, good)], dtype=float)
+    likelihood = Likelihood(rows, replace(STEADY, per_cell=0) if steady else BISECTING)
+    return max(float(likelihood.of_conditions(rows[:1], rows[1:])[0]) - likelihood.of_chance(), _IMPOSSIBLE)
