@@ -6,10 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 
 from runner.axes.kinds import Stage, kind_of, label, package_of
+from runner.catalog.components import component_of
 from runner.model import Cell, CellResult, Change, Difference, Environment, Observation, Outcome
 from runner.wording import counted
 
 _NAMED_IN_SUMMARY = 3
+_IN_EVERY_BUILD = ("setuptools", "wheel", "packaging")
 _SYSTEM_FACTS = ("python", "os", "glibc", "cuda", "toolkit", "gpu", "driver")
 
 _LIBRARY = re.compile(r"(lib[\w+-]+?)(?:-[0-9a-f]{8})?\.so((?:\.\d+)*)|([a-zA-Z]+)64_([\d_]+)\.dll")
@@ -29,8 +31,18 @@ def difference(passing: CellResult, failing: CellResult) -> Difference:
     if good and bad and good.environment and bad.environment:
         changes += _package_changes(good.environment, bad.environment, failing.cell)
     else:
+        # Of a failed install only the plan is known, which may spell the same version differently.
+        alike = {
+            axis: value
+            for axis, value in before.items()
+            if passing.cell.get(axis) == failing.cell.get(axis)
+            and after.get(axis) in (None, value.partition("+")[0])
+        }
+        is_planned = bool(good and good.environment and bad and bad.started)
+        after |= alike if is_planned else {}
         changes += _declared_changes({**passing.cell, **before}, {**failing.cell, **after})
     if good and bad:
+        changes += _build_changes(good.built_with, bad.built_with)
         changes += _library_changes(good.libraries, bad.libraries)
     return Difference(passing.cell, failing.cell, _summary(changes, compared), tuple(changes))
 
@@ -94,6 +106,7 @@ def _declared_changes(before: Mapping[str, str], after: Mapping[str, str]) -> It
 
 def _package_changes(good: Environment, bad: Environment, cell: Cell) -> list[Change]:
     asked = set(filter(None, map(package_of, cell)))
+    asked |= {name for name in bad.packages if component_of(name) in cell}
     before, after = _requirers(good), _requirers(bad)
     changes = []
     for name in good.packages.keys() | bad.packages.keys():
@@ -103,6 +116,15 @@ def _package_changes(good: Environment, bad: Environment, cell: Cell) -> list[Ch
             changes.append(Change(name, old, new, "package", origins))
     return sorted(
         changes, key=lambda change: (change.name not in asked, bool(change.pulled_in_by), change.name)
+    )
+
+
+def _build_changes(passing: Mapping[str, str], failing: Mapping[str, str]) -> list[Change]:
+    """What a failed install's builds lack is no change: it may have stopped before it came to those."""
+    changes = (Change(name, passing.get(name), new, "build") for name, new in failing.items())
+    return sorted(
+        (change for change in changes if change.passing != change.failing),
+        key=lambda change: (change.passing is None and change.name in _IN_EVERY_BUILD, change.name),
     )
 
 
@@ -167,6 +189,9 @@ def _summary(changes: Sequence[Change], compared: bool) -> str:
 
 
 def _describe(change: Change) -> str:
+    if change.kind == "build":
+        versions = f"{change.passing} → {change.failing}" if change.passing else f"{change.failing} added"
+        return f"build dependency {change.name} {versions}"
     if change.passing is None:
         return f"{change.name} {change.failing} {'loaded' if change.kind == 'library' else 'added'}"
     if change.failing is None:

@@ -12,6 +12,7 @@ from packaging.version import Version
 
 from runner.axes import syntax
 from runner.axes.values import matching, one_of, parse_count, parse_size
+from runner.catalog.components import COMPONENTS
 from runner.catalog.gpus import canonical_gpu, capability
 from runner.catalog.systems import canonical_os, family
 
@@ -50,7 +51,7 @@ class AxisKind:
     version: Callable[[str], Version | None] | None = None  # where the canonical text is no version
     step: Literal["release", "minor"] | None = None  # the values that `plan.ranges` can list between two
 
-    sets: Literal["package", "variable"] | None = None  # the one that has the axis's name
+    sets: Literal["package", "component", "variable"] | None = None  # the one that has the axis's name
     unset: str | None = None  # the value that removes the variable
     brings_packages: bool = False  # another value changes packages that no label names
 
@@ -79,6 +80,18 @@ class AxisKind:
 
 def _canonical_cuda(value: str) -> str:
     return syntax.canonical_version(syntax.cuda_version(syntax.plain(value)))
+
+
+def _component(
+    name: str, example: str, canonical: Callable[[str], str] = syntax.canonical_version
+) -> AxisKind:
+    # The order is guessed, since a column gathered by hand under such a name may say on and off.
+    return AxisKind(
+        name, Stage.INSTALL, f"The {COMPONENTS[name]} under torch, in place of its own pin.",
+        (example, "default"),
+        parse=syntax.parse_component, keywords=("default", "latest"), canonical=canonical,
+        order="guessed", step="release", sets="component", brings_packages=True,
+    )  # fmt: skip
 
 
 # fmt: off
@@ -140,6 +153,10 @@ _TABLE = (
         canonical=syntax.canonical_build, derives={"cuda": syntax.wheel_cuda},
         order="version", version=syntax.torch_version, step="release", sets="package", brings_packages=True,
     ),
+    _component("cudnn", "9.1", canonical=syntax.canonical_cudnn),
+    _component("cublas", "12.4"),
+    _component("nccl", "2.21"),
+    _component("triton", "3.1"),
     AxisKind(
         "date", Stage.INSTALL, "Unpinned packages resolve as of the end of this day, UTC.", ("2022-03-28",),
         parse=syntax.parse_day, has_days=True, canonical=syntax.canonical_build,
@@ -177,7 +194,6 @@ _TABLE = (
         canonical=lambda value: capability(value) or value, order="version",
     ),
     AxisKind("os.family", Stage.BASE, title="OS family"),
-    AxisKind("cudnn", Stage.BASE, canonical=syntax.canonical_cudnn, order="guessed"),
 )
 # fmt: on
 
@@ -229,6 +245,11 @@ def package_of(axis: str) -> str | None:
 def is_plain_package(axis: str) -> bool:
     """Whether the axis pins a package that is installed like any other. `torch` is planned by itself."""
     return kind_of(axis).name != "torch" and package_of(axis) is not None
+
+
+def is_component(axis: str) -> bool:
+    """Whether the axis swaps a library that torch pins. Its package's name depends on the cell."""
+    return kind_of(axis).sets == "component"
 
 
 def variable_of(axis: str) -> str | None:

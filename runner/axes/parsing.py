@@ -26,7 +26,7 @@ def parse_axis_name(text: str) -> str:
 
 def axis_identity(axis: str) -> str:
     """Equal for two names that would set the same package or the same variable."""
-    package, variable = package_of(axis), variable_of(axis)
+    package, variable = axis if axis == "triton" else package_of(axis), variable_of(axis)
     return f"package {package}" if package else f"variable {variable}" if variable else axis
 
 
@@ -75,7 +75,7 @@ def _join_range(kind: AxisKind, low: str, high: str) -> str:
     elif not any(days) and is_version(low) and is_version(high):
         backwards = Version(low) > Version(high)
     else:
-        allowed = ["two versions"] * (kind.sets == "package") + ["two days"] * kind.has_days
+        allowed = ["two versions"] * (kind.sets is not None) + ["two days"] * kind.has_days
         raise InputError(f"{quote(f'{low}..{high}')} is not a range; its ends must be {' or '.join(allowed)}")
     if backwards:
         raise InputError(f'the range {low}..{high} runs backwards; write "{high}..{low}"')

@@ -62,6 +62,16 @@ def parse_package_version(text: str) -> str:
     )
 
 
+def parse_component(text: str) -> str:
+    """cuDNN's own number for a version, as torch prints it, becomes dotted."""
+    value = _unpacked_cudnn(text)
+    if (re.match(r"\d{1,2}(\.|$)", value) and is_version(value)) or _is_specifier(value):
+        return value
+    raise InputError(
+        f'{quote(text)} is not a version; write it like 9.1, 9.1..9.5, "<9.3", latest or default'
+    )
+
+
 def parse_specifier(text: str) -> str:
     if not _is_specifier(text.strip()):
         raise InputError(f'{quote(text)} is not a version specifier; write it like ">=3.10" or "==3.11.*"')
@@ -113,10 +123,12 @@ def canonical_python(value: str) -> str:
 
 def canonical_cudnn(value: str) -> str:
     """8.9.2 for torch's 8902 and for the wheel's 8.9.2.26; 9.10.2 for 91002."""
-    text = plain(value)
-    if packed := re.fullmatch(r"([5-8])(\d)(\d\d)|(9|1\d)(\d\d)(\d\d)", text):
-        text = ".".join(str(int(part)) for part in packed.groups() if part)
-    return canonical_version(re.sub(r"^(\d+\.\d+\.\d+)\.\d+$", r"\1", text))
+    return canonical_version(re.sub(r"^(\d+\.\d+\.\d+)\.\d+$", r"\1", _unpacked_cudnn(plain(value))))
+
+
+def _unpacked_cudnn(text: str) -> str:
+    packed = re.fullmatch(r"([5-8])(\d)(\d\d)|(9|1\d)(\d\d)(\d\d)", text)
+    return ".".join(str(int(part)) for part in packed.groups() if part) if packed else text
 
 
 def cuda_version(value: str) -> str:

@@ -14,12 +14,14 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from runner.axes.kinds import package_of
+from runner.axes.kinds import is_component, package_of
 from runner.backends.base import Job
 from runner.backends.probe import parse_environment, probe_source
+from runner.catalog.components import component_of
 from runner.catalog.gpus import capability, matches
 from runner.catalog.systems import satisfies
 from runner.errors import BuildFailed
+from runner.execute.components import false_components
 from runner.judge import faults
 from runner.model import Cell, Environment, Gpu, Labels, Outcome, Platform, Verdict
 
@@ -50,6 +52,9 @@ def resolved_values(cell: Cell, environment: Environment) -> dict[str, str]:
     for axis in cell:
         if package := package_of(axis):
             found[axis] = environment.packages.get(package)
+        elif is_component(axis):
+            held = (version for name, version in environment.packages.items() if component_of(name) == axis)
+            found[axis] = next(held, None)
     return {axis: value for axis, value in found.items() if value}
 
 
@@ -62,6 +67,7 @@ def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
             yield f"the label says {name}{specifier}, but it is not installed"
         elif not _allows(installed, specifier):
             yield f"the label says {name}{specifier}, but {installed} is installed"
+    yield from false_components(labels, environment)
     for name in labels.absent:
         if name in environment.packages:
             yield f"the label says no {name}, but {environment.packages[name]} is installed"

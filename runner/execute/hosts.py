@@ -24,7 +24,7 @@ from runner.model import (
     Problem,
     Sources,
 )
-from runner.plan.planner import Planner, ResolvedVersions
+from runner.plan.planner import Planner, ResolvedVersions, decides_recipe
 from runner.plan.request import needs_gpu
 
 _FIXES = {
@@ -127,12 +127,15 @@ class Router:
         self._routes: dict[Cell, Route] = {}
 
     def is_planned(self, cell: Cell) -> bool:
-        return route_key(cell) in self._routes
+        return self._key(cell) in self._routes
 
     def route(self, cell: Cell) -> Route:
         """Finds the hosts for a cell. The first call for a `route_key` may wait for a package index."""
-        key = route_key(cell)
+        key = self._key(cell)
         return self._routes.get(key) or self._routes.setdefault(key, self._find(self._versions.pinned(cell)))
+
+    def _key(self, cell: Cell) -> Cell:
+        return Cell(item for item in cell.items() if decides_recipe(self._matrix, item[0]))
 
     def _find(self, cell: Cell) -> Route:
         if blocked := self._planner.check(cell):

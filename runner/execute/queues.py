@@ -235,7 +235,8 @@ class RunQueue:
         built = state.environments.get(placement.recipe.key)
         if isinstance(built, Verdict):
             return built
-        if built and state.host not in self._label_problems:
+        # An install that is under test comes with each run, and is checked there.
+        if built and not placement.recipe.is_tested and state.host not in self._label_problems:
             self._label_problems[state.host] = false_label(placement.labels, built)
         reason = self._label_problems.get(state.host) or state.lost
         return Verdict(Outcome.ERROR, reason=reason) if reason else None

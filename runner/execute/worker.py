@@ -21,13 +21,14 @@ from runner.execute import checks
 from runner.execute.build_log import BuildLog
 from runner.execute.capture import Capture
 from runner.execute.checks import GpuCheck, environment_after, false_label, resolved_values
+from runner.execute.components import loaded_verdict
 from runner.execute.conflicts import CachedConflict
 from runner.execute.gpu_locks import GpuUse, lease
 from runner.execute.hosts import ConnectedHost
 from runner.execute.sharing import why_not_counted
 from runner.execute.wrapper import Returned, Wanted, measured, wrapped
 from runner.index.sources import index_problem
-from runner.judge.build import unlisted_package
+from runner.judge.build import judge_install, unlisted_package
 from runner.judge.run import judge, judge_build
 from runner.model import (
     Cell,
@@ -43,6 +44,7 @@ from runner.model import (
     Verdict,
 )
 from runner.paths import RETURNED
+from runner.plan.install_bugs import anew, before_installs, build_dependencies
 from runner.plan.installs import date_variables
 from runner.store.folder import Store
 from runner.store.records import Attempt
@@ -144,13 +146,18 @@ class Worker:
         """Builds the environment and stores its lock, or says why this host cannot have it."""
         name = f"{recipe.key}-{_slug(host.name)}"
         output = BuildLog(self._store, f"logs/build-{name}.log", host.sources.secrets, show)
+        return self._make(host, before_installs(recipe) if recipe.is_tested else recipe, output, name)
+
+    def _make(
+        self, host: ConnectedHost, recipe: Recipe, output: BuildLog, name: str
+    ) -> Environment | Verdict:
         try:
             try:
                 environment = self._build(host, recipe, output)
             finally:
                 log = output.save()
         except (BuildFailed, Unsupported, NoHost) as error:
-            return replace(_error_verdict(error, output.capture, host), log=log)
+            return replace(_error_verdict(error, output.capture, host, self._matrix, recipe), log=log)
         if recipe.steps or recipe.setup:
             sources = without_local_paths(host.sources) if recipe.base_image else host.sources
             lock = output.capture.redact(render_lock(recipe, environment, sources))
@@ -158,6 +165,8 @@ class Worker:
         return environment
 
     def _build(self, host: ConnectedHost, recipe: Recipe, output: BuildLog) -> Environment:
+        if recipe.is_tested:
+            return host.backend.build(recipe, output.write, self._cancel)
         capture = output.capture
         cached = CachedConflict.of(recipe, host)
         if self._rebuild:
@@ -176,21 +185,48 @@ class Worker:
         host = work.host
         with lease(() if host.info.queues else work.gpus, host.backend.busy_gpus, work.use):
             number = self._store.next_number(work.cell)
-            job = job_for(
-                self._matrix,
-                work.cell,
-                work.placement.recipe,
-                work.environment,
-                work.gpus,
-                host.info.platform,
-                self._store.run_id,
-                self._secrets,
-            )
-            job = replace(job, name=f"{job.name}-{number}")
             log = f"logs/{_slug('-'.join(work.cell.values()))}-{work.cell.key[:8]}-{number}.log"
-            attempt, result = self._warm_up(work, job, log) or self._try(work, job, log)
+            run = self._install_and_run if work.placement.recipe.is_tested else self._run
+            attempt, result = run(work, number, log)
         self._store.record(replace(attempt, number=number))
         return result
+
+    def _run(self, work: Assignment, number: int, log: str) -> tuple[Attempt, Result]:
+        job = job_for(
+            self._matrix,
+            work.cell,
+            work.placement.recipe,
+            work.environment,
+            work.gpus,
+            work.host.info.platform,
+            self._store.run_id,
+            self._secrets,
+        )
+        job = replace(job, name=f"{job.name}-{number}")
+        return self._warm_up(work, job, log) or self._try(work, job, log)
+
+    def _install_and_run(self, work: Assignment, number: int, log: str) -> tuple[Attempt, Result]:
+        """For `bug_in: install`, where `work` comes with an environment that has no packages yet."""
+        host, placement = work.host, work.placement
+        recipe, name = anew(placement.recipe), f"{log.removesuffix('.log')}-install.log"
+        output = BuildLog(self._store, name, host.sources.secrets, lambda _: None)
+        built = self._make(host, recipe, output, f"{placement.recipe.key}-{_slug(host.name)}")
+        text = output.capture.finish().text
+        if isinstance(built, Environment) and (problem := false_label(placement.labels, built)):
+            built = Verdict(Outcome.ERROR, reason=problem, log=name)
+        if isinstance(built, Environment):
+            work = replace(work, placement=replace(placement, recipe=recipe), environment=built)
+            attempt, result = self._run(work, number, log)
+        else:
+            seen = replace(
+                observation_of(work.cell, built, host.name),
+                resolved={**resolved_values(Cell(), work.environment), **placement.resolved},
+                started=work.started,
+                log_tail=text[-_TAIL:] or None,
+            )
+            attempt, result = Attempt(seen), Result(seen, built.host_fault)
+        seen = replace(attempt.observation, built_with=build_dependencies(text))
+        return replace(attempt, observation=seen), replace(result, observation=seen)
 
     def _warm_up(self, work: Assignment, job: Job, log: str) -> tuple[Attempt, Result] | None:
         """Runs a timed job once more if its environment is still cold. Only a command's failure counts."""
@@ -210,7 +246,7 @@ class Worker:
         try:
             return self._attempt(work, job, capture, log)
         except (BuildFailed, Unsupported, NoHost) as error:
-            return _without_run(work, _error_verdict(error, capture, work.host))
+            return _without_run(work, _error_verdict(error, capture, work.host, self._matrix, job.recipe))
         except Cancelled:
             self._store.write(log, capture.finish().text.encode())  # what a hang had printed
             raise
@@ -221,7 +257,8 @@ class Worker:
         if check.problem:
             crowded = _sharing_verdict(work, check.outcome, None, check.problem)
             return _without_run(work, crowded or check.verdict, spoiled_by_sharing=bool(crowded))
-        tracing = bool(work.gpus) and info.platform == "linux"
+        labels = work.placement.labels
+        tracing = bool(work.gpus or labels.components) and info.platform == "linux"
         wanted = Wanted(tracing, self._matrix.measure, self._matrix.collect)
         script, job = job.script, wrapped(job, info.platform, wanted)
         job = checks.with_gpu_check(job, info.platform) if work.gpus and info.queues else job
@@ -247,6 +284,7 @@ class Worker:
             crowded
             or _gpu_verdict(judged, check, libraries if tracing else None)
             or _label_verdict(work, environment)
+            or loaded_verdict(labels, environment, libraries, capture.facts["wheel"], judged)
             or judged
         )
         observation = replace(
@@ -332,6 +370,7 @@ def observation_of(cell: Cell, verdict: Verdict, host: str | None = None) -> Obs
         excerpt=verdict.excerpt,
         host=host,
         log=verdict.log,
+        is_expected=verdict.is_expected,
     )
 
 
@@ -375,13 +414,16 @@ def _label_verdict(work: Assignment, environment: Environment) -> Verdict | None
     return Verdict(Outcome.ERROR, reason=f"`run` changed the packages: {problem}") if problem else None
 
 
-def _error_verdict(error: Exception, capture: Capture, host: ConnectedHost) -> Verdict:
+def _error_verdict(
+    error: Exception, capture: Capture, host: ConnectedHost, matrix: Matrix, recipe: Recipe
+) -> Verdict:
     if isinstance(error, BuildFailed):
-        verdict = judge_build(error.step, capture.redact(error.output))
+        output = capture.redact(error.output)
+        verdict = judge_build(error.step, output)
         package = verdict.outcome is Outcome.UNBUILDABLE and unlisted_package(error.output)
         if problem := package and index_problem(host.sources, package):
             return replace(verdict, outcome=Outcome.ERROR, reason=f"{error.step}: {problem}", host_fault=True)
-        return verdict
+        return judge_install(verdict, error.step, output, matrix.expect, is_tested=recipe.is_tested)
     outcome = Outcome.UNSUPPORTED if isinstance(error, Unsupported) else Outcome.NO_HOST
     return Verdict(outcome, reason=capture.redact(str(error)))
 

@@ -52,7 +52,12 @@ _PRINT_ENVIRONMENT = 'echo "repromatrix-fact environment $(cd / && python -c "$r
 _TRACE_LIBRARIES = "LD_DEBUG=files LD_DEBUG_OUTPUT=$rm_notes/ld "
 _PRINT_LIBRARIES = """\
 cat "$rm_notes"/ld* | sed -n 's/.*calling init: /repromatrix-fact library /p' | sort -u |
-  grep -E '/lib(cu(da|blas|dnn|fft|rand|solver|sparse|pti|file|tensor)|nccl|nv(rtc|Jit|infer|shmem))[^/]*$'
+  grep -E -e '/libcu(da|blas|dnn|fft|rand|solver|sparse|pti|file|tensor)[^/]*$' \\
+    -e '/lib(nccl|nv(rtc|Jit|infer|shmem)|triton)[^/]*$'
+cat "$rm_notes"/ld* | sed -n 's#.*calling init: \\(.*-packages\\)/.*#\\1#p' | sort -u |
+while read -r rm_site; do
+  printf 'repromatrix-fact wheel %s\\n' "$rm_site"/{nvidia_*,*triton-*}.dist-info
+done
 """
 _FOLLOW_GPUS = f'rm_sampler=$({_METER} gpu "$rm_notes/gpu" 3>&- 4>&-)\n'
 _PRINT_MEASURED = {

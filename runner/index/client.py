@@ -66,6 +66,32 @@ class Indexes:
             raise Unreachable("PyTorch's index refuses every request")
         return files
 
+    def listed(self, index_url: str, name: str) -> tuple[Distribution, ...]:
+        """A project's files on one index."""
+        return self._listing(f"{index_url.rstrip('/')}/{name}/")
+
+    def wheel_of(self, pin: str, index_url: str | None = None) -> str | None:
+        """The address of a wheel, for any system, that meets `NAME==VERSION` or `NAME @ URL`."""
+        wanted = Requirement(pin)
+        if wanted.url:
+            return wanted.url
+        files = self.listed(index_url, wanted.name) if index_url else self.project(wanted.name)
+        wheels = (file for file in files if file.tags and wanted.specifier.contains(file.version, True))
+        return next((file.url for file in wheels), None)
+
+    def page(self, url: str, accept: str = "*/*") -> bytes:
+        """What is at an address, or nothing."""
+
+        def look_up() -> bytes:
+            page = self._fetcher.fetch(url, accept=accept)
+            return page.body if page else b""
+
+        return self._cached(("page", url), look_up)
+
+    def file_in(self, wheel_url: str, pattern: str) -> bytes:
+        """The file whose path in the wheel matches, or nothing. A large wheel is not downloaded."""
+        return self._cached(("file", wheel_url, pattern), lambda: self._fetcher.file_in(wheel_url, pattern))
+
     def first_existing(self, urls: Sequence[str]) -> str | None:
         """The first of the URLs that exists, for files that an index does not list."""
 

@@ -1,8 +1,12 @@
 """Requests to indexes, with the site's logins, proxies and certificates, and short timeouts."""
 
+import io
+import re
 import warnings
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -15,6 +19,7 @@ from runner.model import Sources
 _TIMEOUT = (3.0, 8.0)  # to connect, and between two pieces of an answer
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, */*;q=0.1"
 _LARGEST_BODY = 64 * 2**20
+_SMALL_ZIP = 2**20  # less than the list of files in a wheel of torch
 # PyTorch's index is a storage bucket, which answers 403 for what it does not have.
 _MISSING = (403, 404, 410)
 
@@ -38,7 +43,7 @@ class Fetcher:
         self._answering: set[str] = set()
         self._unreachable: set[str] = set()
 
-    def fetch(self, url: str, *, body: bool = True) -> Page | None:
+    def fetch(self, url: str, *, body: bool = True, accept: str = _ACCEPT) -> Page | None:
         """The page at a URL or local path, or None if there is none. Without `body`, only checks for it."""
         if "://" not in url or url.startswith("file:"):
             return _read(url, body)
@@ -48,29 +53,58 @@ class Fetcher:
             if server in self._unreachable:
                 break
             try:
-                return self._request(url, body)
+                return self._request(url, body, accept)
             except requests.RequestException:
                 if server not in self._answering:
                     break
         self._unreachable.add(server)
         raise Unreachable(f"{server} could not be reached")
 
-    def _request(self, url: str, body: bool) -> Page | None:
+    def file_in(self, url: str, pattern: str) -> bytes:
+        """The first file in a zip whose path matches, or nothing. A large zip is read in HTTP ranges."""
+        page = self.fetch(url, body=False)
+        if page is None:
+            return b""
+        try:
+            with self._open_zip(url, page) as archive:
+                names = [name for name in archive.namelist() if re.fullmatch(pattern, name)]
+                return archive.read(names[0]) if names else b""
+        except Exception as error:  # of requests, urllib3, remotezip, zipfile and zlib
+            raise Unreachable(f"a wheel could not be read in parts ({type(error).__name__})") from error
+
+    def _open_zip(self, url: str, page: Page) -> zipfile.ZipFile:
+        if page.url.startswith("file:"):
+            return zipfile.ZipFile(url2pathname(urlsplit(page.url).path))
+        if page.size is not None and page.size <= _SMALL_ZIP and (whole := self.fetch(url)):
+            return zipfile.ZipFile(io.BytesIO(whole.body))
+        from remotezip import RemoteZip
+
+        # Not every server takes a range that counts from the end.
+        options = {**self._options(url), "allow_redirects": True, "headers": {"Accept-Encoding": "identity"}}
+        archive: zipfile.ZipFile = RemoteZip(
+            url, session=self._session, support_suffix_range=False, **options
+        )
+        return archive
+
+    def _options(self, url: str) -> dict[str, Any]:
         parts, sources = urlsplit(url), self._sources
         trusted = not {parts.hostname, parts.netloc}.isdisjoint(sources.trusted_hosts)
         if trusted:
             warnings.simplefilter("ignore", InsecureRequestWarning)
         exempt = requests.utils.should_bypass_proxies(url, sources.proxies.get("no_proxy"))
         proxy = sources.proxies.get(f"{parts.scheme}_proxy")
+        return {
+            "auth": sources.logins.get(parts.hostname or ""),
+            "proxies": {parts.scheme: proxy} if proxy and not exempt else None,
+            "verify": not trusted and (str(sources.ca_bundle) if sources.ca_bundle else True),
+            "timeout": _TIMEOUT,
+        }
+
+    def _request(self, url: str, body: bool, accept: str) -> Page | None:
+        parts = urlsplit(url)
         # GET even to probe: some mirrors refuse HEAD, and a streamed body that is not read costs nothing.
         with self._session.get(
-            url,
-            headers={"Accept": _ACCEPT},
-            auth=sources.logins.get(parts.hostname or ""),
-            proxies={parts.scheme: proxy} if proxy and not exempt else None,
-            verify=not trusted and (str(sources.ca_bundle) if sources.ca_bundle else True),
-            timeout=_TIMEOUT,
-            stream=True,
+            url, headers={"Accept": accept}, stream=True, **self._options(url)
         ) as response:
             self._answering.add(parts.netloc)
             if response.status_code in self._missing:

@@ -143,7 +143,7 @@ def available(files: Iterable[Distribution], before: datetime | None) -> list[Di
 
 
 def newest(
-    files: Iterable[Distribution], specifier: str, python: str | None, target: Target
+    files: Iterable[Distribution], specifier: str, python: str | None, target: Target | None
 ) -> Version | None:
     """The newest version that fits. A pre-release counts only if the specifier names one or no other fits."""
     versions = {file.version for file in files if file.suits(python, target)}

@@ -3,11 +3,13 @@
 import re
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runner.judge import faults
-from runner.judge.signatures.excerpts import excerpt
+from runner.judge.signatures.excerpts import around, excerpt
 from runner.judge.signatures.failure import stated_failure
 from runner.judge.signatures.lines import Line, Role, read_lines, said
+from runner.judge.signatures.normalise import normalise
 from runner.model import Outcome, Verdict
 
 _EXCERPT_LINES = 16
@@ -17,6 +19,9 @@ _SUCCESS = re.compile(r"Successfully installed |Installed \d+ packages? in |Sett
 # uv draws a tree in some releases and writes `cause:` in others.
 _UV_MARGIN = re.compile(r"^\s*(?:[×│]|[├╰]─▶|cause:|Caused by:)\s*")
 _ENGINE_CHATTER = re.compile(r" ---> |Step \d+/\d+ |Removing intermediate|The command '.*|ERROR: process \"")
+# These may quote what was asked for, which is not what went wrong.
+_ABOUT_THE_BUILD = re.compile(rf"{_ENGINE_CHATTER.pattern}|DEBUG |#\d+ \[|\s*\d+ \| ")
+_NO_INSTALL = ("base", "compiler", "python", "pip", "system packages", "files", "probe")
 _NO_LOGIN = "401 Unauthorized"
 _BACKEND_OUTPUT = ("[stdout]", "[stderr]")
 
@@ -71,6 +76,40 @@ def judge_build(step: str, output: str) -> Verdict:
     if step == "base":  # an image that exists can be pulled
         return Verdict(Outcome.ERROR, reason=_reason(step, lines, prose), excerpt=shown, host_fault=True)
     return Verdict(Outcome.UNBUILDABLE, reason=_reason(step, lines, prose), excerpt=shown)
+
+
+def judge_install(built: Verdict, step: str, output: str, expect: str | None, *, is_tested: bool) -> Verdict:
+    """`built`, the verdict on a failed build, as evidence if the install is under test.
+
+    Otherwise it only gets a mark if `expect` matches, so that the report can point to `bug_in: install`.
+    """
+    if built.outcome is not Outcome.UNBUILDABLE or step in _NO_INSTALL:
+        return built
+    everything = [line for line in read_lines(output) if not _ABOUT_THE_BUILD.match(line.text)]
+    lines = _since_last_success(everything)
+    prose, shown = _prose(lines), built.excerpt
+    from_source = _SOURCE_BUILD.search(prose)
+    cause = (from_source and _error_line(_backend_output(lines))) or _explanation(lines, prose)
+    texts = [
+        _UV_MARGIN.sub("", line.text).strip() if line.role is not Role.QUOTED else "" for line in everything
+    ]
+    is_expected = False
+    if expect is not None:
+        pattern, text = re.compile(expect, re.MULTILINE), "\n".join(texts)
+        found = pattern.search(text)
+        is_expected = bool(found or pattern.search(cause) or pattern.search(prose))
+        if found and not pattern.search(cause) and not _CONFLICT.search(prose):
+            number = text.count("\n", 0, found.start())
+            cause, shown = texts[number], around(everything, number)
+    if not is_tested:
+        return replace(built, is_expected=is_expected, excerpt=shown)
+    signature = f"install failed: {normalise(cause)}"
+    is_unresolved = not from_source and ("No solution found" in prose or _NOT_LISTED.search(prose))
+    if is_expected or (expect is None and not is_unresolved):
+        return Verdict(Outcome.FAIL, signature, excerpt=shown)
+    if is_unresolved:
+        return built
+    return Verdict(Outcome.OTHER, signature, f"failed, but not as expected: {signature}", shown)
 
 
 def is_conflict_of_pins(output: str) -> bool:

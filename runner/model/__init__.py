@@ -11,6 +11,7 @@ from runner.model.evidence import (
     Outcome,
     Output,
     SearchSummary,
+    SourceRange,
     Verdict,
 )
 from runner.model.findings import (
@@ -77,7 +78,7 @@ __all__ = [
     "SearchSummary",
     "Shrinking",
     "Site",
-    "Sources",
+    "SourceRange", "Sources",
     "Status",
     "Term",
     "Verdict",

@@ -72,6 +72,7 @@ class Verdict:
     excerpt: str | None = None  # the few lines that show what went wrong
     host_fault: bool = False  # worth another try, on another host if there is one
     log: str | None = None  # of a failed build, in the run's folder
+    is_expected: bool = False  # an `unbuildable` whose output matched `expect`
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,20 @@ class Observation:
         default_factory=dict
     )  # of `Matrix.collect` → its copy in the run's folder
     content: Content | None = None
+    is_expected: bool = False  # as in `Verdict`
+    built_with: Mapping[str, str] = field(
+        default_factory=dict
+    )  # what a tested install gave its source builds
+
+
+@dataclass(frozen=True)
+class SourceRange:
+    """Where to read what changed at a boundary."""
+
+    text: str  # a sentence that leads to `url`, or says why there is none
+    good: str | None = None  # a commit or a tag; None where it could not be checked
+    bad: str | None = None
+    url: str | None = None
 
 
 @dataclass(frozen=True)
@@ -127,6 +142,7 @@ class Boundary:
     held: Cell = field(default_factory=Cell)  # the other axes' values
     further: tuple[Boundary, ...] = ()  # the other confirmed ones, all later on the axis
     widest_missed: int | None = None  # the widest window, in values, that the runs could have missed
+    source: SourceRange | None = None
 
 
 @dataclass(frozen=True)

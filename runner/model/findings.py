@@ -44,7 +44,7 @@ class Change:
     name: str
     passing: str | None  # None: absent
     failing: str | None
-    kind: Literal["package", "library", "system"] = "package"
+    kind: Literal["package", "build", "library", "system"] = "package"
     pulled_in_by: tuple[str, ...] = ()  # the requested packages that brought it
 
 

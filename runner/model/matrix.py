@@ -111,6 +111,7 @@ class Matrix:
     include: tuple[Axes, ...] = ()
     only: Axes = field(default_factory=dict)  # from --only; applies last, to included cells too
     expect: str | None = None
+    bug_in: str = "run"  # or "install": a failed install is the failure
     metric: Metric | None = None
     measure: tuple[str, ...] = ()  # of MEASURES
     compare: Compare | None = None

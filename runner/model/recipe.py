@@ -117,6 +117,7 @@ class Labels:
     torch_cuda: str | None = None  # "11.8" or "cpu"
     toolkit: str | None = None
     cuda: str | None = None  # with no torch planned: that of a torch that is there anyway, else the toolkit
+    components: Mapping[str, str] = field(default_factory=dict)  # axis → the package that it swaps in
 
 
 @dataclass(frozen=True)

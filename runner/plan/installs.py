@@ -6,12 +6,14 @@ from datetime import datetime, timezone
 from functools import lru_cache
 
 from runner.axes.days import last_moment
+from runner.axes.kinds import is_component, package_of
 from runner.catalog.numbers import numbers
 from runner.catalog.torch import needs_old_numpy
 from runner.errors import Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Target, Unreachable, available, newest
 from runner.model import Extra, InstallStep, Matrix
+from runner.plan.components import component_package, component_version
 from runner.plan.request import Package, package, packages_of
 from runner.plan.toolchain import Toolchain
 from runner.plan.torch.wheels import TorchBuild
@@ -26,6 +28,7 @@ class Installs:
     steps: list[InstallStep] = field(default_factory=list)
     absent: tuple[str, ...] = ()
     promised: dict[str, str] = field(default_factory=dict)  # project → specifier
+    components: dict[str, str] = field(default_factory=dict)  # axis → the project that it swaps
     resolved: dict[str, str] = field(default_factory=dict)
     unchecked: list[str] = field(default_factory=list)
     floats: bool = False  # the same steps may install something else tomorrow
@@ -70,6 +73,7 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain) -
             installs.promised[each.name] = installs.promised.get(each.name) or each.specifier
     if toolchain.request.installed_torch:
         installs.promised.setdefault("torch", "")
+    _swap_components(installs, cell, toolchain, before)
     return installs
 
 
@@ -107,6 +111,35 @@ def _add_torch(installs: Installs, torch: TorchBuild, cap: tuple[str, ...], befo
     installs.promised |= torch.pins
     installs.unchecked += torch.unchecked
     installs.floats |= torch.version is None
+
+
+def _swap_components(
+    installs: Installs, cell: Mapping[str, str], toolchain: Toolchain, before: datetime | None
+) -> None:
+    """Adds a step right after torch's, which stays shared. No later step may put torch's own pins back."""
+    swapped = []
+    for axis in filter(is_component, cell):
+        if cell[axis] == "default":
+            continue
+        wanted = component_package(axis, cell[axis], toolchain)
+        name = str(wanted.name)
+        if other := next((each for each in cell if package_of(each) == name), None):
+            raise Unsupported(f"{axis} and {other} both set {name}; keep one")
+        try:
+            version = component_version(wanted, cell[axis], before, toolchain)
+            wanted, installs.resolved[axis] = replace(wanted, specifier=f"=={version}"), str(version)
+        except Unreachable as error:
+            installs.unchecked.append(f"{name} {cell[axis]} was not looked up: {error}.")
+            installs.floats = True
+        installs.promised[name], installs.components[axis] = wanted.specifier, name
+        swapped.append(wanted)
+    if swapped:
+        step = _step("components", swapped, (), before)
+        if toolchain.torch and toolchain.torch.index_url:
+            step = replace(step, extra_index_urls=(toolchain.torch.index_url,))
+        shared = [each for each in installs.steps if each.name in ("torch", "setuptools")]
+        later = [step, *(each for each in installs.steps if each not in shared)]
+        installs.steps = shared + [overriding(each, step.requirements) for each in later]
 
 
 def _setuptools_step(torch: TorchBuild, before: datetime | None) -> InstallStep:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import Any, TypeVar
 
-from runner.axes.kinds import Stage, bare_name, is_run_time, kind_of, package_of
+from runner.axes.kinds import Stage, bare_name, is_component, is_run_time, kind_of, package_of, variable_of
 from runner.catalog.numbers import minor, numbers
 from runner.errors import InputError, NoHost, Unsupported
 from runner.files import file_digest
@@ -26,6 +26,7 @@ from runner.model import (
     Recipe,
     Site,
 )
+from runner.plan.install_bugs import NOTE, under_test
 from runner.plan.installs import Installs, date_variables, installs_of
 from runner.plan.request import TORCH_FAMILY, CellRequest, decides_request, request_of
 from runner.plan.toolchain import Toolchain, Toolchains
@@ -44,7 +45,7 @@ class Planner:
     ) -> None:
         self._matrix, self._site, self._run_id = matrix, site, run_id
         self._toolchains = Toolchains(matrix, indexes_for)
-        self._build_axes = [axis for axis in matrix.axes if not is_run_time(axis)]
+        self._build_axes = [axis for axis in matrix.axes if decides_recipe(matrix, axis)]
         self._request_axes = [axis for axis in matrix.axes if decides_request(axis)]
         self._answers: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
@@ -95,8 +96,12 @@ class Planner:
         for axis, value in chosen.items():
             self._chosen[axis][value] = None
         torch = {"torch": toolchain.torch.version} if toolchain.torch and toolchain.torch.version else {}
+        recipe = self._recipe(cell, toolchain, installs)
+        if self._matrix.bug_in == "install":
+            recipe = under_test(recipe, self._matrix, cell)
+            self._notes[NOTE] = None
         return Placement(
-            recipe=self._recipe(cell, toolchain, installs),
+            recipe=recipe,
             labels=_labels(toolchain, installs),
             gpus=toolchain.gpus,
             gpu_count=request.gpu_count,
@@ -163,6 +168,11 @@ class Planner:
             return answer
 
 
+def decides_recipe(matrix: Matrix, axis: str) -> bool:
+    """Whether cells that differ on the axis may need different environments."""
+    return not is_run_time(axis) or (matrix.bug_in == "install" and variable_of(axis) is not None)
+
+
 def _chosen(toolchain: Toolchain) -> dict[str, str]:
     request, torch = toolchain.request, toolchain.torch
     chosen = {
@@ -190,6 +200,7 @@ def _labels(toolchain: Toolchain, installs: Installs) -> Labels:
     return Labels(
         packages=installs.promised,
         absent=installs.absent,
+        components=installs.components,
         python=request.python,
         os=request.os,
         torch_cuda=(torch.cuda if torch else cuda) if has_torch else None,
@@ -228,7 +239,7 @@ class ResolvedVersions:
 
 def _floats(axis: str, value: str) -> bool:
     is_open = value in ("latest", "nightly") or value.startswith(tuple("<>=!~")) or value.endswith("*")
-    return is_open and package_of(axis) is not None
+    return is_open and (package_of(axis) is not None or is_component(axis))
 
 
 def _key(cell: Cell, axis: str) -> tuple[str | None, ...]:

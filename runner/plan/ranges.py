@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from packaging.version import Version
 
 from runner.axes.days import last_moment
-from runner.axes.kinds import bare_name, kind_of, package_of
+from runner.axes.kinds import bare_name, is_component, kind_of, package_of
 from runner.axes.spellings import canonical, in_order, order_key, split_range, within
 from runner.axes.syntax import cuda_version, wheel_cuda
 from runner.catalog.cuda import toolkits
@@ -17,6 +17,7 @@ from runner.errors import HostFault, InputError
 from runner.index.client import Indexes
 from runner.index.listings import Distribution, Unreachable, available
 from runner.model import Axes, Matrix
+from runner.plan.components import component_releases, settled_component
 from runner.plan.torch.nightlies import days_of
 
 _MOST_DAYS = 10_000
@@ -71,7 +72,7 @@ def expand_ranges(matrix: Matrix, indexes: Indexes) -> Matrix:
 def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, ...]:
     """The axis's own values and every other between its lowest and its highest, in order."""
     try:
-        own = _in_order(axis, (_settled(axis, value, indexes) for value in matrix.axes[axis]))
+        own = _in_order(axis, (_settled(matrix, axis, value, indexes) for value in matrix.axes[axis]))
         if len(own) < 2:
             return own
         between = _between(matrix, axis, own[0], own[-1], indexes, holes=True)
@@ -89,10 +90,10 @@ def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, 
 
 def has_nothing_between(matrix: Matrix, axis: str, low: str, high: str, indexes: Indexes) -> bool:
     """Whether the index lists both of a package's releases and none between them. False if it cannot tell."""
-    if not package_of(axis) or nightly_day(low) or nightly_day(high):
+    if not (package_of(axis) or is_component(axis)) or nightly_day(low) or nightly_day(high):
         return False
     try:
-        low, high = (_settled(axis, end.partition("+")[0], indexes) for end in (low, high))
+        low, high = (_settled(matrix, axis, end.partition("+")[0], indexes) for end in (low, high))
         listed = _between(matrix, axis, low, high, indexes)
         if axis == "torch" and len(listed) == 2:  # the catalog may lack the newest patches
             listed = _spanned(axis, low, high, [*listed, *_final(indexes.project(axis))])
@@ -121,6 +122,9 @@ def _between(
             patches = (*numbers(canonical(axis, high)), 0, 0)[2]
             return _spanned(axis, low, high, (f"{major}.{oldest}.{patch}" for patch in range(patches + 1)))
         return _spanned(axis, low, high, (f"{major}.{each}" for each in range(oldest, newest + 1)))
+    if is_component(axis):
+        top = settled_component(matrix, axis, high, indexes)  # up to the newest 9.5.x
+        return _spanned(axis, low, top, component_releases(matrix, axis, indexes))
     if package_of(axis):
         files = indexes.project(bare_name(axis))
         ends = {order_key(axis, low), order_key(axis, high)}
@@ -167,10 +171,12 @@ def _nightly_days(first: date, last: date, cudas: Sequence[str], indexes: Indexe
     return [day for day in days if not listed or day < listed[0] or day in listed] or days
 
 
-def _settled(axis: str, value: str, indexes: Indexes) -> str:
+def _settled(matrix: Matrix, axis: str, value: str, indexes: Indexes) -> str:
     """`latest`, or a torch without its patch, as the version that it means: that has a place in the order."""
     if axis == "torch" and value == minor(value):
         return max((each for each in releases() if minor(each) == value), key=Version, default=value)
+    if is_component(axis):
+        return settled_component(matrix, axis, value, indexes)
     if value == "latest" and package_of(axis):
         return max(_final(indexes.project(bare_name(axis))), key=Version, default=value)
     return value

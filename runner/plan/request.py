@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from runner.axes.days import last_moment
-from runner.axes.kinds import Stage, bare_name, is_plain_package, kind_of, package_of
+from runner.axes.kinds import Stage, bare_name, is_component, is_plain_package, kind_of, package_of
 from runner.axes.spellings import canonical
 from runner.axes.syntax import cuda_version, wheel_cuda
 from runner.catalog.gpus import means_no_gpu
@@ -76,6 +76,7 @@ class CellRequest:
     python: str | None = None
     torch: TorchRequest | None = None  # None: the planner installs no torch of its own choosing
     installed_torch: bool = False
+    has_components: bool = False  # only a CUDA build of torch has any
 
     @property
     def inherits(self) -> bool:
@@ -85,7 +86,8 @@ class CellRequest:
 def decides_request(axis: str) -> bool:
     """Whether the axis has a say in a `CellRequest`. `date` has, since it limits torch's version."""
     kind = kind_of(axis)
-    return kind.stage in (Stage.HOST, Stage.BASE) or kind.has_days or package_of(axis) in TORCH_FAMILY
+    is_of_torch = is_component(axis) or package_of(axis) in TORCH_FAMILY
+    return kind.stage in (Stage.HOST, Stage.BASE) or kind.has_days or is_of_torch
 
 
 def request_of(matrix: Matrix, cell: Mapping[str, str]) -> CellRequest:
@@ -112,6 +114,7 @@ def request_of(matrix: Matrix, cell: Mapping[str, str]) -> CellRequest:
         python=canonical("python", cell["python"]) if "python" in cell else None,
         torch=torch,
         installed_torch=cell.get("torch") == "installed",
+        has_components=any(map(is_component, cell)),
     )
 
 
@@ -191,7 +194,7 @@ def _torch_request(matrix: Matrix, cell: Mapping[str, str], own_base: bool) -> T
     elif own_base and (named or companions):
         request = _implied(named, companions)
         # Where nothing narrows it, torch is a package like any other.
-        if not request.specifier and "cuda" not in cell:
+        if not request.specifier and "cuda" not in cell and not any(map(is_component, cell)):
             return None
     else:
         return None

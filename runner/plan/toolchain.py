@@ -262,7 +262,8 @@ class Toolchains:
         default = likely_release(torch).default
         if not request.gpu:
             if torch.channel or indexes.has_torch_mirror:
-                return ["cpu", *self._defaults.cudas(request), *([] if torch.channel else [None])]
+                cpu = [] if request.has_components else ["cpu"]
+                return [*cpu, *self._defaults.cudas(request), *([] if torch.channel else [None])] or ["cpu"]
             return [None]
         builds: list[str | None] = [*self._defaults.cudas(request)]
         if request.toolkit and minor(request.toolkit) in builds:

@@ -25,7 +25,7 @@ from runner.paths import bundled
 from runner.spec import reproducer
 from runner.spec.cells import read_cells
 from runner.spec.files import Collector
-from runner.spec.schema import COMPARE_KEYS, MATRIX_KEYS, METRIC_KEYS
+from runner.spec.schema import BUG_PLACES, COMPARE_KEYS, MATRIX_KEYS, METRIC_KEYS
 from runner.spec.selection import find_axis, split_assignment
 from runner.spec.words import as_overrides, key_named, set_key
 from runner.spec.writing import plain
@@ -126,6 +126,7 @@ def load_matrix(
         only=cells.only,
         notes=cells.notes,
         expect=fields.parse("expect", _parse_expect),
+        bug_in=fields.parse("bug_in", one_of(*BUG_PLACES)) or Matrix.bug_in,
         metric=_read_metric(fields["metric"]) if "metric" in fields else None,
         measure=tuple(dict.fromkeys(fields.parse_each("measure", _parse_measure))),
         compare=_read_compare(fields["compare"]) if "compare" in fields else None,
@@ -173,6 +174,8 @@ def _read_fields(
         else:
             fields.setdefault("axes", Node({}, root.source))
         settings.append((name, text, bool(key)))
+    if fields.parse("bug_in", one_of(*BUG_PLACES)) == "install":
+        fields.setdefault("run", Node("exit 0", root.source))
     for key, example in (("run", "run: python repro.py"), ("axes", "axes: {python: [3.11, 3.12]}")):
         if key not in fields:
             raise root.error(f"{key} is missing or empty; add a line such as `{example}`")

@@ -77,11 +77,13 @@ COMPARE_KEYS = {
     "rtol": {"description": "The relative tolerance for numbers. Default: 0.", **_NUMBER},
     "atol": {"description": "The absolute tolerance for numbers. Default: 0.", **_NUMBER},
 }
+BUG_PLACES = ("run", "install")
 MATRIX_KEYS = {
     "name": _text("Default: the file's stem."),
     "run": _script("The reproducer. Exit 0 passes, and 125 skips."),
     "axes": _AXES,
     "expect": _text("A regular expression: which failure is the bug."),
+    "bug_in": {"description": "With install, a failed install is the failure.", "enum": list(BUG_PLACES)},
     "metric": {
         "description": "A number to read from the output.",
         "anyOf": [_TEXT, _record(METRIC_KEYS, ["pattern"])],
@@ -186,7 +188,11 @@ def _matrix() -> Schema:
         "additionalProperties": False,
         "minProperties": 1,
     }
-    return {**_record(MATRIX_KEYS, ["run", "axes"]), "definitions": {"axes": axes}}
+    needs_run = {
+        "if": {"required": ["bug_in"], "properties": {"bug_in": {"const": "install"}}},
+        "else": {"required": ["run"]},
+    }
+    return {**_record(MATRIX_KEYS, ["axes"]), **needs_run, "definitions": {"axes": axes}}
 
 
 def _hosts() -> Schema:

@@ -60,6 +60,7 @@ KEYS: dict[type, dict[str, Key]] = {
         "host": Key(None), "resolved": Key({}), "environment": Key(None), "libraries": Key([]),
         "seconds": Key(None), "log": Key(None), "log_tail": Key(None), "source": Key(None), "note": Key(None),
         "started": Key(None), "measured": Key({}), "files": Key({}), "content": Key(None),
+        "is_expected": Key(False), "built_with": Key({}),
     },
     model.Completion: {
         "exit_code": Key(), "seconds": Key(0.0), "timed_out": Key(False), "out_of_memory": Key(False),
@@ -86,7 +87,9 @@ KEYS: dict[type, dict[str, Key]] = {
     model.Boundary: {
         "axis": Key(), "good": Key(), "bad": Key(), "direction": Key(), "untestable": Key([]),
         "confidence": Key(None), "held": Key({}), "further": Key([]), "widest_missed": Key(None),
+        "source": Key(None),
     },
+    model.SourceRange: {"text": Key(), "good": Key(None), "bad": Key(None), "url": Key(None)},
     model.HostInfo: {
         "name": Key(), "kind": Key(), "containers": Key(), "queues": Key(False), "platform": Key("linux"),
         "os": Key(None), "arch": Key("x86_64"), "python": Key(None), "cpus": Key(1), "gpus": Key([]),

@@ -43,6 +43,7 @@ def reproducer_digest(matrix: Matrix) -> str:
         "measure": sorted(matrix.measure),
         "compare": matrix.compare and [matrix.compare.file],
     }
+    later["bug_in"] = matrix.bug_in != "run" and matrix.bug_in
     later["requires_python"] = matrix.requires_python
     return _digest(
         scripts, matrix.expect, metric, files, matrix.packages, matrix.apt, sorted(matrix.env.items()),

@@ -34,6 +34,7 @@ REFUSED = {
     "axes": {**MATRIX.axes, "env.A": ("1",)},
     "extras": {"dep": replace(DEP, packages=("six==1.16.0",))},
     "expect": "KeyError",
+    "bug_in": "install",
     "metric": Metric("loss"),
     "measure": ("time",),
     "compare": Compare(),

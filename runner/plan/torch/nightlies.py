@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from packaging.specifiers import SpecifierSet
 
+from runner.catalog.components import TRITONS
 from runner.catalog.cuda import variant
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.torch import (
@@ -32,7 +33,6 @@ _NEWEST_DAYS_TRIED = 5
 _MOST_DAYS_BEHIND = 5
 # A companion is built after torch, against the newest torch there is: that day's, or an earlier one.
 _COMPANION_DELAYS = (0, 1, 2)
-_TRITONS = ("pytorch-triton", "triton", "torchtriton")
 
 
 def find_nightly(query: Query, indexes: Indexes) -> TorchBuild:
@@ -194,7 +194,7 @@ class _Finder:
         for need in self._indexes.requirements(torch.url):
             pins = [each.version for each in need.specifier if each.operator == "=="]
             name = need.name.replace("_", "-")
-            if name not in _TRITONS or not pins:
+            if name not in TRITONS or not pins:
                 continue
             if any(need.specifier.contains(file.version, prereleases=True) for file in self._listed(name)):
                 continue
@@ -225,7 +225,7 @@ def _urls(folder: str, name: str, version: str, python: str, target: Target) -> 
         "windows": ["win_amd64"],
         "macos": ["macosx_11_0_arm64"],
     }[target.platform]
-    if name in _TRITONS:
+    if name in TRITONS:
         platforms.append(f"manylinux_2_27_{target.arch}.manylinux_2_28_{target.arch}")
     # Since 2026, one wheel of a companion serves every Python.
     tags = [f"{interpreter}-{abi}", *(["py3-none", "cp310-abi3"] if name in COMPANIONS else [])]
