@@ -17,23 +17,26 @@ from runner.errors import RepromatrixError
 from runner.version import __version__
 
 # Each command's module, which holds NAME_command, and its summary: --help imports none of them.
-_COMMANDS = {
-    "run": ("run", "Run every cell and report what the failure tracks."),
-    "search": ("run", "Reach the finding in as few runs as possible."),
-    "bisect": ("run", "Find the release, nightly or day where it broke or was fixed."),
-    "shrink": ("run", "Find the package to blame, between a working and a failing environment."),
-    "plan": ("preview", "List cells, environments and hosts, and build nothing."),
-    "render": ("preview", "Write the Dockerfiles with their build contexts."),
-    "report": ("report", "Report on stored runs, merging several."),
-    "explain": ("report", "Analyse results that were gathered by hand."),
-    "init": ("init", "Print a draft matrix, from nothing or from a bug report."),
-    "shell": ("run", "Open a shell in one cell's environment."),
-    "hosts": ("hosts", "Show each host, its GPUs and what is wrong with it."),
-    "post": ("post", "Put a report in a GitHub issue comment."),
-    "clean": ("hosts", "Free the disk space that environments take."),
-    "schema": ("init", "Print the JSON Schema of the matrix or hosts file."),
-    "ci": ("ci", "The steps of the GitHub workflow."),
+_GROUPS = {
+    "Find the cause": {
+        "run": ("run", "Run every combination, and say what the failure tracks."),
+        "search": ("run", "Reach that answer in as few runs as possible."),
+        "bisect": ("run", "Find the release, nightly, day or commit where it changed."),
+        "shrink": ("run", "Find the package to blame between two environments."),
+    },
+    "Read and share": {
+        "report": ("report", "Report on stored runs, merging several."),
+        "explain": ("report", "Analyse a table of results from an issue thread."),
+        "post": ("post", "Put a report in a GitHub issue comment."),
+    },
+    "Prepare": {
+        "init": ("init", "Draft a matrix, from nothing or from a bug report."),
+        "plan": ("preview", "Show what would run and where, and build nothing."),
+        "hosts": ("hosts", "Show each host, its GPUs and what is wrong with it."),
+    },
 }
+_OTHERS = {"shell": "run", "render": "preview", "clean": "hosts", "schema": "init", "ci": "ci"}
+_MODULES = {name: module for group in _GROUPS.values() for name, (module, _) in group.items()} | _OTHERS
 _INTERRUPTED = 130
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NOT_WRITTEN = 3  # as when the run's folder cannot be written
@@ -42,17 +45,20 @@ _SAME_SIGNAL_SECONDS = 1  # make and CI runners pass a signal on, so one Ctrl-C 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in _MODULES:
             return None
-        module = import_module(f"runner.cli.{_COMMANDS[cmd_name][0]}")
+        module = import_module(f"runner.cli.{_MODULES[cmd_name]}")
         return cast(click.Command, getattr(module, f"{cmd_name}_command"))
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Fits a terminal of 24 lines."""
+        lines = [f"Usage: {ctx.command_path} [--version] COMMAND [--help] [ARGS]...", str(self.help), ""]
+        for title, group in _GROUPS.items():
+            lines += [f"{title}:", *(f"  {name:<10}{summary}" for name, (_, summary) in group.items())]
+        formatter.write("\n".join([*lines, f"Also: {', '.join(_OTHERS)}.", "", str(self.epilog)]))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -69,11 +75,9 @@ class _Commands(click.Group):
     "repromatrix",
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="""\b
-Examples:
-  repromatrix run flask_werkzeug     a bundled real bug; needs no Docker and no GPU
-  repromatrix init > bug.yaml        draft a matrix of your own
-  repromatrix search bug.yaml        find the answer without running every cell""",
+    epilog="""\
+Examples: repromatrix run flask_werkzeug      (a real bug; needs no Docker)
+          repromatrix run repro.py torch=2.0.1,2.1.0 cuda=11.8,12.1 gpu=any""",
 )
 @click.version_option(__version__, prog_name="repromatrix")
 def cli() -> None:
