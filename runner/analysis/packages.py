@@ -11,7 +11,7 @@ from runner.model import Observation
 _TOOLS = frozenset({"pip", "setuptools", "wheel", "uv", "pytest", "pluggy", "iniconfig", "packaging"})
 _CUDA_LIBRARIES = ("nvidia-", "cuda-")
 # Where the module's name does not follow from the package's.
-_MODULES = {
+MODULES = {
     "scikit-learn": "sklearn", "scikit-image": "skimage", "pillow": "PIL", "beautifulsoup4": "bs4",
     "opencv-python": "cv2", "opencv-python-headless": "cv2", "attrs": "attr", "setuptools": "pkg_resources",
     "pytest": "_pytest",
@@ -53,7 +53,7 @@ def suspects(axis: str | None, failure: Observation, passed: Sequence[Observatio
 
 
 def pointed_at(package: str, failure: Observation) -> Suspicion:
-    spellings = {package, re.sub(r"^(?:python-|py)(?=\w{3})", "", package), _MODULES.get(package, package)}
+    spellings = {package, re.sub(r"^(?:python-|py)(?=\w{3})", "", package), MODULES.get(package, package)}
     module = "|".join(re.escape(name).replace(r"\-", "[-_.]") for name in spellings)
     # Errors advise `pip install` whatever their cause.
     if package != "pip" and re.search(rf"(?i)(?<![\w-])(?:{module})(?![\w-])", failure.signature or ""):

@@ -9,6 +9,9 @@ from runner.catalog.systems import family
 from runner.catalog.torch import COMPANIONS, follows_torch
 from runner.draft.paste import Paste
 from runner.draft.writer import Axis, Draft
+from runner.wording import series
+
+_MOST_UNREAD = 6
 
 NEXT_STEPS = (
     "`repromatrix plan FILE` lists the cells and what cannot run. `repromatrix run FILE` runs them all, and "
@@ -58,11 +61,27 @@ def fit_system(draft: Draft) -> None:
         )
 
 
-def explain_torch(draft: Draft, paste: Paste) -> None:
-    """Say so where the reporter's torch is no build that a cell can have."""
+def explain_limits(draft: Draft, paste: Paste) -> None:
+    """Says what the reporter had that no cell can have, and what was not understood."""
     version = paste.facts.get("torch", "")
-    if "ROCM used to build PyTorch" in paste.others or "+rocm" in version:
-        draft.remarks.append(f"torch {version} was a ROCm build. Cells get CUDA or CPU builds.")
+    if paste.unread:
+        lines = series([f"“{line}”" for line in paste.unread], most=_MOST_UNREAD)
+        draft.remarks.append(f"Not understood in {paste.source}; add what matters by hand: {lines}.")
+    if paste.drivers_cuda and "cuda" not in paste.facts:
+        draft.remarks.append(
+            f"nvidia-smi's CUDA {paste.drivers_cuda} is only the newest that the driver can run. Ask the "
+            "reporter which CUDA their code uses."
+        )
+    if paste.machine:
+        draft.remarks.append(
+            f"The reporter has {paste.machine}. Cells get their host's own builds, so only a host like "
+            "that can reproduce what is particular to it."
+        )
+    if paste.build:
+        draft.remarks.append(
+            f"torch {version} was built for {paste.build}, which cannot be reproduced: cells get CUDA or CPU "
+            "builds. On a host that has it, use `torch: installed`."
+        )
     if torch_value(version) != version.partition("+")[0]:
         draft.remarks.append(
             f"torch {version} was not a release from the index, so {torch_value(version)} stands in. If it "

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from packaging.utils import canonicalize_name
 
 from runner.axes.requirements import is_url
+from runner.axes.space import is_feasible
 from runner.catalog.compatibility import gpu_problem
 from runner.catalog.gpus import capability
 from runner.catalog.numbers import minor, numbers
 from runner.catalog.torch import follows_torch, nearest_release, releases
 from runner.draft.common import (
     NEXT_STEPS,
-    explain_torch,
+    explain_limits,
     fit_system,
     hold_packages,
     portable_versions,
@@ -29,7 +30,9 @@ from runner.wording import quote, suggestion
 MOST_VARIED_PACKAGES = 4  # with three versions each, 81 cells
 
 # In a long list with no traceback, these are the likeliest to matter: much else is compiled against them.
-_CORE_PACKAGES = ("numpy", "pandas", "scipy", "protobuf", "pydantic", "transformers", "tensorflow", "jax")
+_CORE_PACKAGES = (
+    "numpy", "pandas", "scipy", "protobuf", "pydantic", "transformers", "accelerate", "tensorflow", "jax",
+)  # fmt: skip
 
 _OLDEST_PYTHON = (3, 8)  # uv has no older one to download
 
@@ -39,7 +42,7 @@ def from_one(paste: Paste, site: Site, vary: Sequence[str]) -> Draft:
     _add_machine(draft, paste.facts)
     _add_software(draft, paste.facts)
     fit_system(draft)
-    explain_torch(draft, paste)
+    explain_limits(draft, paste)
     versions = portable_versions(paste)
     varied = {name: versions.pop(name) for name in _named(vary, paste) or _likely(paste)}
     for name, values in _releases_around(varied, site).items():
@@ -55,8 +58,8 @@ def from_one(paste: Paste, site: Site, vary: Sequence[str]) -> Draft:
 def _add_machine(draft: Draft, facts: dict[str, str]) -> None:
     if (gpu := facts.get("gpu", "none")) != "none":
         draft.axes.append(Axis("gpu", [gpu, "any"], "the reporter's, and whichever GPU a host has"))
-    elif "gpu" not in facts and facts.get("cuda", "cpu") != "cpu":
-        draft.ideas.append(Axis("gpu", ["any"], "if the reproducer needs one"))
+    elif facts.get("cuda", "cpu") != "cpu":
+        draft.ideas.append(Axis("gpu", ["none"], "`cuda` already asks for a GPU; this runs without one"))
     if (system := facts.get("os")) in ("windows", "macos"):
         draft.axes.append(Axis("os", [system, "linux"], f"{system} needs a native host"))
     elif system and gpu != "none":
@@ -103,11 +106,15 @@ def _likely(paste: Paste) -> list[str]:
         if not is_url(version) and not (has_torch and follows_torch(name))
     ]
     suspects = [name for name in paste.suspects if name in names]
+    labelled = [name for name in paste.packages.labelled if name in names]
+    labelled[1:] = sorted(labelled[1:], key=lambda name: name not in _CORE_PACKAGES)
     if has_torch:
-        return suspects[:1]
+        return suspects[:1] or labelled[:2]
     if len(names) <= MOST_VARIED_PACKAGES:
         return names
-    return (suspects or [name for name in _CORE_PACKAGES if name in names] or names)[:MOST_VARIED_PACKAGES]
+    return (suspects or labelled or [name for name in _CORE_PACKAGES if name in names] or names)[
+        :MOST_VARIED_PACKAGES
+    ]
 
 
 def _torch_around(torch: str) -> list[str]:
@@ -125,6 +132,8 @@ def _cuda_around(cuda: str, torch: str | None, gpu: str) -> list[str]:
         return [cuda]
     release = nearest_release(torch)
     near = _around(cuda, release.cudas)
+    if not is_feasible({"torch": release.version, "cuda": cuda}):
+        near.remove(cuda)  # the reporter's torch was built elsewhere
     able = [
         each for each in (*near, *release.cudas) if not gpu_problem(each, capability(gpu), release.version)
     ]

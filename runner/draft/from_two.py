@@ -9,7 +9,7 @@ from runner.catalog.numbers import is_within, minor, numbers
 from runner.catalog.torch import follows_torch
 from runner.draft.common import (
     NEXT_STEPS,
-    explain_torch,
+    explain_limits,
     fit_system,
     hold_packages,
     pin,
@@ -40,7 +40,7 @@ def from_two(works: Paste, fails: Paste) -> Draft:
     fit_system(draft)
     _add_packages(draft, works, fails)
     for paste in (works, fails):
-        explain_torch(draft, paste)
+        explain_limits(draft, paste)
     for key in sorted(works.others.keys() & fails.others.keys()):
         if works.others[key] != fails.others[key]:
             draft.remarks.append(

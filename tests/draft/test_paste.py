@@ -99,6 +99,55 @@ def test_two_outputs_in_one_file(read):
     )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- `flask` version: 2.2.2\n- Typing_extensions version (optional?): 4.8.0 (True)",
+        "flask       : 2.2.2\nLOCALE : en_US.UTF-8\ntyping_extensions: 4.8.0\ngcc: 11.4.0",
+        "* **Flask**: v2.2.2\n* 🐍 typing-extensions 4.8.0",
+        "### Flask version\n\n2.2.2\n\n### typing-extensions version\n\n4.8.0\n\nLog:\nloss: 0.25",
+        "| name | version |\n|-|-|\n| flask | 2.2.2 |\n| typing_extensions | 4.8.0 |",
+        "flask  2.2.2  pyhd8ed1ab_0\nzlib  1.2.13  h5eee18b_0\ntyping_extensions 4.8.0 pypi_0",
+        "dependencies:\n  - zlib=1.2=h5e_0\n- flask=2.2.2=py311_0\n- pip:\n  - typing-extensions==4.8.0",
+        '[[package]]\nname = "flask"\nversion = "2.2.2"\n[[package]]\nname = "typing-extensions"\n'
+        'version = "4.8.0"\n[[package]]\nname = "mine"\nversion = "0.1.0"\nsource = { editable = "." }',
+        "Name: Flask\nVersion: 2.2.2\n---\nName: typing_extensions\nVersion: 4.8.0",
+        "Successfully installed Flask-2.2.2 typing-extensions-4.8.0",
+    ],
+)
+def test_any_report_of_names_and_versions(read, text):
+    assert read(text)[0].packages.versions == {"flask": "2.2.2", "typing-extensions": "4.8.0"}
+
+
+def test_the_machine_from_other_tools(read):
+    (paste,) = read(
+        "- Platform: Linux-5.15.0-aarch64-with-glibc2.35\n- PyTorch version (GPU?): 2.6.0+cu124 (True)\n"
+        "python : 3.11.9.final.0\n| NVIDIA-SMI 550.54.14  Driver Version: 550.54.14  CUDA Version: 12.6 |\n"
+        "|   0  NVIDIA GH200 480GB    On  | 00000000:01:00.0 Off |"
+    )
+    assert paste.facts == {
+        "gpu": "NVIDIA GH200 480GB", "driver": "550.54.14", "os": "linux", "python": "3.11.9",
+        "torch": "2.6.0+cu124", "cuda": "12.4",
+    }  # fmt: skip
+    assert "aarch64" in paste.machine
+    assert not paste.unread
+
+
+def test_a_build_for_another_vendor_is_no_cpu_build(read):
+    (paste,) = read(
+        changed(NEW, {"version: 2.5.1+cu121": "version: 2.8.0+xpu", "PyTorch: 12.1": "PyTorch: None"})
+    )
+    assert (paste.build, paste.facts.get("cuda")) == ("Intel XPU", None)
+
+
+def test_what_is_not_understood_is_listed_and_two_versions_are_not_guessed(read):
+    assert read("It was fine on 1.26.4, I think.\nnumpy: 2.0.2")[0].unread == (
+        "It was fine on 1.26.4, I think.",
+    )
+    with pytest.raises(InputError, match=r"several versions of numpy \(1.26.4, 2.0.2\)"):
+        read("Works:\nnumpy: 1.26.4\nFails:\nnumpy: 2.0.2")
+
+
 def test_text_without_versions(read):
     with pytest.raises(InputError, match="found no versions"):
         read("It crashes when x==1.")
