@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import product
 
+from runner.axes.kinds import named_kind
 from runner.axes.spellings import canonical, derived
 from runner.catalog.compatibility import driver_problem, gpu_problem
 from runner.catalog.gpus import is_other_vendors
@@ -125,7 +126,8 @@ def _cells_of(box: Axes) -> Iterator[Cell]:
 
 def is_feasible(cell: Mapping[str, str]) -> bool:
     """Whether the catalog allows the cell, for reports made where there is no planner to ask."""
-    facts = {axis.lower(): canonical(axis, value) for axis, value in cell.items()}
+    cell = {kind.name if (kind := named_kind(axis)) else axis: value for axis, value in cell.items()}
+    facts = {axis: canonical(axis, value) for axis, value in cell.items()}
     for axis, value in cell.items():
         for name, implied in derived(axis, value).items():
             # A wheel's name settles its CUDA, whatever a column beside it says.
@@ -135,8 +137,7 @@ def is_feasible(cell: Mapping[str, str]) -> bool:
         text if numbers(text := facts.get(name, "")) else None
         for name in ("cuda", "torch", "python", "driver", "gpu.sm")
     )
-    named = {axis.lower(): value for axis, value in cell.items()}
-    has_no_cuda = facts.get("os.family") == "macos" or is_other_vendors(named.get("gpu", ""))
+    has_no_cuda = facts.get("os.family") == "macos" or is_other_vendors(cell.get("gpu", ""))
     if has_no_cuda and (cuda or capability):
         return False
     release = releases().get(torch.partition("+")[0]) if torch else None

@@ -83,7 +83,6 @@ def test_words_for_an_outcome(outcome, texts):
 @pytest.mark.parametrize(
     ("text", "failures"),
     [
-        ("3/10", 3),
         ("fails in 3 of 10 runs", 3),
         ("fail (3/10)", 3),
         ("7/10 passed", 3),
@@ -110,6 +109,57 @@ def test_a_header_can_say_that_counts_are_passes(rows, header):
 def test_an_unclear_outcome_is_never_guessed(text):
     with pytest.raises(InputError, match="cannot tell"):
         read_outcome(text)
+
+
+def test_a_row_that_counts_passes_tells_how_to_read_the_others(rows):
+    found = rows("a.csv", "gpu,result\nA,40/40 tests all clean\nB,37/40\nC,❌ 0/40\nD,fails 3/40")
+    assert [fact[3] for fact in facts(found)] == [0, 3, 40, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- cuda 11.8: works\n- cuda 12.1: segfault at start",
+        "I tried two.\n\n[ **works** ] cuda 11.8\n[ **broken** ] cuda 12.1 - wrong numbers",
+        "`cuda==11.8` ✅\n12.1 -> does not work",
+        "Works:\n- cuda 11.8\n\nFails with:\n- cuda 12.1",
+        "Works on cuda 11.8.\nCrashes on cuda 12.1.",
+        "| cuda | Model works? |\n|-|-|\n| 11.8 | ✅ |\n| 12.1 | ❌ |",
+        "| cuda | Does not hang |\n|-|-|\n| 11.8 | yes |\n| 12.1 | no |",
+        "cuda,probe result\n11.8,pass\n12.1,fail",
+        "cuda,behaviour\n11.8,fine\n12.1,wrong output",
+        "| | mine | CI |\n|-|-|-|\n| cuda | 11.8 | 12.1 |\n| Result | ok | fail |",
+    ],
+)
+def test_lists_and_other_shapes(rows, text):
+    assert [fact[:2] for fact in facts(rows("a.md", text))] == [
+        ({"cuda": "11.8"}, "pass"),
+        ({"cuda": "12.1"}, "fail"),
+    ]
+
+
+def test_a_list_says_which_lines_it_left_out(rows):
+    found = rows(
+        "a.md", "lib 1.0, 1.1 on T4: ok\nbroken since 1.2\n1.3 works, 1.4 fails\nlib 2.0 + L4: fails"
+    )
+    assert [fact[0] for fact in facts(found)] == [
+        {"lib": "1.0", "gpu": "T4"}, {"lib": "1.1", "gpu": "T4"}, {"lib": "2.0", "gpu": "L4"},
+    ]  # fmt: skip
+    assert found.notes == ("Not understood, and so left out: lines 2 and 3 of a.md.",)
+
+
+def test_a_symptom_names_a_failure_unless_that_would_split_it(rows):
+    beside_an_error = rows("a.csv", "lib,result\n1,KeyError: 'x'\n2,SEGFAULT in emit.py")
+    assert "SIGSEGV" in beside_an_error.observations[1].signature
+    assert not any(seen.signature for seen in rows("a.csv", "lib,result\n1,fail\n2,segfault").observations)
+
+
+def test_no_impossible_row_is_suggested(rows):
+    builds = rows("a.csv", "Build,SHA,result\nb1,1a2b3c4d5,ok\nb2,9f8e7d6c5,fail")
+    assert list(builds.axes) == ["Build"]
+    wheels = rows("a.csv", "GPU,CUDA,PyTorch,result\nA40,12.4,2.4.0+cu124,ok\nRTX 5090,12.8,2.9.1+cu128,fail")
+    suggested = [tuple(cell.values()) for cell in analyse(wheels).findings[0].next]
+    assert suggested == [("A40", "12.8", "2.9.1+cu128")]
 
 
 def test_assumptions_are_stated(rows):
@@ -193,7 +243,9 @@ def test_the_products_own_output_reads_back(rows, form):
         ("a.csv", 'gpu,outcome\n"T4,pass\nL4,fail', "a.csv:2: not valid CSV"),
         ("a.csv", "gpu,runs,failed\nT4,9,1", 'a.csv:1: beside runs, "failed" is unclear'),
         ("a.csv", "gpu,outcome", "a.csv:1: has no rows"),
-        ("a.csv", "gpu,state\nT4,pass\nL4,fail", "a.csv:1: found no outcome"),
+        ("a.csv", "gpu,flash-attn\nT4,✅\nL4,❌", "a.csv:1: found no outcome"),
+        ("a.csv", "gpu,outcome\nT4,55/55\nL4,50/55", 'a.csv:2: outcome: cannot tell whether "55/55" counts'),
+        ("a.csv", "gpu,result\nT4,3/10", 'a.csv:2: result: cannot tell whether "3/10" counts'),
         ("a.txt", "It fails.", "a.txt: found no rows"),
         (
             "a.md",

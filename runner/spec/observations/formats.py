@@ -1,4 +1,4 @@
-"""Reads a file of rows into tables: Markdown, YAML, JSON, CSV and its kin, or columns lined up with spaces.
+"""Reads a file into tables: Markdown, YAML, JSON, CSV and its kin, columns lined up, or a list.
 
 The content decides the format, since a paste has no file name. A table may stand amid prose or below a title.
 """
@@ -12,14 +12,17 @@ from pathlib import Path
 
 from runner.errors import InputError
 from runner.files import MIB, read_paste, source_name
-from runner.spec.observations.pivot import unpivot
-from runner.spec.observations.table import ROLES, Row, Table, fold, make_table, names_outcome, names_stand_in
+from runner.spec.observations.columns import outcome_columns
+from runner.spec.observations.lists import read_list
+from runner.spec.observations.pivot import transposed, unpivot
+from runner.spec.observations.table import ROLES, Row, Table, fold, make_table, names_outcome
 from runner.spec.yaml_tree import Node, duplicate, parse_documents
 
 _GAP = re.compile(r" {2,}")
 _ALIGNED_RULE = re.compile(r"[-= ]+")
 _SEPARATORS = ",;\t|"
 _MOST_LINES_ABOVE_HEADER = 100
+_MOST_LIST_LINES = 5000
 _GUARD = re.compile(r"""(^|;)'(?=[\s"]*[-=+@＝＋－＠\d])""")
 _MARKDOWN_RULE = re.compile(r":?[-–—=]+:?")
 _BORDER = re.compile(r"(?m)^[> \t]*(?:\+[-=+:]+\+|[┌┏╒╭├┡┣╞└┗╘╰][─-╿]+)[ \t]*$")
@@ -274,6 +277,32 @@ def read_tables(path: Path) -> list[Table]:
         raise InputError("is empty; it needs rows with an outcome each", source)
     if path.suffix.lower() in _STRUCTURED_SUFFIXES:
         return [read_structured(text, source)]
+    listed = _list_in(text, source)
+    try:
+        tables = _tables_in(text, source)
+    except InputError:
+        if listed is None:
+            raise
+        return [listed]
+    found = _with_outcomes(tables)
+    # A list can pass for CSV or YAML, with its first line as the header.
+    has_header = (
+        listed and tables and tables[0].line not in (*(row.line for row in listed.rows), *listed.unread)
+    )
+    if listed and not (has_header and (found or tables[0].line == (listed.line or 0) - 1)):
+        return [listed]
+    return found or tables[:1]  # reading its columns will say what it lacks
+
+
+def _list_in(text: str, source: str) -> Table | None:
+    lines = text.split("\n")
+    cells = (re.split(r" ?[,;\t|] ?| {2,}", line.strip()) for line in lines)
+    if len(lines) > _MOST_LIST_LINES or any(each[1:] and names_outcome(each) for each in cells):
+        return None
+    return read_list([_plain(line.strip()) for line in lines], source)
+
+
+def _tables_in(text: str, source: str) -> list[Table]:
     complaint = None
     if (structured := _structured_part(text)) is not None:
         try:
@@ -286,11 +315,9 @@ def read_tables(path: Path) -> list[Table]:
             tables = read_aligned(text, source) or read_delimited(text, source)
         except InputError as error:
             raise complaint or error from None
-    if found := _with_outcomes(tables):
-        return found
-    if tables and not complaint:
-        return tables[:1]  # reading its columns will say what it lacks
-    advice = 'write YAML, JSON, CSV or a Markdown table, with a column "outcome", or "runs" and "failures"'
+    if tables and (not complaint or _with_outcomes(tables)):
+        return tables
+    advice = 'write a table with a column "outcome", or a list of lines like "cuda 11.8: works"'
     raise complaint or InputError(f"found no rows; {advice}", source)
 
 
@@ -304,5 +331,9 @@ def _structured_part(text: str) -> str | None:
 
 
 def _with_outcomes(tables: list[Table]) -> list[Table]:
-    plain = [table if names_outcome(table.columns) else unpivot(table) for table in tables]
-    return [table for table in plain if table] or [table for table in tables if names_stand_in(table.columns)]
+    plain = [
+        table if names_outcome(table.columns) else transposed(table) or unpivot(table) for table in tables
+    ]
+    return [table for table in plain if table] or [
+        table for table in tables if len(outcome_columns(table)) == 1
+    ]

@@ -31,7 +31,10 @@ _WRONG = (
     r"|sig(?:segv|abrt|ill|bus|fpe)|abort(?:s|ed)?|core dump(?:ed)?|illegal (?:memory access|instruction)"
     r"|wrong|incorrect|garbage|mismatch|nans?|regress(?:ion|ed)|affected"
 )
-_WORKS = r"pass(?:es|ed|ing)?|work(?:s|ed|ing)?|ok(?:ay)?|fine|good|correct|succe(?:ss|ssful|eds?|eded)|fixed"
+_WORKS = (
+    r"pass(?:es|ed|ing)?|work(?:s|ed|ing)?|ok(?:ay)?|fine|good|clean|correct|succe(?:ss|ssful|eds?|eded)"
+    r"|fixed"
+)
 _SOMETIMES = r"sometimes|occasional(?:ly)?|intermittent(?:ly)?|random(?:ly)?|rare(?:ly)?|sporadic(?:ally)?"
 # The first phrase that starts the text decides, so the longer ones come first.
 _PHRASES = {
@@ -57,7 +60,13 @@ _PHRASE = [
     for outcome, words in _PHRASES.items()
 ]
 _RATIO = re.compile(
-    r"(?:in |on )?(\d[\d,]*) ?(?:/|of|out of|in) ?(\d[\d,]*(?:\.\d+)?[kM]?)(?![\w/.])(?: (?:runs|times))?"
+    r"(?:in |on )?(\d[\d,]*) ?(?:/|of|out of|in) ?(\d[\d,]*(?:\.\d+)?[kM]?)(?![\w/.])"
+    r"(?: (?:runs|times|tests|trials|tries|attempts))?"
+)
+# The words for a failure that say how it failed.
+_TELLING = re.compile(
+    rf"(?i)(?!broke|breaks|regress|affected)(?:seg ?fault|hang|{_WRONG})\w*"
+    r"(?: (?:outputs?|results?|numbers))?"
 )
 _EXCEPTION = re.compile(r"(?<![\w.])[\w.]*[a-zA-Z](Error|Exception)|\b\w+ error: ")
 _NAMED_ERROR = re.compile(r"(?:with )?(?:the |an? )?error:? +(?=\S)|with:? +(?=\S)", re.IGNORECASE)
@@ -123,20 +132,22 @@ class Reading:
     failures: int | None = None
     error: str | None = None  # an error text that the cell gives
     remark: str | None = None  # whatever else it says
+    symptom: str | None = None  # the word for a failure, where it says how it failed: "segfault"
+    counts_passes: bool = False  # it has a k/n whose k are passes
     assumption: str | None = None  # a sentence for the report, where the text has another likely meaning
 
 
 def is_outcome(text: str) -> bool:
     try:
-        read_outcome(text)
+        read_outcome(text, counts="fail")
     except InputError:
         return False
     return True
 
 
 @lru_cache(maxsize=4096)
-def read_outcome(text: str, yes_means: str | None = None) -> Reading:
-    """`yes_means` is set under a header that asks a question, such as `works?` or `crashes?`."""
+def read_outcome(text: str, yes_means: str | None = None, counts: str | None = None) -> Reading:
+    """`yes_means` is set under a header such as `works?`. `counts` is what the k of a bare k/n are."""
     if text.lower() in UNKNOWN:
         return Reading(Outcome.NOT_RUN)
     marks = [outcome for outcome, pattern in _MARKS.items() if re.search(pattern, text)]
@@ -145,16 +156,17 @@ def read_outcome(text: str, yes_means: str | None = None) -> Reading:
         return Reading(Outcome.PASS if _ANSWERS[words.lower()] == (yes_means == "pass") else Outcome.FAIL)
     if len(marks) > 1 or (yes_means == "fail" and marks and not _read_phrase(words)):
         raise _unclear(text)
-    reading = _read_words(words, marks[0] if marks else None)
+    reading = _read_words(words, marks[0] if marks else None, counts)
     if reading and reading.outcome is Outcome.ERROR and reading.assumption and Outcome.FAIL in marks:
         return Reading(Outcome.FAIL, remark=reading.remark)  # "❌ error" is the bug, not a broken host
     if reading and (excuse := _excuse(reading)):
         return excuse
     if reading is None or _contradicts(reading, marks):
         raise _unclear(text)
-    if yes_means == "pass" and reading.assumption and reading.runs and reading.failures is not None:
-        return _counted(Reading(Outcome.PASS), reading.failures, reading.runs)
-    return reading
+    told = _TELLING.match(words) or _TELLING.match(reading.remark or "")
+    if told and told.string == words and reading.remark:
+        reading = replace(reading, remark=words)  # "wrong output", and not just "output"
+    return replace(reading, symptom=told[0].lower()) if told else reading
 
 
 def _excuse(reading: Reading) -> Reading | None:
@@ -168,12 +180,19 @@ def _excuse(reading: Reading) -> Reading | None:
     return excuse if excuse.outcome is Outcome.UNBUILDABLE or not excuse.remark else None
 
 
-def _read_words(words: str, mark: Outcome | None) -> Reading | None:
+def _read_words(words: str, mark: Outcome | None, counts: str | None) -> Reading | None:
     if ratio := _RATIO.match(words.lstrip("(")):  # "3/10", "7 of 10 passed"
         rest = words.lstrip("(")[ratio.end() :].strip(_SEPARATORS + ")")
         subject = _read_phrase(rest)
         count, runs = parse_runs(ratio[1]), parse_runs(ratio[2])
-        return _counted(subject, count, runs) if subject else _ratio_after(mark, count, runs, rest)
+        if subject or (counts == "pass" and mark is not Outcome.PASS):
+            return _counted(subject or Reading(Outcome.PASS), count, runs)
+        if not (mark or counts):
+            raise InputError(
+                f"cannot tell whether {quote(ratio[0])} counts passes or failures; add the word passed or "
+                'failed to it, or head the column "Result (passed)" or "Result (failed)"'
+            )
+        return _ratio_after(mark, count, runs, rest)
     reading = _read_phrase(words) or _read_other(words, mark)
     if reading and reading.outcome.is_evidence and (ratio := _RATIO.match(reading.remark or "")):
         rest = (reading.remark or "")[ratio.end() :].strip(_SEPARATORS + ")")
@@ -223,21 +242,20 @@ def _with_rest(outcome: Outcome, rest: str) -> Reading:
 
 def _ratio_after(outcome: Outcome | None, count: int, runs: int, rest: str) -> Reading:
     if outcome is Outcome.PASS:
-        # "pass 10/10" counts the passes. "pass 0/10", as the product's own reports have it, the failures.
-        return _counted(_with_rest(Outcome.PASS, rest), count or runs, runs)
+        # "pass 10/10" counts the passes. "pass 0/10", as our older reports have it, the failures.
+        reading = _counted(_with_rest(Outcome.PASS, rest), count or runs, runs)
+        return replace(reading, counts_passes=count > 0)
     if outcome is Outcome.FAIL and not count:
         raise _unclear(f"{count}/{runs}")
-    reading = _counted(_with_rest(Outcome.FAIL, rest), count, runs)
-    if outcome:
-        return reading
-    return replace(reading, assumption="An outcome k/n was read as k failures in n runs.")
+    return _counted(_with_rest(Outcome.FAIL, rest), count, runs)
 
 
 def _counted(subject: Reading, count: int, runs: int) -> Reading:
     """`count` of the runs had the subject's outcome."""
     if count > runs or not subject.outcome.is_evidence:
         raise _unclear(f"{count}/{runs}")
-    failures = runs - count if subject.outcome is Outcome.PASS else count
+    subject = replace(subject, counts_passes=subject.outcome is Outcome.PASS)
+    failures = runs - count if subject.counts_passes else count
     return replace(subject, outcome=Outcome.of(runs, failures), runs=runs, failures=failures)
 
 

@@ -6,12 +6,28 @@ from dataclasses import replace
 from runner.axes.kinds import kind_of
 from runner.axes.spellings import derived
 from runner.spec.observations.outcomes import is_outcome
-from runner.spec.observations.table import UNKNOWN, Row, Table
+from runner.spec.observations.table import STAND_INS, UNKNOWN, Row, Table, fold, make_table
 
 _NAME_AND_VALUE = re.compile(r"(\D[^=:]*?) ?[ =:] ?(\S+)")
 _JOINED = re.compile(r"(?i)([a-z]{2,}?)-?(v?\d+(?:\.\w+)+)")  # py3.8, torch-2.1
 _CORNER = re.compile(r"(.+?) ?[\\/] ?(.+)")
 _UNNAMED = "column 1"
+
+
+def transposed(table: Table) -> Table | None:
+    """A table with a column for each machine, and the outcome in one of its rows."""
+    names = [row.texts.get(column, "") for row in table.rows for column in table.columns[:1]]
+    is_outcomes = sum(fold(name) in ("outcome", "result", *STAND_INS) for name in names) == 1
+    if not is_outcomes or sum(map(is_outcome, filter(None, names))) > 1 or len(table.columns) < 3:
+        return None
+    machines, line = list(table.columns[1:]), table.line or 1
+    axis, values = _axis_of(machines) or ("source", machines)
+    records = [
+        (line, [*(row.texts.get(machine, "") for row in table.rows), value])
+        for machine, value in zip(machines, values, strict=True)
+    ]
+    header = [*names, "source" if axis.lower() in map(str.lower, names) else axis]
+    return make_table(table.source, (line, header), records)
 
 
 def unpivot(table: Table) -> Table | None:

@@ -18,7 +18,7 @@ from runner.spec.observations.columns import Columns, read_columns
 from runner.spec.observations.formats import read_tables
 from runner.spec.observations.outcomes import Reading, parse_measure, parse_runs, read_outcome
 from runner.spec.observations.table import UNKNOWN, Row, Table, fold
-from runner.wording import quote, suggestion
+from runner.wording import quote, series, suggestion
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ def load_observations(
 ) -> Evidence:
     """Read rows from YAML, JSON, CSV or Markdown. `-` is standard input; `ignore` names columns to drop."""
     tables = [table for path in dict.fromkeys(paths) for table in read_tables(path)]
-    observations = []
+    observations, symptoms = [], []
     notes: dict[str, None] = {}
     axes: dict[str, dict[str, None]] = {}
     for table in _with_shared_names(tables, _ignored_columns(tables, ignore)):
@@ -46,21 +46,40 @@ def load_observations(
             raise InputError("has no rows; add one for each result", table.source, table.line)
         columns = read_columns(table)
         axes.update({axis: {} for axis in columns.axes if axis not in axes})
+        notes |= dict.fromkeys((*columns.notes, *_unread(table)))
         for row in table.rows:
-            observation, assumption = _RowReader(table, columns, row).read(expect)
+            observation, reading = _RowReader(table, columns, row).read(expect)
             if observation.cell or observation.outcome is not Outcome.NOT_RUN:  # else a row of units, say
                 observations.append(observation)
-            notes.update({assumption: None} if assumption else {})
+                symptoms.append(reading.symptom)
+            notes.update({reading.assumption: None} if reading.assumption else {})
             for axis, value in observation.cell.items():
                 axes[axis][value] = None
     return Evidence(
         name=_name(paths, tables),
         axes={axis: tuple(values) for axis, values in axes.items() if values},
-        observations=tuple(observations),
+        observations=tuple(observations if expect else _with_symptoms(observations, symptoms)),
         command="explain",
         expect=expect,
         notes=(*notes, *_doubts(axes)),
     )
+
+
+def _unread(table: Table) -> list[str]:
+    lines = ("lines " if table.unread[1:] else "line ") + series(map(str, table.unread), most=12)
+    return [f"Not understood, and so left out: {lines} of {Path(table.source).name}."] if table.unread else []
+
+
+def _with_symptoms(observations: list[Observation], symptoms: list[str | None]) -> list[Observation]:
+    """Names a failure by its outcome, as "segfault", unless that would split rows that quote no error."""
+    named = [
+        replace(seen, signature=seen.signature or _judge(symptom).signature)
+        if symptom and seen.failures
+        else seen
+        for seen, symptom in zip(observations, symptoms, strict=True)
+    ]
+    is_one = len({seen.signature for seen in named if seen.failures}) == 1
+    return named if is_one or any(seen.signature for seen in observations if seen.failures) else observations
 
 
 def _doubts(axes: Iterable[str]) -> list[str]:
@@ -113,8 +132,7 @@ class _RowReader:
         self._columns = columns
         self._row = row
 
-    def read(self, expect: str | None) -> tuple[Observation, str | None]:
-        """The row, and any assumption that reading it took."""
+    def read(self, expect: str | None) -> tuple[Observation, Reading]:
         reading = self._reading()
         values = ((axis, self._parse(axis, parser)) for axis, parser in self._columns.axes.items())
         observation = Observation(
@@ -132,8 +150,8 @@ class _RowReader:
             said = " ".join((error or observation.note or "").split())[:200]
             is_clear = error and _judge(error).outcome is Outcome.ERROR
             reason = said or f"reported as {reading.outcome.value}"
-            return replace(observation, reason=reason), None if is_clear else reading.assumption
-        return _as_evidence(observation, reading, error, expect), reading.assumption
+            return replace(observation, reason=reason), Reading(reading.outcome) if is_clear else reading
+        return _as_evidence(observation, reading, error, expect), reading
 
     def _reading(self) -> Reading:
         runs, failures = self._field("runs", parse_runs), self._field("failures", parse_runs)
@@ -155,7 +173,7 @@ class _RowReader:
         return reading
 
     def _words(self) -> Reading | None:
-        parse = partial(read_outcome, yes_means=self._columns.yes_means)
+        parse = partial(read_outcome, yes_means=self._columns.yes_means, counts=self._columns.counts)
         stated = [column for role in ("outcome", "result") if (column := self._columns.roles.get(role))]
         if not any(column in self._row.texts for column in (*stated, self._columns.roles.get("runs"))):
             raise self._mistake("this row has no outcome; add one, or write ? if it was not tried")

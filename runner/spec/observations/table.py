@@ -19,9 +19,12 @@ ROLES = {
 STAND_INS: dict[str, str | None] = {
     **dict.fromkeys(("outcomes", "results", "status", "verdict", "pass/fail", "test result")),
     **dict.fromkeys(("works", "working", "pass", "passes", "passed", "ok", "success"), "pass"),
-    **dict.fromkeys(("tests pass", "tests passed", "test passed", "passing"), "pass"),
+    **dict.fromkeys(("tests pass", "tests passed", "test passed", "passing", "pass rate"), "pass"),
     **dict.fromkeys(("bug present", "affected", "tests failed", "test failed", "failing"), "fail"),
-    **dict.fromkeys(("fail", "fails", "failed", "crash", "crashes", "broken"), "fail"),
+    **dict.fromkeys(
+        ("fail", "fails", "failed", "failures", "fail rate", "failure rate", "crash", "crashes", "broken"),
+        "fail",
+    ),
     **dict.fromkeys(("repro", "reproduces", "reproduced", "reproducible"), "fail"),
 }
 UNKNOWN = frozenset(
@@ -42,6 +45,7 @@ class Table:
     rows: tuple[Row, ...]
     title: str | None = None
     decimal_comma: bool = False  # saved by a spreadsheet that separates cells with semicolons
+    unread: tuple[int, ...] = ()  # lines that look like rows, and were not understood
 
 
 @cache
@@ -54,10 +58,6 @@ def fold(column: str) -> str:
 def names_outcome(columns: Iterable[str]) -> bool:
     folded = set(map(fold, columns))
     return not folded.isdisjoint(("outcome", "result")) or folded >= {"runs", "failures"}
-
-
-def names_stand_in(columns: Iterable[str]) -> bool:
-    return any(fold(column) in STAND_INS for column in columns)
 
 
 def make_table(
