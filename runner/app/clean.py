@@ -16,6 +16,7 @@ from runner.paths import cache_folder
 _CACHED = {
     "probes": "notes on built images",
     "conflicts": "notes on conflicting pins",
+    "sources": "notes on what changed between releases",
     "files": "copies of files that a killed run left",
     "tools": "uv for other machines",
 }

@@ -12,6 +12,7 @@ from pathlib import Path
 from runner.analysis.analyse import analyse
 from runner.app.clean import in_use
 from runner.app.context import Options, RunContext
+from runner.app.source import with_sources
 from runner.app.stored import keep_matrix, with_reproducer
 from runner.axes.space import Space
 from runner.axes.spellings import in_order
@@ -73,16 +74,17 @@ def execute(
         router = Router(matrix, planner, hosts, store.run.evidence().observations)
         worker = Worker(matrix, store, passed, cancel, rebuild=options.rebuild)
         scheduler = Scheduler(hosts, router, worker, store, progress, cancel, options.jobs, options.share_gpu)
-        interrupted = False
+        interrupted, summary = False, None
         try:
             _recover(hosts, store.run_id)
             for observation in finished(store.run, Space(matrix), evidence, rebuild=options.rebuild):
                 strategy.observe(observation)
             progress.planned(strategy.runs_left())
             scheduler.run(strategy)
+            summary = with_sources(strategy.summary(), router, context.indexes(context.fleet.site))
         except KeyboardInterrupt:
             interrupted = True
-        store.end(End(interrupted, strategy.summary(), (*notes(), *planner.notes())))
+        store.end(End(interrupted, summary or strategy.summary(), (*notes(), *planner.notes())))
         runnable = None if cells else cache(lambda cell: scheduler.cost(cell) is not None)
         report = analyse(replace(store.run.evidence(), folder=str(store.folder)), runnable)
         if not interrupted and (closed := _neighbours(report, context)):

@@ -20,7 +20,7 @@ def emit(report: Report, format: str | None) -> None:
 
     from runner.report.formats.terminal import renderable
 
-    Console().print(renderable(report))
+    Console().print(renderable(report), crop=False)
 
 
 def finish(report: Report, format: str | None, *, check: bool = False, live: bool = True) -> NoReturn:

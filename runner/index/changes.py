@@ -13,8 +13,7 @@ from runner.index.client import Indexes
 from runner.index.listings import Unreachable
 from runner.model import SourceRange
 
-GITHUB_API = "https://api.github.com"
-
+_GITHUB_API = "https://api.github.com"
 _PYTORCH = "pytorch/pytorch"
 _GIT_VERSION = re.compile(rb"(?m)^git_version\b.*= *[\"']([0-9a-f]{40})")
 _NIGHTLY_SUBJECT = re.compile(r".*nightly release \(([0-9a-f]{40})\)")
@@ -22,19 +21,7 @@ _REPOSITORY = re.compile(
     r"https?://(?:www\.)?(github\.com|gitlab\.com|codeberg\.org)/(?!sponsors/|orgs/|users/)"
     r"([\w.-]+/[\w.-]+?)(?:\.git)?(?:[/#?]|$)"
 )
-_LABELS = (
-    "source",
-    "repo",
-    "code",
-    "github",
-    "gitlab",
-    "home",
-    "tracker",
-    "issue",
-    "bug",
-    "change",
-    "download",
-)
+_LABELS = ("source", "repo", "code", "git", "home", "tracker", "issue", "bug", "change", "download")
 _TAG = re.compile(r"((?:[\w./@-]*?[-_/@])??v?)(\d[\w.-]*)")
 
 
@@ -72,10 +59,7 @@ def torch_range(
 def release_range(name: str, good: str, bad: str, indexes: Indexes) -> SourceRange | None:
     """The comparison of two releases. None if the package's metadata names no repository."""
     is_fixed = Version(good) > Version(bad)
-    try:
-        repository = _repository(name, (good, bad) if is_fixed else (bad, good), indexes)
-    except Unreachable as error:
-        return SourceRange(f"The repository of {name} could not be looked up: {error}.")
+    repository = _repository(name, (good, bad) if is_fixed else (bad, good), indexes)
     if repository is None:
         return None
     site, path = repository
@@ -86,9 +70,10 @@ def release_range(name: str, good: str, bad: str, indexes: Indexes) -> SourceRan
             each["ref"].removeprefix("refs/tags/")
             for each in _github(f"{path}/git/matching-refs/tags", indexes)
         ]
-    except Unreachable as error:
-        text = f"The tags of {name} were not checked ({error}). This link guesses them:"
-        return SourceRange(text, url=_compare(site, path, [f"v{good}", f"v{bad}"], is_fixed))
+    except Unreachable:
+        plain, with_v = (_compare(site, path, [start + good, start + bad], is_fixed) for start in ("", "v"))
+        text = f"What changed in {name} is probably at one of these; its tags were not checked:"
+        return SourceRange(text, url=plain, other_url=with_v)
     tags = [_tag_of(name, Version(version), listed, path) for version in (good, bad)]
     if not (tags[0] and tags[1]):
         untagged = " or ".join(version for version, tag in zip((good, bad), tags, strict=True) if not tag)
@@ -112,14 +97,17 @@ def _git_version(wheel: str, indexes: Indexes) -> str:
 
 def _on_main(copy: str, indexes: Indexes) -> str:
     """Wheels are built from a copy of main's tree, which is committed to the nightly branch."""
-    if found := _NIGHTLY_SUBJECT.match(_github(f"{_PYTORCH}/git/commits/{copy}", indexes)["message"]):
+    commit = _github(f"{_PYTORCH}/git/commits/{copy}", indexes, by_default=not indexes.has_torch_mirror)
+    if found := _NIGHTLY_SUBJECT.match(commit["message"]):
         return found[1]
     raise Unreachable(f"the subject of {copy[:7]} names none")
 
 
-def _github(path: str, indexes: Indexes) -> Any:
-    """Public data, asked for without a token."""
-    root = (os.environ.get("GITHUB_API_URL") or GITHUB_API).strip().rstrip("/")
+def _github(path: str, indexes: Indexes, *, by_default: bool = False) -> Any:
+    """Public data, without a token. A site may have no way to GitHub, and a package may be private."""
+    root = os.environ.get("GITHUB_API_URL", "").strip().rstrip("/") or (by_default and _GITHUB_API)
+    if not root:
+        raise Unreachable("$GITHUB_API_URL is not set")
     try:
         return json.loads(indexes.page(f"{root}/repos/{path}", accept="application/vnd.github+json"))
     except ValueError:
@@ -131,9 +119,8 @@ def _repository(name: str, versions: Sequence[str], indexes: Indexes) -> tuple[s
     from packaging.metadata import parse_email  # slow to import
 
     for wheel in filter(None, (indexes.wheel_of(f"{name}=={version}") for version in versions)):
-        fields = parse_email(
-            indexes.page(f"{wheel}.metadata") or indexes.file_in(wheel, r"[^/]+\.dist-info/METADATA")
-        )[0]
+        metadata = indexes.page(f"{wheel}.metadata") or indexes.file_in(wheel, r"[^/]+\.dist-info/METADATA")
+        fields = parse_email(metadata)[0]
         urls = {"home": fields.get("home_page", ""), "download": fields.get("download_url", "")}
         urls |= fields.get("project_urls", {})
         for url in (url for word in _LABELS for label, url in urls.items() if word in label.lower()):

@@ -129,6 +129,7 @@ class SourceRange:
     good: str | None = None  # a commit or a tag; None where it could not be checked
     bad: str | None = None
     url: str | None = None
+    other_url: str | None = None  # a second guess, where `url` is one
 
 
 @dataclass(frozen=True)

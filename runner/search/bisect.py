@@ -296,7 +296,16 @@ class Bisection:
             return
         failing = sum(row.failed for row in rows.values())
         outcome = "passed" if not failing else "failed" if failing == len(rows) else "behaved alike"
+        is_cut_off = (values[0], values[-1]) != (
+            self._lines[0][0][self._axis],
+            self._lines[0][-1][self._axis],
+        )
+        advice = (
+            "An end of the range gave no evidence"
+            if is_cut_off
+            else "Widen the range, or let `search` vary the other axes"
+        )
         yield (
             f"No boundary found: all {counted(len(values), 'value')} of {name} that were tried {outcome}, "
-            f"from {values[0]} to {values[-1]}. Widen the range, or let `search` vary the other axes."
+            f"from {values[0]} to {values[-1]}. {advice}."
         )

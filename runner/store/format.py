@@ -89,7 +89,9 @@ KEYS: dict[type, dict[str, Key]] = {
         "confidence": Key(None), "held": Key({}), "further": Key([]), "widest_missed": Key(None),
         "source": Key(None),
     },
-    model.SourceRange: {"text": Key(), "good": Key(None), "bad": Key(None), "url": Key(None)},
+    model.SourceRange: {
+        "text": Key(), "good": Key(None), "bad": Key(None), "url": Key(None), "other_url": Key(None),
+    },
     model.HostInfo: {
         "name": Key(), "kind": Key(), "containers": Key(), "queues": Key(False), "platform": Key("linux"),
         "os": Key(None), "arch": Key("x86_64"), "python": Key(None), "cpus": Key(1), "gpus": Key([]),

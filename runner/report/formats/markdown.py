@@ -112,6 +112,8 @@ def _line(line: Line) -> str:
 def _span(span: Span) -> str:
     if span.style == "code":
         return code_span(span.text)
+    if span.style == "link":
+        return f"<{span.text}>"
     text = prose(span.text.strip())
     return _SYMBOLS.get(span.tone or "", "") + (f"**{text}**" if span.style == "strong" else text)
 

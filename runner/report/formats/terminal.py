@@ -28,7 +28,7 @@ from runner.report.view.index import ReportIndex
 
 _COLOURS = {"pass": "green", "fail": "red", "mixed": "yellow", "trouble": "magenta", "quiet": "dim"}
 _SYMBOLS = {"pass": "✓ ", "fail": "✗ ", "mixed": "~ ", "trouble": "! "}
-_STYLES = {"plain": "", "strong": "bold", "code": "cyan", "subtitle": ""}
+_STYLES = {"plain": "", "strong": "bold", "code": "cyan", "link": "underline", "subtitle": ""}
 _COLUMN_WIDTH = 14
 
 
@@ -62,6 +62,8 @@ def _blocks(blocks: Sequence[Block], width: int) -> Iterator[RenderableType]:
 
 def _block(block: Block, width: int) -> RenderableType:
     match block:
+        case Paragraph((Span(url, "link"),)):
+            return Text(url, _STYLES["link"], no_wrap=True, overflow="ignore")  # a cut link does not open
         case Paragraph(line):
             return _text(line)
         case Bullets(items):

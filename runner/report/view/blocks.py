@@ -8,6 +8,7 @@ from typing import Literal
 from runner.report.text import one_line, without_folders
 
 _QUOTED = re.compile(r"(?<!\S)`([^`\s](?:[^`]*[^`\s])?)`(?=[.,;:)]?(?!\S))")
+_LINK = re.compile(r"https://(github\.com|gitlab\.com|codeberg\.org)/[\w./@+-]+", re.ASCII)
 
 Tone = Literal["pass", "fail", "mixed", "trouble", "quiet"]
 
@@ -15,7 +16,7 @@ Tone = Literal["pass", "fail", "mixed", "trouble", "quiet"]
 @dataclass(frozen=True)
 class Span:
     text: str
-    style: Literal["plain", "strong", "code", "subtitle"] = "plain"  # a subtitle may get its own line
+    style: Literal["plain", "strong", "code", "link", "subtitle"] = "plain"  # a subtitle may get its own line
     tone: Tone | None = None  # set on the word for an outcome, which formats give a symbol and a colour
 
 
@@ -28,6 +29,11 @@ def strong(text: str) -> Span:
 
 def code(text: str) -> Span:
     return Span(text, "code")
+
+
+def link(url: str) -> Span:
+    """A stored run may be a stranger's, so an address on any but the well-known sites stays text."""
+    return Span(url, "link" if _LINK.fullmatch(url) else "code")
 
 
 def sentence(text: str, limit: int) -> Line:

@@ -4,10 +4,11 @@ from collections import Counter
 
 from runner.model import Boundary, Finding, Outcome
 from runner.report.text import distinct, one_line, without_folders
-from runner.report.view.blocks import Block, Limits, Line, bullets, code, said, say, sentence, strong
+from runner.report.view.blocks import Block, Limits, Line, bullets, code, link, said, say, sentence, strong
 from runner.report.view.culprits import culprit_summary
 from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, shown
+from runner.report.view.installs import expected_installs
 from runner.wording import counted, series
 
 _CUT_SHORT = ("budget", "interrupted")
@@ -16,6 +17,7 @@ _CUT_SHORT = ("budget", "interrupted")
 def summary(index: ReportIndex, limits: Limits) -> list[Block]:
     # Each kind of result has its sentence here, the most precise first. Its statistics go in `certainty`.
     results = [
+        *expected_installs(index),
         *(_boundary(index, index.boundary, limits) if index.boundary else []),
         *(culprit_summary(index, index.shrinking, limits) if index.shrinking else _findings(index, limits)),
     ]
@@ -92,10 +94,14 @@ def _boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> list[Bl
         is_open = index.evidence.search and index.evidence.search.stopped in _CUT_SHORT
         headline = f"No boundary was {'confirmed' if is_open else 'found'} on {axis}."
         return [say(strong(headline))] if index.findings else []
-    blocks = [_one_boundary(index, one, limits) for one in (boundary, *boundary.further)[: limits.items]]
+    blocks = [
+        block
+        for one in (boundary, *boundary.further)[: limits.items]
+        for block in (_one_boundary(index, one, limits), *_source(one, limits))
+    ]
     if boundary.further:
         count = 1 + len(boundary.further)
-        rest = " results.json has them all." if count > len(blocks) else ""
+        rest = " results.json has them all." if count > limits.items else ""
         blocks.insert(
             0, say(strong(f"There is more than one boundary on {axis}: {count:,} were found."), rest)
         )
@@ -118,6 +124,12 @@ def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Blo
         hidden = series([shown(value) for value in boundary.untestable], most=limits.items)
         notes.append(f" Could not be tested: {hidden}.")
     return say(strong(headline), *notes)
+
+
+def _source(boundary: Boundary, limits: Limits) -> list[Block]:
+    if (source := boundary.source) is None:
+        return []
+    return [*said([source.text], limits), *(say(link(url)) for url in (source.url, source.other_url) if url)]
 
 
 def _no_finding(index: ReportIndex) -> Block:
