@@ -43,6 +43,10 @@ def read_text(path: Path, max_bytes: int | None = None) -> str:
         raise InputError(f"cannot be read: {(error.strerror or str(error)).lower()}", source) from None
     if max_bytes and len(data) > max_bytes:
         raise InputError(f"is larger than the limit of {max_bytes // MIB} MiB; split or trim it", source)
+    return decode_text(data, source)
+
+
+def decode_text(data: bytes, source: str) -> str:
     text = _decode(data, source).lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
         raise InputError("holds a NUL byte, so it is no text file; save it as plain UTF-8", source)

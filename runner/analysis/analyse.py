@@ -1,8 +1,10 @@
 """From evidence to a report. Pure: the same evidence always gives the same report."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from runner.analysis.cells import cell_results, dispute_warnings
+from runner.analysis.contents import with_contents
 from runner.analysis.difference import environment_warnings
 from runner.analysis.merge import respelled, with_fullest_quotes
 from runner.model import Cell, Evidence, Report
@@ -13,7 +15,15 @@ def analyse(evidence: Evidence, runnable: Callable[[Cell], bool] | None = None) 
 
     `runnable` says whether an untried cell may be proposed as the next to run.
     """
-    evidence = respelled(evidence)
+    report = _failures(with_contents(respelled(evidence)), runnable)
+    if not any(seen.content for seen in report.evidence.observations):
+        return report
+    from runner.analysis.groups import comparison  # brings numpy
+
+    return replace(report, comparison=comparison(report.evidence, report.cells))
+
+
+def _failures(evidence: Evidence, runnable: Callable[[Cell], bool] | None) -> Report:
     evidence = with_fullest_quotes(evidence) if evidence.mode.is_hand_made else evidence
     results = cell_results(evidence)
     warnings = (*dispute_warnings(results), *environment_warnings(results))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from statistics import median
 
+from runner.analysis.contents import agree, content_of, mismatch
 from runner.analysis.difference import difference
 from runner.analysis.requirements import unmet
 from runner.axes.kinds import label, package_of
@@ -13,6 +14,8 @@ from runner.model import (
     Cause,
     Cell,
     CellResult,
+    Compare,
+    Content,
     Culprit,
     Evidence,
     Explanation,
@@ -118,6 +121,7 @@ def conclusion(evidence: Evidence, found: Shrinking, results: Results) -> list[s
         *_both_ways(found, results),
         *(sentence for cause in found.causes for sentence in _limits(found, cause)),
         *_size(found, results),
+        *_first_difference(evidence, found, results),
     ]
 
 
@@ -203,6 +207,21 @@ def _size(found: Shrinking, results: Results) -> Iterator[str]:
         yield f"It goes from {level(found.good)} to {changed}; the bad environment has {level(found.bad)}."
 
 
+def _first_difference(evidence: Evidence, found: Shrinking, results: Results) -> Iterator[str]:
+    old, new = (_content(results[cell]) for cell in (found.good, found.bad))
+    if (
+        found.symptom == OUTPUT
+        and old
+        and new
+        and (where := mismatch(old, new, evidence.compare or Compare()))
+    ):
+        yield f"It first differs at {where}."
+
+
+def _content(result: CellResult) -> Content | None:
+    return next(filter(None, map(content_of, result.observations)), None)
+
+
 def _without_difference(evidence: Evidence, found: Shrinking, results: Results) -> list[str]:
     good, bad = (results.get(cell, CellResult(cell, Outcome.NOT_RUN)) for cell in (found.good, found.bad))
     is_cut_short = evidence.search is None or evidence.search.stopped in ("budget", "interrupted")
@@ -224,6 +243,12 @@ def _without_difference(evidence: Evidence, found: Shrinking, results: Results) 
     if bad.failures:
         alike = "both fail" if good.failures else "the failure is too rare to follow"
         return [f"The two environments were not shown to differ: {alike}.", counts]
+    if (
+        (old := _content(good))
+        and (new := _content(bad))
+        and not agree(old, new, evidence.compare or Compare())
+    ):
+        return ["The two environments gave different results, but not steadily enough to follow."]
     return [
         "The two environments do not differ here: both pass.",
         f"The bad one passed in {counted(bad.runs, 'run')}, so the cause may lie outside its packages.",

@@ -30,6 +30,7 @@ def merge(parts: Sequence[Evidence]) -> Evidence:
         exclude=tuple(entry for entry in first.exclude if all(entry in run.exclude for run in runs)),
         command=parts[-1].command if parts[-1].mode.is_hand_made else "run",
         flags=_shared_flags(runs),
+        compare=next(filter(None, (part.compare for part in parts)), None),
         repeat=max(part.repeat for part in parts),
         steady=all(part.steady for part in parts),
         hosts=tuple({host.name: host for part in parts for host in part.hosts}.values()),
@@ -170,6 +171,8 @@ def _mismatches(runs: Sequence[Evidence]) -> list[str]:
         notes.append(f"Merged from different matrices ({', '.join(names)}), as if they ran one reproducer.")
     if any((run.expect, run.metric) != (runs[0].expect, runs[0].metric) for run in runs):
         notes.append("The merged runs differ in `expect` or `metric`, and so in what counts as a failure.")
+    if len({run.compare for run in runs}) > 1:
+        notes.append("The merged runs differ in `compare`. The first one's tolerance applies to all.")
     # The digest covers the names of the axes, which people may well choose differently.
     digests = {run.reproducer for run in runs if run.reproducer and run.axes.keys() == runs[0].axes.keys()}
     if len(digests) > 1 and not notes:

@@ -20,13 +20,13 @@ from runner.errors import HostFault, InputError
 from runner.execute.hosts import ConnectedHost, Router, open_hosts
 from runner.execute.scheduler import Scheduler
 from runner.execute.worker import Worker
-from runner.model import Cell, Command, Finding, Matrix, Neighbours, Observation, Placement, Report
+from runner.model import Cell, Command, Matrix, Neighbours, Observation, Placement, Report
 from runner.paths import cache_folder
 from runner.plan.planner import Planner
 from runner.plan.ranges import has_nothing_between
 from runner.redact import Secrets
 from runner.report.formats import render
-from runner.search.grid import FullGrid
+from runner.search.grid import Doubtful, FullGrid
 from runner.search.strategy import Strategy
 from runner.spec.files import copy_files
 from runner.spec.matrix import is_bundled
@@ -40,8 +40,9 @@ def run_grid(context: RunContext, options: Options, *, steady: bool = False, con
     cells, matrix = context.cells(), context.matrix
     grid = replace(context.evidence([], options), cells=cells, steady=steady)
 
-    def findings_of(observations: Sequence[Observation]) -> Sequence[Finding]:
-        return analyse(replace(grid, observations=tuple(observations))).findings
+    def findings_of(observations: Sequence[Observation]) -> Sequence[Doubtful]:
+        report = analyse(replace(grid, observations=tuple(observations)))
+        return [*report.findings, *filter(None, [report.comparison])]
 
     strategy = FullGrid(cells, matrix.repeat, findings_of if confirm and not matrix.is_repeat_given else None)
     return execute(context, options, strategy, "run", cells=cells, steady=steady, notes=strategy.notes)
@@ -146,7 +147,10 @@ def passed_variables(names: Sequence[str]) -> dict[str, str]:
 
 def _neighbours(report: Report, context: RunContext) -> list[Neighbours]:
     """The gaps of the findings in which the index has no release."""
-    gaps = (gap for finding in report.findings for one in finding.explanations for gap in one.gaps)
+    explanations = [one for finding in report.findings for one in finding.explanations]
+    groups = report.comparison.groups if report.comparison else ()
+    explanations += [group.explanation for group in groups if group.explanation]
+    gaps = (gap for one in explanations for gap in one.gaps)
     pairs = dict.fromkeys(Neighbours(gap.axis, *in_order(gap.axis, (gap.good, gap.bad))) for gap in gaps)
     indexes = context.indexes(context.fleet.site)
     return [

@@ -13,11 +13,14 @@ from runner.axes.space import Space
 from runner.errors import InputError
 from runner.execute.hosts import open_hosts
 from runner.index.client import Indexes
-from runner.model import Cell, Fleet, HostInfo, Matrix, Report
+from runner.model import Cell, Compare, Fleet, HostInfo, Matrix, Report
 from runner.plan.ranges import versions_between
 from runner.plan.request import needs_gpu
 from runner.search.adaptive import AdaptiveSearch
 from runner.search.bisect import Bisection
+from runner.search.lines import lines_of
+from runner.search.outputs import Differing, Results, past_a_change, unlike_most
+from runner.search.strategy import Strategy
 from runner.spec.selection import parse_assignments, require_axis
 
 
@@ -32,7 +35,8 @@ class Goal:
 
 
 def search(context: RunContext, options: Options, goal: Goal) -> Report:
-    strategy = AdaptiveSearch(context.space(), **_arguments(goal, context.matrix))
+    make = partial(AdaptiveSearch, context.space(), **_arguments(goal, context.matrix))
+    strategy = _comparing(make(), context.matrix, goal, make, unlike_most)
     return execute(context, options, strategy, "search", steady=goal.steady)
 
 
@@ -41,8 +45,23 @@ def bisect(context: RunContext, options: Options, goal: Goal, axis: str) -> Repo
     axis = require_axis(axis, Space(context.matrix).axes)
     matrix = with_candidates(context.matrix, axis, context.indexes(context.fleet.site))
     context = replace(context, matrix=with_machine_axis(matrix, axis, context.fleet, discover))
-    strategy = Bisection(context.space(), axis, **_arguments(goal, context.matrix))
+    make = partial(Bisection, context.space(), axis, **_arguments(goal, context.matrix))
+    lines = lines_of(context.space(), axis, start_of(goal, context.matrix))
+    strategy = _comparing(make(), context.matrix, goal, make, partial(past_a_change, lines))
     return execute(context, options, strategy, "bisect", steady=goal.steady)
+
+
+def _comparing(
+    strategy: Strategy,
+    matrix: Matrix,
+    goal: Goal,
+    make: Callable[[], Strategy],
+    mark: Callable[[Results], set[Cell]],
+) -> Strategy:
+    """Only the runs can tell whether a metric is text, which is then compared too."""
+    if not (matrix.compare or matrix.metric):
+        return strategy
+    return Differing(make, mark, matrix.compare or Compare(), strategy, goal.budget)
 
 
 def discovered(context: RunContext, options: Options) -> list[HostInfo]:

@@ -162,6 +162,7 @@ def _cells(pairs: Pairs) -> tuple[Cell, Cell]:
 
 def _nearest(report: Report) -> Difference:
     found = next(filter(None, (finding.difference for finding in report.findings)), None)
+    found = found or (report.comparison.difference if report.comparison else None)
     if found is None:
         raise InputError(
             "this run has no good and bad cell to compare; run more cells, or use --good and --bad",

@@ -17,6 +17,12 @@ _NUMBER = re.compile(
     r"|[-+]?\b(?:nan|inf)\b",
     re.IGNORECASE,
 )
+# A digest or a version holds digits, but is no number.
+_TEXT = re.compile(
+    r"(?<![\w.])(?:(?!\d+e[-+]?\d{1,2}\b)(?=\d*[a-fx])(?:0x)?[\da-f]{6,}(?:-[\da-f]{4,})*\b"
+    r"|v?\d+(?:\.\d+){2,}[\w+.]*|sha\d+[:-]\S+|(?=[a-z\d]*\d[a-z]+\d)[a-z\d]{16,}\S*)",
+    re.IGNORECASE,
+)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(?!\d)")
 _QUOTED_SOURCE = re.compile(r'File "[^\n]*", line \d+[^\n]*\n {4}[^\n]*\Z')
 
@@ -32,6 +38,7 @@ class Capture:
         self._size = 0
         self._expected: str | None = None
         self._value: float | None = None
+        self._text: str | None = None
         self.facts: defaultdict[str, list[str]] = defaultdict(list)  # from the wrapper script, by kind
 
     def write(self, data: bytes) -> None:
@@ -59,7 +66,8 @@ class Capture:
         for kind, fact in _FACT.findall(text):
             self.facts[kind].append(fact)
         expected = None if self._expected is None else self.redact(self._expected)[:1000]
-        return Output(self.redact(_FACT.sub("", text)), expected, self._value)
+        metric_text = self.redact(self._text) if self._text and self._value is None else None
+        return Output(self.redact(_FACT.sub("", text)), expected, self._value, metric_text)
 
     def redact(self, text: str) -> str:
         return self._secrets.mask(text)
@@ -80,8 +88,11 @@ class Capture:
         if self._expect and self._expected is None:
             self._expected = _first_line_matching(self._expect, text)
         for match in self._metric.finditer(text) if self._metric else ():
-            if number := _NUMBER.search(next(filter(None, match.groups()), match[0])):
+            matched = next(filter(None, match.groups()), match[0])
+            if number := _NUMBER.search(_TEXT.sub(" ", matched)):
                 self._value = float(number[0].replace(",", "" if _GROUPED.match(number[0]) else "."))
+            elif _TEXT.search(matched):
+                self._text = matched.strip()[:500]
 
 
 def _decode(data: bytearray) -> str:

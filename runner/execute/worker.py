@@ -1,10 +1,9 @@
 """Builds an environment or runs a cell on one host, and judges and stores the result."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from threading import Event, Lock
@@ -25,6 +24,7 @@ from runner.execute.components import loaded_verdict
 from runner.execute.conflicts import CachedConflict
 from runner.execute.gpu_locks import GpuUse, lease
 from runner.execute.hosts import ConnectedHost
+from runner.execute.results import collected, compared, files_to_return
 from runner.execute.sharing import why_not_counted
 from runner.execute.wrapper import Returned, Wanted, measured, wrapped
 from runner.index.sources import index_problem
@@ -43,7 +43,6 @@ from runner.model import (
     Recipe,
     Verdict,
 )
-from runner.paths import RETURNED
 from runner.plan.install_bugs import anew, before_installs, build_dependencies
 from runner.plan.installs import date_variables
 from runner.store.folder import Store
@@ -259,7 +258,7 @@ class Worker:
             return _without_run(work, crowded or check.verdict, spoiled_by_sharing=bool(crowded))
         labels = work.placement.labels
         tracing = bool(work.gpus or labels.components) and info.platform == "linux"
-        wanted = Wanted(tracing, self._matrix.measure, self._matrix.collect)
+        wanted = Wanted(tracing, self._matrix.measure, files_to_return(self._matrix))
         script, job = job.script, wrapped(job, info.platform, wanted)
         job = checks.with_gpu_check(job, info.platform) if work.gpus and info.queues else job
 
@@ -287,6 +286,7 @@ class Worker:
             or loaded_verdict(labels, environment, libraries, capture.facts["wheel"], judged)
             or judged
         )
+        files, has_passed = returned.files(), verdict.outcome is Outcome.PASS
         observation = replace(
             observation_of(work.cell, verdict, work.host.name),
             metric=output.metric,
@@ -299,7 +299,8 @@ class Worker:
             environment=environment,
             libraries=libraries,
             measured=measured(capture.facts, wanted) if verdict.outcome.is_evidence else {},
-            files=self._keep(returned.files(), capture),
+            files=collected(self._matrix, files, capture, self._store),
+            content=compared(self._matrix, output, files, capture, self._store) if has_passed else None,
             seconds=round(completion.seconds, 3),
             started=work.started,
             log=log,
@@ -309,16 +310,6 @@ class Worker:
         raw = completion if verdict is judged and verdict.outcome is not Outcome.SKIP else None
         attempt = Attempt(observation, completion=raw, expected=output.expected, on_gpu=bool(work.gpus))
         return attempt, Result(observation, verdict.host_fault, spoiled_by_sharing=bool(crowded))
-
-    def _keep(self, files: Mapping[str, bytes | str], capture: Capture) -> dict[str, str]:
-        """Stores the files to collect that came back, with no secret in their text."""
-        kept = {}
-        for name in self._matrix.collect:
-            if isinstance(data := files[name], bytes):
-                with suppress(UnicodeDecodeError):
-                    data = capture.redact(data.decode()).encode()
-                kept[name] = self._store.write(f"{RETURNED}/{hashlib.sha256(data).hexdigest()[:32]}", data)
-        return kept
 
     def _run_unpaused(self, host: ConnectedHost, job: Job, write: Write) -> Completion:
         """Runs the job. While this process is paused, a job that prints waits for it, and may time out."""

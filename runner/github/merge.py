@@ -77,7 +77,9 @@ def _notes(plan: Plan, runs: dict[Shard, Evidence]) -> Iterator[str]:
             yield f"The job for {shard.name} ({', '.join(shard.labels)}) sent no results: see its log."
         elif len(runs) > 1 and (boundary := run.boundary):
             # A merged report has no boundary of its own.
-            if boundary.good and boundary.bad:
+            if boundary.direction == "changed":
+                yield f"On {shard.name}, {boundary.axis} {boundary.good} and {boundary.bad} differ."
+            elif boundary.good and boundary.bad:
                 yield f"On {shard.name}, {boundary.axis} {boundary.good} passes and {boundary.bad} fails."
             else:
                 yield f"On {shard.name}, no boundary was found on {boundary.axis}."

@@ -135,6 +135,8 @@ def _ran_on_cpu(lines: Sequence[Line]) -> Verdict | None:
 
 def _judge_metric(metric: Metric, output: Output) -> Verdict:
     value = output.metric
+    if output.metric_text and (metric.min, metric.max) == (None, None):
+        return _PASSED  # text is compared between cells
     if value is None:
         reason = "metric not printed: its pattern matches no number in the output"
         return Verdict(Outcome.OTHER, "metric not printed", reason, tail_excerpt(read_lines(output.text)))

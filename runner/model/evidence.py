@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from typing import Literal
 
 from runner.model.hosts import HostInfo
@@ -62,6 +63,7 @@ class Output:
     text: str
     expected: str | None = None  # the first line that matched `expect`
     metric: float | None = None
+    metric_text: str | None = None  # in place of the number: a digest or a version
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class Content:
     sample: str = ""
     problem: str | None = None  # "out.npy was not written"
     like: str | None = None  # the digest of its group, for a reader of results.json who lacks the files
+    file: Path | None = field(default=None, compare=False)  # where all of it is; never stored
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,34 @@ class Unmoved:
 
 
 @dataclass(frozen=True)
+class ResultGroup:
+    """The cells that gave one result."""
+
+    cells: tuple[Cell, ...]
+    digest: str
+    sample: str
+    explanation: Explanation | None = None  # the condition that picks these cells and no others
+    first_difference: str | None = None  # from the first group
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` found. In `difference`, the earlier result stands as passing."""
+
+    status: str  # a finding's, or `same`, `nondeterministic` or `missing`
+    headline: str
+    subject: str = "The output"
+    groups: tuple[ResultGroup, ...] = ()
+    nondeterministic: tuple[Cell, ...] = ()
+    tracked: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()  # sentences that follow the headline
+    notes: tuple[str, ...] = ()  # on the evidence
+    rival: str | None = None
+    difference: Difference | None = None  # between the nearest cells of the two main groups
+    to_repeat: tuple[Cell, ...] = ()
+
+
+@dataclass(frozen=True)
 class CellResult:
     cell: Cell
     outcome: Outcome
@@ -147,3 +175,4 @@ class Report:
     warnings: tuple[str, ...] = ()
     shifts: tuple[Shift, ...] = ()  # of each number, the largest first
     unmoved: tuple[Unmoved, ...] = ()
+    comparison: Comparison | None = None

@@ -4,14 +4,20 @@ import random
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from itertools import pairwise, zip_longest
+from typing import Protocol
 
 from runner.axes.kinds import is_run_time
-from runner.model import Cell, Finding, Observation, SearchSummary
+from runner.model import Cell, Observation, SearchSummary
 from runner.search.strategy import CostModel
 from runner.wording import counted
 
 MOST_CONFIRMING_RUNS = 24
 _SHUFFLES, _SMALL = 16, 200  # in a larger grid, no shuffle lines up with an axis by luck
+
+
+class Doubtful(Protocol):
+    @property
+    def to_repeat(self) -> Sequence[Cell]: ...
 
 
 class FullGrid:
@@ -24,7 +30,7 @@ class FullGrid:
         self,
         cells: Sequence[Cell],
         repeat: int,
-        findings_of: Callable[[Sequence[Observation]], Sequence[Finding]] | None = None,
+        findings_of: Callable[[Sequence[Observation]], Sequence[Doubtful]] | None = None,
         seed: int = 0,
     ) -> None:
         self._cells, self._repeat, self._findings_of = cells, repeat, findings_of

@@ -7,14 +7,16 @@ from typing import Protocol
 
 import numpy as np
 
+from runner.analysis.contents import agree, content_of
 from runner.analysis.errors import read_alike
 from runner.analysis.inference.likelihood import BISECTING, STEADY, Likelihood
-from runner.model import FAILURE, Matrix, Observation
+from runner.model import FAILURE, OUTPUT, Compare, Content, Matrix, Observation
 
 Runs = Sequence[Observation]
 
 _IMPOSSIBLE = -50.0
 _RUNS_TO_SEE_A_FAILURE = 20  # one that fires a third of the time hides from them once in 3,000
+_RUNS_TO_SEE_A_RESULT = 2  # one could be nondeterministic
 _RUNS_IF_BOTH_FAIL, _RUNS_IF_FLAKY = 3, 30
 
 
@@ -36,7 +38,12 @@ class Symptom(Protocol):
 
 def symptoms_of(matrix: Matrix, steady: bool, bad: Runs, good: Runs) -> list[Symptom]:
     """Those that the matrix asks to watch, given the runs of the two ends."""
-    return [Failure(bad, pools=matrix.expect is not None, steady=steady)]
+    outputs = (
+        [OtherOutput(matrix.compare or Compare(), bad, good, steady=steady)]
+        if any(map(content_of, good))
+        else []
+    )
+    return [Failure(bad, pools=matrix.expect is not None, steady=steady), *outputs]
 
 
 class Failure:
@@ -69,6 +76,43 @@ class Failure:
     def _tally(self, runs: Runs) -> tuple[int, int]:
         failures = sum(seen.failures for seen in runs)
         return failures, len(runs) - failures
+
+
+class OtherOutput:
+    """The result of the bad end. A third result is like neither end."""
+
+    name = OUTPUT
+
+    def __init__(self, compare: Compare, bad: Runs, good: Runs, *, steady: bool) -> None:
+        self._compare, self._steady = compare, steady
+        self._bad, self._good = (list(filter(None, map(content_of, runs))) for runs in (bad, good))
+
+    def counts(self, seen: Observation) -> bool:
+        return content_of(seen) is not None
+
+    def score(self, bad: Runs, good: Runs) -> float:
+        ends = (self._bad, self._good)
+        if not all(agree(end[0], other, self._compare) for end in ends for other in end):
+            return _IMPOSSIBLE  # nondeterministic
+        if not self._steady and min(map(len, ends)) < _RUNS_TO_SEE_A_RESULT:
+            return 0.0
+        return _split_score(self._tally(bad), self._tally(good), self._steady)
+
+    def is_between(self, runs: Runs, bad: Runs, good: Runs) -> bool:
+        return not all(self._is_like(self._bad, seen) or self._is_like(self._good, seen) for seen in runs)
+
+    def runs_at_ends(self, bad: Runs, good: Runs) -> tuple[int, int]:
+        if self._steady:
+            return 1, 1
+        is_open = self.score(bad, good) > _IMPOSSIBLE
+        return (_RUNS_IF_FLAKY if is_open and self._tally(bad)[0] else _RUNS_TO_SEE_A_RESULT,) * 2
+
+    def _is_like(self, end: Sequence[Content], seen: Observation) -> bool:
+        return bool(end and seen.content and agree(end[0], seen.content, self._compare))
+
+    def _tally(self, runs: Runs) -> tuple[int, int]:
+        same = sum(self._is_like(self._good, seen) for seen in runs)
+        return len(runs) - same, same
 
 
 @cache

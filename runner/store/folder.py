@@ -138,9 +138,16 @@ class Store:
             path.write_bytes(content)
         return name
 
-    def replace(self, name: str, content: str) -> None:
+    def write_once(self, name: str, content: bytes) -> Path:
+        """For a file that is named after its content, and that other threads may be reading."""
+        with self._mutex:
+            if not (self.folder / name).exists():
+                self.replace(name, content)
+        return self.folder / name
+
+    def replace(self, name: str, content: str | bytes) -> None:
         """Writes a file atomically."""
-        self.write(f"{name}.new", content.encode(errors="replace"))
+        self.write(f"{name}.new", content.encode(errors="replace") if isinstance(content, str) else content)
         with _writing(self.folder / name):
             (self.folder / f"{name}.new").replace(self.folder / name)
 

@@ -72,7 +72,7 @@ KEYS: dict[type, dict[str, Key]] = {
     },
     model.Neighbours: {"axis": Key(), "low": Key(), "high": Key()},
     model.Metric: {"pattern": Key(), "min": Key(None), "max": Key(None), "timed": Key(True)},
-    model.evidence.Content: {"digest": Key(None), "sample": Key(""), "problem": Key(None), "like": Key(None)},
+    model.Content: {"digest": Key(None), "sample": Key(""), "problem": Key(None), "like": Key(None)},
     model.Compare: {"file": Key(None), "rtol": Key(0.0), "atol": Key(0.0)},
     model.SearchSummary: {
         "stopped": Key(), "runs": Key(), "grid_cells": Key(), "grid_runs": Key(), "notes": Key([]),
@@ -105,7 +105,7 @@ KEYS: dict[type, dict[str, Key]] = {
 }
 # fmt: on
 # Fields that mean something only to the process that made them.
-NOT_STORED = {model.Evidence: {"folder"}, model.Environment: {"handle", "urls"}}
+NOT_STORED = {model.Content: {"file"}, model.Evidence: {"folder"}, model.Environment: {"handle", "urls"}}
 
 
 def to_plain(value: object) -> Any:

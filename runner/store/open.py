@@ -1,6 +1,7 @@
 """Opens stored runs: a run's folder, or the `results.json` that somebody sent."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from runner.files import read_text
 from runner.judge.revision import revision
 from runner.judge.run import judge
 from runner.model import Environment, Evidence, Neighbours, Observation, Outcome, Output
+from runner.paths import RETURNED
 from runner.store.document import from_document
 from runner.store.format import FORMAT, from_plain
 from runner.store.records import Attempt, End, Start, StoredRun
@@ -60,9 +62,19 @@ def _open_document(path: Path) -> Evidence:
             "this is no results.json; for rows gathered by hand, use `repromatrix explain`", path
         )
     try:
-        return from_document(document)
+        evidence = from_document(document)
     except InputError as error:
         raise InputError(str(error), path) from error
+    return replace(
+        evidence, observations=tuple(_with_file(seen, path.parent) for seen in evidence.observations)
+    )
+
+
+def _with_file(seen: Observation, folder: Path) -> Observation:
+    """The run with the place of its compared result, which no digest may put outside the folder."""
+    if not (seen.content and re.fullmatch(r"\w+-\w+", digest := seen.content.digest or "")):
+        return seen
+    return replace(seen, content=replace(seen.content, file=folder / RETURNED / digest))
 
 
 def _is_document(content: object) -> bool:
@@ -109,6 +121,7 @@ def read_run(folder: Path) -> StoredRun:
                 attempt.observation if is_current else _judged_again(attempt, run.start.evidence, folder)
             )
             observation = replace(observation, environment=environments.get(attempt.environment))
+            observation = _with_file(observation, folder)
             run.attempts.append(replace(attempt, observation=observation))
         elif run and kind == "neighbours":
             run.neighbours.append(from_plain(Neighbours, record, path))

@@ -44,11 +44,23 @@ def test_a_secret_on_the_edge_of_the_cut_does_not_show(shift):
         (r"error (\S+)", b"error inf\n", float("inf")),
         (r"rate (\S+)", b"rate 1,200.5/s\n", 1200.5),
         (r"error (\S+)", b"error 0,125\n", 0.125),
+        (r"took (\S+)", b"took 123456ms\n", 123456),
+        (r"took (\S+)", b"took 100000e3\n", 1e8),
+        (r"took (\S+)", b"took 1.234567e-05\n", 1.234567e-05),
         (r"error (\S+)", b"nothing\n", None),
     ],
 )
 def test_the_metric_is_the_last_number_matched(pattern, text, value):
     assert captured(text, chunk=3, metric=pattern).metric == value
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["8e11c3a07b", "d41d8cd98f00b204e9800998ecf8427e", "0x7f12aa", "1.26.4", "sha256:Xk9+Q=", "1234567a"],
+)
+def test_a_digest_or_a_version_is_no_number(text):
+    output = captured(f"got {text}\n".encode(), metric=r"got (\S+)")
+    assert (output.metric, output.metric_text) == (None, text)
 
 
 def test_quoted_source_does_not_hide_a_later_match():

@@ -10,6 +10,7 @@ from runner.analysis.culprits import culprits
 from runner.model import (
     Boundary,
     CellResult,
+    Comparison,
     Difference,
     Environment,
     Evidence,
@@ -78,6 +79,8 @@ class _Writer:
 
     def document(self, report: Report) -> dict[str, Any]:
         evidence, search = report.evidence, report.evidence.search
+        groups = report.comparison.groups if report.comparison else ()
+        self._like = {cell: group.digest for group in groups for cell in group.cells}
         document = {
             "format": FORMAT,
             "name": self._plain(evidence.name),
@@ -85,6 +88,8 @@ class _Writer:
             "cells": [self._cell(result) for result in report.cells],
             "findings": self._plain([_finding(finding) for finding in report.findings]),
         }
+        if report.comparison:
+            document |= self._plain(_comparison(report.comparison))
         if evidence.mode.finds_boundary or evidence.boundary:
             document["boundary"] = self._plain(evidence.boundary and _boundary(evidence.boundary))
         if evidence.mode.finds_culprits:
@@ -133,6 +138,8 @@ class _Writer:
         return cell
 
     def _observation(self, seen: Observation, result: CellResult) -> dict[str, Any]:
+        if seen.content and self._like.get(result.cell) not in (None, seen.content.digest):
+            seen = replace(seen, content=replace(seen.content, like=self._like[result.cell]))
         facts = to_plain(replace(seen, environment=None))
         plain: dict[str, Any] = {"outcome": facts.pop("outcome")}
         cell, host, resolved = facts.pop("cell"), facts.pop("host", None), facts.pop("resolved", {})
@@ -181,6 +188,22 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "excerpt": finding.excerpt,
         "difference": finding.difference and _difference(finding.difference),
     }
+
+
+def _comparison(found: Comparison) -> dict[str, Any]:
+    groups = [
+        {
+            "when": group.explanation and _explanation(group.explanation)["when"],
+            "cells": len(group.cells),
+            "sample": group.sample,
+            "example": group.cells[0],
+            "first_difference": group.first_difference,
+        }
+        for group in found.groups
+    ]
+    told = {key: getattr(found, key) for key in ("status", "headline", "details", "nondeterministic")}
+    difference = found.difference and _difference(found.difference)
+    return {"groups": groups, "comparison": told | {"difference": difference}}
 
 
 def _difference(difference: Difference) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from runner.report.view.blocks import Limits, Line, Section, View
 from runner.report.view.culprits import culprit_grid
 from runner.report.view.details import sections
 from runner.report.view.grid import grid
+from runner.report.view.groups import group_legend
 from runner.report.view.index import ReportIndex, shown
 from runner.report.view.legend import legend
 from runner.report.view.summary import summary, tally
@@ -20,7 +21,7 @@ def build_view(index: ReportIndex, limits: Limits) -> View:
     return View(
         summary=summary(index, limits),
         grid=culprit_grid(index, index.shrinking) if index.shrinking else grid(index, limits),
-        legend=legend(index, limits),
+        legend=[*group_legend(index, limits), *legend(index, limits)],
         reproduce=[],
         sections=sections(index, limits),
         advice=Section("Next steps", advice(index, limits), folded=index.has_evidence),

@@ -24,6 +24,7 @@ def certainty(index: ReportIndex, limits: Limits) -> list[Block]:
     paragraphs = [
         list(_boundaries(index)),
         *_findings(index, limits),
+        list(index.report.comparison.notes if index.report.comparison else ()),
         _search(index, search) if search else [],
     ]
     blocks = [block for sentences in paragraphs for block in said(sentences, limits)]

@@ -22,6 +22,7 @@ from runner.report.view.blocks import (
 from runner.report.view.certainty import certainty
 from runner.report.view.culprits import all_changes
 from runner.report.view.grid import mark
+from runner.report.view.groups import group_samples
 from runner.report.view.index import ReportIndex, shown
 from runner.wording import counted, series
 
@@ -37,6 +38,7 @@ def sections(index: ReportIndex, limits: Limits) -> list[Section]:
             list(_differences(index, limits)),
         ),
         *all_changes(index, limits),
+        *group_samples(index, limits),
         # A section that tells more of what was found goes here.
         Section("How sure this is", certainty(index, limits), folded=index.has_evidence),
         Section("Hosts and versions", hosts, folded=not index.mode.is_plan),

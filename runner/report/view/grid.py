@@ -88,6 +88,9 @@ def _evidence(index: ReportIndex, results: Sequence[CellResult]) -> list[Span | 
     else:
         word = mark(index, results[0].outcome) if len(outcomes) == 1 else MIXED
     line: list[Span | str] = [word]
+    if names := distinct(index.result_of.get(result.cell) for result in results):
+        named = Span(series(names, most=3), "plain" if names == ["result 1"] else "strong")
+        line = [named] if outcomes == {Outcome.PASS} else [word, ", ", named]
     letters = distinct(letter for result in results for letter in index.letters_of.get(result.cell, ()))
     if letters:
         line.append(" " + "+".join(sorted(letters)[:3]) + ("+…" if len(letters) > 3 else ""))

@@ -74,6 +74,7 @@ class ReportIndex:
         for finding in self.findings:
             for explanation in leading_explanations(finding):
                 named += [term.axis for terms in explanation.when for term in terms]
+        named += self.report.comparison.tracked if self.report.comparison else ()
         return [axis for axis in dict.fromkeys(map(self._source_axis, named)) if axis in self.columns]
 
     def _source_axis(self, name: str) -> str:
@@ -97,6 +98,15 @@ class ReportIndex:
             for cell in finding.failing if letter else ():
                 found[cell] = (*found.get(cell, ()), letter)
         return found
+
+    @cached_property
+    def result_of(self) -> dict[Cell, str]:
+        """The name of each cell's compared result, where there are several."""
+        found = self.report.comparison
+        if not found or (len(found.groups) < 2 and not found.nondeterministic):
+            return {}
+        names = {cell: f"result {at}" for at, group in enumerate(found.groups, 1) for cell in group.cells}
+        return names | dict.fromkeys(found.nondeterministic, "varies")
 
     @cached_property
     def _excerpts(self) -> dict[str | None, str | None]:

@@ -62,7 +62,7 @@ def _shown_axes(index: ReportIndex) -> list[str]:
     axes = [axis for axis in index.tracked if axis in index.varied]
     others = [axis for axis in index.varied if axis not in axes]
     if not index.findings and _size(index, index.varied) <= _GLANCE_CELLS:
-        return others
+        return axes + others
     kinds = _kinds(index)
     while axis := _worth_unfolding(index, axes, others, kinds):
         axes.append(axis)
@@ -83,6 +83,7 @@ def _kinds(index: ReportIndex) -> list[Hashable]:
         (
             result.outcome,
             index.letters_of.get(result.cell),
+            index.result_of.get(result.cell),
             f"{result.metric:.1e}" if by_metric and result.metric is not None else None,
         )
         if result.outcome.is_evidence or not has_evidence
@@ -135,7 +136,9 @@ def _bands(index: ReportIndex, axis: str, axes: Sequence[str], band_above: int) 
     profiles: dict[str | None, set[Hashable]] = {value: set() for value in values}
     others = [index.columns[other] for other in axes if other != axis]
     for result, value, *place in zip(index.cells, index.columns[axis], *others, strict=True):
-        profiles[value].add((result.outcome, index.letters_of.get(result.cell), *place))
+        profiles[value].add(
+            (result.outcome, index.letters_of.get(result.cell), index.result_of.get(result.cell), *place)
+        )
     if is_ordered(axis):
         # "1.0 … none" would mean nothing, so a value that is no version stays apart.
         apart = {value for value in values if value is None or not order_key(axis, value)}

@@ -52,4 +52,10 @@ def by_mixture(report: Report, found: Shrinking) -> Report:
     )
     axes = {MIXTURE: tuple(name[MIXTURE] for name in named.values())}
     evidence = replace(report.evidence, axes=axes, matrix=None)
+    if compared := report.comparison:
+        groups = tuple(
+            replace(one, cells=tuple(named[cell] for cell in one.cells)) for one in compared.groups
+        )
+        unsteady = tuple(named[cell] for cell in compared.nondeterministic)
+        report = replace(report, comparison=replace(compared, groups=groups, nondeterministic=unsteady))
     return replace(report, evidence=evidence, cells=cells, findings=findings)

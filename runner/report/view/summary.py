@@ -7,6 +7,7 @@ from runner.report.text import distinct, one_line, without_folders
 from runner.report.view.blocks import Block, Limits, Line, bullets, code, link, said, say, sentence, strong
 from runner.report.view.culprits import culprit_summary
 from runner.report.view.grid import mark
+from runner.report.view.groups import group_summary
 from runner.report.view.index import ReportIndex, shown
 from runner.report.view.installs import expected_installs
 from runner.wording import counted, series
@@ -20,6 +21,7 @@ def summary(index: ReportIndex, limits: Limits) -> list[Block]:
         *expected_installs(index),
         *(_boundary(index, index.boundary, limits) if index.boundary else []),
         *(culprit_summary(index, index.shrinking, limits) if index.shrinking else _findings(index, limits)),
+        *group_summary(index, limits),
     ]
     if not results:
         results = [_plan(index) if index.mode.is_plan else _no_finding(index)]
@@ -112,6 +114,9 @@ def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Blo
     axis, good, bad = index.label(boundary.axis), shown(boundary.good), shown(boundary.bad)
     if boundary.direction == "broke":
         headline = f"Broke between {axis} {good} (passes) and {bad} (fails)."
+    elif boundary.direction == "changed" and (compared := index.report.comparison):
+        headline = f"{compared.subject} changed between {axis} {good} and {bad}"
+        headline += f", but {compared.rival}." if compared.rival else "."
     else:
         headline = f"Fixed between {axis} {bad} (fails) and {good} (passes)."
     if rival := next((finding.rival for finding in index.findings if finding.rival), None):
