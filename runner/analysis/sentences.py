@@ -40,11 +40,10 @@ def headline(failure: FailureAnalysis) -> str:
             total = counted(count + len(failure.group.masked), failure.unit)
             return f"Nothing passed: {count:,} of {total} failed this way."
         return f"Fails in every {failure.unit} that was tested: nothing passed."
-    if failure.follows_order:
-        return "Nothing that was varied explains this failure, but it goes with when the runs were made."
-    if conclusion.status == "unexplained" and failure.confounders:
-        fact = label(failure.confounders[0].fact)
-        return f"Nothing that was varied explains this failure, but it goes with the {fact}."
+    if conclusion.status == "unexplained" and (failure.confounders or failure.follows_order):
+        facts = [f"the {label(one.fact)}" for one in failure.confounders[:1]]
+        facts += ["when the runs were made"] * failure.follows_order
+        return f"Nothing that was varied explains this failure, but it goes with {', and with '.join(facts)}."
     if conclusion.status == "unexplained":
         return "Nothing that was varied explains this failure better than chance."
     if conclusion.status == "ambiguous":

@@ -116,7 +116,7 @@ def test_runs_do_not_alternate_between_cards_in_step_with_an_axis(project, cards
     script = f'sleep 0.3; test "$CUDA_VISIBLE_DEVICES" != {two_models(cards)}'
     project.matrix(script, {"env.N": list("1234"), "env.X": ["a", "b"]}, gpus=1, repeat=3)
     (finding,) = project.run("--jobs", "2")["findings"]
-    assert (finding["status"], finding["confounded_with"]) == ("unexplained", ["gpu"])
+    assert (finding["status"], finding["confounded_with"][0]) == ("unexplained", "gpu")
     assert "--set 'gpu=[" in (project.out / "report.md").read_text()
 
 

@@ -304,7 +304,7 @@ def test_an_extra_that_brings_an_absent_package_is_refused(project):
 
 def test_the_command_that_confirms_a_finding_adds_to_the_run(project):
     project.matrix("test $N != b", {"env.N": list("abcd")})
-    report = project.call("run", "bug.yaml").stdout
+    report = project.call("run", "bug.yaml", "--no-confirm").stdout
     assert "May fail when N = b" in report
     command = next(line for line in report.splitlines() if line.startswith("repromatrix run"))
     document = json.loads(project.call(*shlex.split(command)[1:], "--format", "json").stdout)

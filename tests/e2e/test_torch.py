@@ -105,7 +105,7 @@ def test_somebody_with_another_gpu_is_told_the_flag_for_it(project, cards, mirro
     project.matrix("true", axes, repeat=3)
     done = project.call("run", "bug.yaml", status=3)
     assert sum(line.startswith(("no-host", "unsupported", "[")) for line in done.stderr.splitlines()) == 4
-    assert "(4 cells): torch 2.0.0 has no CUDA 11.6 or 12.1 build" in done.stdout
+    assert "(4 combinations): torch 2.0.0 has no CUDA 11.6 or 12.1 build" in done.stdout
     assert "no host has the GPU A100 or L4" in done.stdout
     flag = re.search(r"your RTX 4090.*`(--set .*?)`", done.stdout)[1]
     assert "1 of 3 cells can run" in project.call("plan", "bug.yaml", *flag.split()).stdout

@@ -1,6 +1,6 @@
 """Learn from cells that gave no evidence which others will give none either."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
@@ -12,7 +12,8 @@ Part = tuple[tuple[str, str], ...]
 # These belong to the environment or the fleet. The others may depend on a run-time axis too.
 _BEFORE_THE_RUN = (Outcome.UNSUPPORTED, Outcome.UNBUILDABLE, Outcome.NO_HOST)
 # A skip costs one run and no build, and a test often skips on all but a few values of another axis.
-_AFTER_A_RUN = 0.25
+# So this many skips count as one block, and one more for every as many runs that gave evidence.
+_SKIPS_PER_BLOCK = 4
 
 
 class BlockedValues:
@@ -20,21 +21,23 @@ class BlockedValues:
 
     def __init__(self) -> None:
         self._blocked: set[Part] = set()
-        self._times_blocked: defaultdict[Part, float] = defaultdict(float)
+        self._before_run: Counter[Part] = Counter()
+        self._after_run: Counter[Part] = Counter()
+        self._with_evidence = 0
         self._cleared: set[Part] = set()
 
     def block(self, cell: Mapping[str, str], outcome: Outcome) -> None:
         whole = tuple(sorted(cell.items()))
         culprit = _environment(cell) if outcome in _BEFORE_THE_RUN else whole
         if culprit not in self._blocked:
-            for part in _parts(culprit):
-                self._times_blocked[part] += 1 if outcome in _BEFORE_THE_RUN else _AFTER_A_RUN
+            (self._before_run if outcome in _BEFORE_THE_RUN else self._after_run).update(_parts(culprit))
         self._blocked.update((whole, culprit))
 
     def clear(self, cell: Mapping[str, str]) -> None:
         """Records that the cell gave evidence, so none of its parts is suspect."""
         whole = tuple(sorted(cell.items()))
         self._cleared.update((whole, _environment(cell), *_parts(whole)))
+        self._with_evidence += 1
 
     def is_blocked(self, cell: Mapping[str, str]) -> bool:
         wholes = (tuple(sorted(cell.items())), _environment(cell))
@@ -44,10 +47,9 @@ class BlockedValues:
         """In how many blocked cells the most suspect part of this one has been."""
         if not self._blocked:
             return 0
-        parts = _parts(tuple(sorted(cell.items())))
-        return max(
-            (self._times_blocked.get(part, 0) for part in parts if part not in self._cleared), default=0
-        )
+        parts = (part for part in _parts(tuple(sorted(cell.items()))) if part not in self._cleared)
+        skips = _SKIPS_PER_BLOCK + self._with_evidence / _SKIPS_PER_BLOCK
+        return max((self._before_run[part] + self._after_run[part] / skips for part in parts), default=0)
 
 
 def _environment(cell: Mapping[str, str]) -> Part:
