@@ -13,7 +13,7 @@ from typing import Any
 
 from runner.errors import InputError
 from runner.files import decode_text
-from runner.model import Compare, Content, Evidence, Observation, Outcome
+from runner.model import Cell, Compare, Content, Evidence, Observation, Outcome
 from runner.wording import quote
 
 DIFFERS = "the result differs"  # the signature of a run that is shown to the model as a failure
@@ -55,8 +55,13 @@ def as_failure(seen: Observation, differs: bool) -> Observation:
 
 
 def with_contents(evidence: Evidence) -> Evidence:
-    """Where a metric is text, such as a digest, so is a value of it that happens to have only digits."""
+    """Takes results from a table's `output` column, and from a digest that happens to have only digits."""
     runs = evidence.observations
+    column = next((axis for axis in evidence.axes if axis.lower() == "output"), None)
+    # Where a failing row has one too, `output` is a setting or an error.
+    if column and not any(seen.failures and column in seen.cell for seen in runs):
+        axes = {axis: values for axis, values in evidence.axes.items() if axis != column}
+        return replace(evidence, axes=axes, observations=tuple(_with_output(seen, column) for seen in runs))
     if evidence.compare or not any(map(content_of, runs)):
         return evidence
     texts = (
@@ -66,6 +71,13 @@ def with_contents(evidence: Evidence) -> Evidence:
         for seen in runs
     )
     return replace(evidence, observations=tuple(texts))
+
+
+def _with_output(seen: Observation, column: str) -> Observation:
+    if column not in seen.cell:
+        return seen
+    cell = Cell(item for item in seen.cell.items() if item[0] != column)
+    return replace(seen, cell=cell, content=text_content(seen.cell[column]))
 
 
 def read_content(data: bytes, name: str, clean: Callable[[str], str]) -> tuple[Content, bytes]:

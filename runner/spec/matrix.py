@@ -17,6 +17,7 @@ from runner.axes.values import (
     parse_number,
     parse_pattern,
     parse_size,
+    parse_switch,
 )
 from runner.errors import InputError
 from runner.files import MIB, read_text, source_name
@@ -37,7 +38,7 @@ MAX_BYTES = 4 * MIB
 # In a checkout, users keep their own and strangers' matrices in the same folder as these.
 EXAMPLES = (
     "black_click", "custom_kernel", "fasterrcnn", "flask_werkzeug", "launch_failure", "stream_race", "tf32",
-    "vit_h_14", "yolov3",
+    "tf32_output", "vit_h_14", "yolov3",
 )  # fmt: skip
 
 _SUFFIXES = (".yaml", ".yml")
@@ -246,7 +247,7 @@ def _read_metric(node: Node) -> Metric:
     low, high = fields.parse("min", parse_number), fields.parse("max", parse_number)
     if low is not None and high is not None and low > high:
         raise fields["min"].error(f"min ({low:g}) is above max ({high:g}), so nothing could pass; swap them")
-    return Metric(pattern, min=low, max=high)
+    return Metric(pattern, min=low, max=high, timed=fields.parse("timed", parse_switch) is not False)
 
 
 def _parse_measure(text: str) -> str:

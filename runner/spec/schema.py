@@ -71,6 +71,7 @@ METRIC_KEYS = {
     "pattern": _text("A regular expression. Its first group, in the last match, is the number."),
     "max": {"description": "A run fails above this.", **_NUMBER},
     "min": {"description": "A run fails below this.", **_NUMBER},
+    "timed": {"description": "False if it is no time, so that runs may share a machine.", **_SWITCH},
 }
 COMPARE_KEYS = {
     "file": _text("A file that the run writes: text, JSON, .npy, .npz or safetensors. Default: its output."),

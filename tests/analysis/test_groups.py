@@ -8,6 +8,7 @@ import pytest
 from benchmarks.planted import cells_of, drive, grid, space_of
 from runner.analysis.analyse import analyse
 from runner.analysis.contents import text_content
+from runner.api import explain
 from runner.model import Compare, Evidence, Metric, Observation, Outcome
 from runner.report.formats import render
 from runner.search.adaptive import AdaptiveSearch
@@ -87,6 +88,22 @@ def test_a_digest_of_only_digits_is_compared_with_the_others():
     report = analyse(Evidence("planted", AXES, runs, metric=Metric("(.+)")))
     assert [group.sample for group in report.comparison.groups] == ["12ab34cd", "12345678"]
     assert all(result.metric is None for result in report.cells)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("rows.csv", "numpy,output\n1.25,3.01\n1.26,3.01\n2.0,3.0\n2.1,3.0\n"),
+        ("rows.yaml", "".join(f"- {{numpy: {v}, output: {int(v)}}}\n" for v in (1.25, 1.26, 2.0, 2.1))),
+    ],
+    ids=["csv", "yaml"],
+)
+def test_explain_compares_a_column_named_output_and_reads_its_own_csv(tmp_path, name, rows):
+    (tmp_path / name).write_text(rows)
+    report = explain(tmp_path / name)
+    assert report.comparison.headline.startswith("The output differs when numpy ≥ 2.0")
+    (tmp_path / "again.csv").write_text(render(report, "csv"))
+    assert explain(tmp_path / "again.csv").comparison.headline == report.comparison.headline
 
 
 def bisected(output, jobs=1):

@@ -44,6 +44,7 @@ class Cards:
             "compute_cap": capability,
             "driver_version": driver,
             "memory.total": "24576 MiB",
+            "memory.used": "100",
         }
         self.set(cards=[*self._state["cards"], card])
         return card["uuid"]

@@ -27,6 +27,16 @@ def test_each_cell_gets_the_card_on_its_label(project, cards):
     assert cell_of(document, "A10G")["resolved"]["gpu"] == "NVIDIA A10G"
 
 
+def test_gpu_memory_is_the_rise_on_the_cells_own_card(project, cards):
+    cards.add("NVIDIA L4", "8.9")
+    cards.add("Tesla T4", "7.5")
+    state = project.folder / "driver/state.json"
+    # Both cards fill up, and the script ends once the meter has noted it.
+    fill = f'sed -i \'s/"100"/"612"/g\' {state}; until grep -qs . $TMPDIR/*/gpu; do sleep 0.05; done'
+    project.matrix(fill, {"gpu": ["L4"]}, measure="gpu-memory", repeat=1, timeout=60)
+    assert project.run()["cells"][0]["observations"][0]["measured"] == {"gpu-memory": 512}
+
+
 def test_two_invocations_never_share_a_card(project, cards):
     cards.add("Tesla T4", "7.5", driver="470.82.01")
     cards.add("Tesla T4", "7.5", driver="470.82.01")

@@ -115,6 +115,16 @@ def test_each_runner_stays_a_host_of_its_own(tmp_path):
     assert "CPU runner" in summary and "K80 runner" in summary
 
 
+def test_compared_files_reach_the_merge(tmp_path):
+    matrix = (
+        "run: seq 999 > out; echo $X >> out\ncompare: {file: out, rtol: 0.01}\naxes: {env.X: [1, 1.001, 2]}"
+    )
+    run = Run(tmp_path, matrix)
+    run.succeed("plan", "shard-1", "merge")
+    groups = [(group["cells"], group["first_difference"]) for group in run.results()["groups"]]
+    assert groups == [(2, None), (1, 'line 1,000: "1" → "2"')]
+
+
 def test_windows_cells_go_to_a_runner_of_their_own(tmp_path):
     matrix = "run: 'true'\naxes: {gpu: [none, T4], os: [linux, windows]}"
     run = Run(tmp_path, matrix, runners='{"none/windows": "windows-latest", "T4/linux": "t4"}')

@@ -18,9 +18,17 @@ def to_csv(report: Report) -> str:
     axes = list(dict.fromkeys([*report.evidence.axes, *(axis for row in report.cells for axis in row.cell)]))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*map(_text, axes), *_COLUMNS])
+    groups = report.comparison.groups if report.comparison else ()
+    outputs = {cell: group.digest for group in groups for cell in group.cells}
+    writer.writerow([*map(_text, axes), *_COLUMNS, *["output"] * bool(outputs)])
     for result in report.cells:
-        writer.writerow([*(_text(result.cell.get(axis)) for axis in axes), *_facts(result)])
+        writer.writerow(
+            [
+                *(_text(result.cell.get(axis)) for axis in axes),
+                *_facts(result),
+                *[outputs.get(result.cell)] * bool(outputs),
+            ]
+        )
     return text.getvalue()
 
 

@@ -61,7 +61,7 @@ def _data(index: ReportIndex) -> dict[str, Any]:
     return {
         "axes": [_axis(index, axis) for axis in names],
         "shown": [names.index(axis) for axis in on_show],
-        "cells": [shared.cell(result) for result in index.cells],
+        "cells": [shared.cell(result, index.result_of.get(result.cell)) for result in index.cells],
         "environments": shared.environments,
         "logs": [excerpt(text, _LOG_LINES, _LIMITS.width) for text in shared.logs],
         "marks": {outcome.value: vars(mark(index, outcome)) for outcome in Outcome},
@@ -93,7 +93,7 @@ class _Shared:
         self.environments: list[dict[str, Any]] = []
         self._environment_index: dict[object, int] = {}
 
-    def cell(self, result: CellResult) -> dict[str, Any]:
+    def cell(self, result: CellResult, compared: str | None) -> dict[str, Any]:
         # One run of each kind is enough, and a failure is what people click for.
         runs = sorted(
             {seen.outcome: seen for seen in result.observations}.values(), key=lambda s: not s.failures
@@ -104,6 +104,7 @@ class _Shared:
         facts = {
             "signature": result.signature and one_line(as_printed(result.signature, printed)),
             "reason": result.reason and one_line(without_folders(result.reason)),
+            "result": compared,
             "host": result.host and one_line(result.host),
             "metric": None if result.metric is None else measure(result.metric, self._metric),
             "note": next((one_line(seen.note) for seen in runs if seen.note), None),

@@ -7,6 +7,7 @@ import csv
 import html
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import dropwhile, groupby, takewhile
 from pathlib import Path
 
@@ -276,7 +277,7 @@ def read_tables(path: Path) -> list[Table]:
     if not text.strip():
         raise InputError("is empty; it needs rows with an outcome each", source)
     if path.suffix.lower() in _STRUCTURED_SUFFIXES:
-        return [read_structured(text, source)]
+        return [_with_passes(read_structured(text, source))]
     listed = _list_in(text, source)
     try:
         tables = _tables_in(text, source)
@@ -331,9 +332,22 @@ def _structured_part(text: str) -> str | None:
 
 
 def _with_outcomes(tables: list[Table]) -> list[Table]:
+    tables = list(map(_with_passes, tables))
     plain = [
         table if names_outcome(table.columns) else transposed(table) or unpivot(table) for table in tables
     ]
     return [table for table in plain if table] or [
         table for table in tables if len(outcome_columns(table)) == 1
     ]
+
+
+def _with_passes(table: Table) -> Table:
+    """In a table that has an `output` and no outcome, each row ran through."""
+    if (
+        "output" not in map(str.lower, table.columns)
+        or names_outcome(table.columns)
+        or outcome_columns(table)
+    ):
+        return table
+    rows = tuple(Row(row.line, {**row.texts, "outcome": "pass"}) for row in table.rows)
+    return replace(table, columns=(*table.columns, "outcome"), rows=rows)

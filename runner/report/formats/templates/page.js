@@ -150,6 +150,7 @@ function heatButton(ids) {
     if (!counted && (runs || outcomes.size > 1)) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
   }
   const details = [
+    ...new Set(ids.map((id) => cells[id].result)),
     runs > 1 && tally(failures, runs),
     ids.length === 1 && cells[ids[0]].metric,
     ...[...counts].map(([outcome, count]) => `${count} ${marks[outcome].text}`),
@@ -213,7 +214,7 @@ function drawCell(id, neighbours) {
   const listed =
     neighbours.length <= LISTED_CELLS ? neighbours : [...new Set([id, ...neighbours.slice(0, LISTED_CELLS)])];
   const names = listed.map((other) => `${marks[cells[other].outcome].text}: ${cellName(other)}`);
-  const said = ["signature", "reason", "metric", "host", "note"].map((key) => [key, cell[key]]);
+  const said = ["signature", "reason", "metric", "result", "host", "note"].map((key) => [key, cell[key]]);
   const options = axes.flatMap((axis) => [" ", element("span", {}, axis.options[axis.ofCell[id]])]);
   const isPinned = state.pinned === id;
   const pin = {
