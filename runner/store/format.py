@@ -83,7 +83,6 @@ KEYS: dict[type, dict[str, Key]] = {
         "undone": Key([]), "mended": Key([]), "confidence": Key(None), "further": Key([]),
     },
     model.Cause: {"parts": Key(), "required": Key([]), "unproven": Key([])},
-    model.Culprit: {"name": Key(), "good": Key(), "bad": Key(), "required_by": Key([])},
     model.Boundary: {
         "axis": Key(), "good": Key(), "bad": Key(), "direction": Key(), "untestable": Key([]),
         "confidence": Key(None), "held": Key({}), "further": Key([]), "widest_missed": Key(None),
