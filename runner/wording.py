@@ -1,5 +1,6 @@
 """Small phrases that messages, findings and reports share."""
 
+import re
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 80
@@ -40,6 +41,10 @@ def series(items: Iterable[str], word: str = "and", most: int = 6) -> str:
     if len(listed) > most:
         listed[most - 1 :] = [f"{len(listed) - most + 1:,} more"]
     return "".join(listed) if len(listed) < 2 else f"{', '.join(listed[:-1])} {word} {listed[-1]}"
+
+
+def short_shas(text: str) -> str:
+    return re.sub(r"(?<![\w/@:=-])([0-9a-f]{8})[0-9a-f]{32}(?![\w/])", r"\1", text)
 
 
 def counted(number: int, noun: str) -> str:

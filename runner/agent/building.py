@@ -71,7 +71,23 @@ class Builder:
         self._add_commands()
         if self._order.setup is not None:
             self._set_up(self._order.setup)
-        return self._probe()
+        return self.probe()
+
+    def install_commit(self, cache: Path) -> None:
+        """Put the order's commit into the environment that is in the folder, with pip's cache in `cache`."""
+        checkout, helper = self._order.checkout, self._scratch.temporary / "checkout.py"
+        assert checkout is not None
+        helper.write_bytes(shells.resource("checkout.py"))
+        python, name = [str(self._python), "-I", str(helper)], checkout["name"]
+        self._step("commit", [*python, "unpack", name, checkout["archive"]])
+        settings = {"PIP_CACHE_DIR": str(cache), "UV_LINK_MODE": "copy"}
+        if self._uv:
+            settings["UV_CACHE_DIR"] = self._uv[-1].partition("=")[2]
+        given = variables.overlay({**self._variables, **self._network, **settings}, checkout["variables"])
+        with shells.script_command(checkout["install"], self._scratch, shells.program()) as argv:
+            command = Command(argv, self._folder / "work" / name, given, self._scratch.mark)
+            run_step("commit", command, self._log, self._cancel)
+        self._step("commit", [*python, "check", name, checkout["sha"], checkout["package"]])
 
     @property
     def site_packages(self) -> Path:
@@ -238,7 +254,7 @@ class Builder:
         with shells.script_command(script, self._scratch, shells.program()) as argv:
             self._step("setup", argv, given)
 
-    def _probe(self) -> dict[str, Any]:
+    def probe(self) -> dict[str, Any]:
         script = self._scratch.temporary / "probe.py"
         script.write_bytes(shells.resource("probe.py"))
         command = Command(

@@ -192,7 +192,7 @@ class Environments:
                 Path(entry) for part in ("work", "home", f"venv/{SCRIPTS}") for entry in walk(target / part)
             ]
             for file in files + [target / path.relative_to(built.folder) for path in built.path_files()]:
-                _repoint(file, built.folder.name.encode(), target.name.encode())
+                repoint(file, built.folder.name.encode(), target.name.encode())
             yield target
         finally:
             remove(target)
@@ -230,7 +230,7 @@ def _key_of(folder: Path) -> str:
     return folder.name.partition("-")[0]
 
 
-def _repoint(file: Path, old: bytes, new: bytes) -> None:
+def repoint(file: Path, old: bytes, new: bytes) -> None:
     status = file.lstat()
     if file.is_symlink():
         target = os.readlink(os.fsencode(file))

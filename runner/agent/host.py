@@ -7,8 +7,9 @@ import os
 import platform
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 from . import nvidia, probe, wheels
@@ -21,6 +22,7 @@ from .processes import Write, ask
 from .pythons import Python, Pythons
 from .runs import Runner
 from .session import Session, clear
+from .trees import build_commit
 from .usage import Usage, wheel_parts
 from .variables import SCRIPTS, WINDOWS
 
@@ -43,6 +45,8 @@ class HostAgent:
         self._environments = Environments(self._root / "envs", self._session)
         self._runner = Runner(self._environments, self._session)
         self._usage = Usage(self._root / "usage", self._session)
+        self._rebuilt: set[str] = set()  # what commits are built on is rebuilt once for all of them
+        self._rebuilding = Lock()
 
     def call(self, operation: str, arguments: dict[str, Any], write: Write, cancel: Event) -> Any:
         method = getattr(self, operation)
@@ -102,7 +106,6 @@ class HostAgent:
             python = self._interpreter(wanted) or self._pythons.fetch(
                 wanted, self._uv, scratch, write, cancel
             )
-            key = _key(wanted, python)
 
             def make(folder: Path) -> Built:
                 if uv:
@@ -113,7 +116,22 @@ class HostAgent:
                     str(folder), facts, str(builder.site_packages.relative_to(folder)), wanted.inherit
                 )
 
-            built = self._environments.obtain(key, make, rebuild, cancel)
+            def install(folder: Path, log: Write) -> None:
+                Builder(wanted, python, uv, folder, scratch, log, cancel).install_commit(self._root / "pip")
+
+            def make_with_commit(folder: Path) -> Built:
+                assert wanted.checkout is not None
+                key = _key(replace(wanted, key=wanted.checkout["base"]), python)
+                with self._rebuilding:
+                    base = self._environments.obtain(key, make, rebuild and key not in self._rebuilt, cancel)
+                    self._rebuilt.add(key)
+                with self._usage.using(base.folder.name):
+                    build_commit(base, wanted.checkout, folder, install, self._session, write, cancel)
+                facts = Builder(wanted, python, uv, folder, scratch, write, cancel).probe()
+                return Built(str(folder), facts, base.site_packages, wanted.inherit)
+
+            maker = make_with_commit if wanted.checkout else make
+            built = self._environments.obtain(_key(wanted, python), maker, rebuild, cancel)
         with self._usage.using(built.folder.name):
             if limit:
                 self._trim(limit, cancel)
@@ -176,7 +194,12 @@ class HostAgent:
         found = [("environment", folder) for folder in self._environments.unused()]
         found += [("remains of a run", folder) for folder in self._session.abandoned()]
         if not self._session.in_use():
-            shared = {"uv": "package cache", "pythons": "fetched Pythons", "tools": "copy of uv"}
+            shared = {
+                "uv": "package cache",
+                "pip": "pip's cache",
+                "pythons": "fetched Pythons",
+                "tools": "copy of uv",
+            }
             found += [(shared[path.name], path) for path in children(self._root) if path.name in shared]
         return found
 

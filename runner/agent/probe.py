@@ -183,6 +183,7 @@ def describe(folders: "list[str]") -> "dict[str, Any]":
         "requires": {owner: sorted({name for name, _ in needs}) for owner, needs in requires.items()},
         "requirements": {owner: [text for _, text in needs] for owner, needs in requires.items()},
         "urls": _urls(folders),
+        **json.loads(_read(sys.prefix, "repromatrix-commit.json") or "{}"),  # from checkout.py
     }
 
 

@@ -14,8 +14,8 @@ from runner.analysis.inference.table import UNKNOWN, Bools, EvidenceTable, Ints
 from runner.analysis.inference.terms import ValueSet
 from runner.axes.kinds import kind_of, title, variable_of
 from runner.axes.spellings import are_neighbours, order_key
-from runner.model import Axes, Cell, Evidence, Explanation, Gap, Term
-from runner.wording import series
+from runner.model import COMMIT, Axes, Cell, Evidence, Explanation, Gap, Term
+from runner.wording import series, short_shas
 
 
 def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, masked: Ints) -> Explanation:
@@ -43,6 +43,10 @@ def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, 
 
 
 def term_text(term: Term) -> str:
+    return short_shas(_term_text(term)) if term.axis == COMMIT else _term_text(term)
+
+
+def _term_text(term: Term) -> str:
     name = title(term.axis)
     if term.values is not None:
         values = [value or '""' for value in term.values]
@@ -117,6 +121,8 @@ def _gaps(table: EvidenceTable, contrast: Contrast) -> Iterator[Gap]:
 def _is_closed(gap: Gap, evidence: Evidence) -> bool:
     """Whether no value lies between the two ends."""
     boundary = evidence.search.boundary if evidence.search else None
+    if gap.axis == COMMIT:  # neighbours in a list may have a merge's commits between them
+        return bool(boundary)
     low, high = sorted(order_key(gap.axis, bound) for bound in (gap.good, gap.bad))
     for pair in evidence.neighbours:
         if (pair.axis, order_key(pair.axis, pair.low), order_key(pair.axis, pair.high)) == (

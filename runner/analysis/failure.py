@@ -16,7 +16,7 @@ from runner.analysis.inference.table import Bools, EvidenceTable, dimensions_of,
 from runner.analysis.inference.terms import Dimension, in_listed_order
 from runner.analysis.irrelevance import irrelevant, still_failing
 from runner.axes.kinds import kind_of
-from runner.model import Boundary, Cell, Evidence, Explanation
+from runner.model import COMMIT, Boundary, Cell, Evidence, Explanation
 
 _LIKELY = 0.9
 _NEARLY_ALL = 0.75  # real grids have holes
@@ -110,6 +110,8 @@ def _dimensions(evidence: Evidence, group: Group) -> list[Dimension]:
     return [
         _as_bisected(one, boundary, evidence.axes[one.axis])
         if boundary and one.axis == boundary.axis
+        else in_listed_order(one, evidence.axes[COMMIT])
+        if one.axis == COMMIT and COMMIT in evidence.gapless
         else one
         for one in dimensions_of(evidence.axes, group.rows)
     ]

@@ -18,6 +18,8 @@ _CACHED = {
     "conflicts": "notes on conflicting pins",
     "sources": "notes on what changed between releases",
     "files": "copies of files that a killed run left",
+    "repositories": "fetched repositories",
+    "permits": "notes on the repositories of runs",
     "tools": "uv for other machines",
 }
 

@@ -16,6 +16,7 @@ from runner.execute.progress import Progress
 from runner.index.client import Indexes
 from runner.index.sources import site_sources
 from runner.model import Cell, Evidence, Fleet, Matrix, Site
+from runner.plan.commits import expand_commits
 from runner.plan.planner import Planner
 from runner.plan.ranges import expand_ranges
 from runner.spec.hosts import load_fleet
@@ -60,7 +61,7 @@ class RunContext:
             key = (site.index_url, site.torch_index_url, site.ca_bundle)
             return known.get(key) or known.setdefault(key, Indexes(site_sources(site)))
 
-        expanded = expand_ranges(matrix, indexes(fleet.site))
+        expanded = expand_ranges(expand_commits(matrix, fleet.site.ca_bundle), indexes(fleet.site))
         return cls(expanded, fleet, indexes, () if expanded.unchecked else tuple(_whole_ranges(matrix)))
 
     def planner(self) -> Planner:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from runner.analysis.analyse import analyse
 from runner.app.clean import in_use
+from runner.app.commits import checked_by_clean_builds
 from runner.app.context import Options, RunContext
 from runner.app.source import with_sources
 from runner.app.stored import keep_matrix, with_reproducer
@@ -44,8 +45,18 @@ def run_grid(context: RunContext, options: Options, *, steady: bool = False, con
         report = analyse(replace(grid, observations=tuple(observations)))
         return [*report.findings, *filter(None, [report.comparison])]
 
-    strategy = FullGrid(cells, matrix.repeat, findings_of if confirm and not matrix.is_repeat_given else None)
-    return execute(context, options, strategy, "run", cells=cells, steady=steady, notes=strategy.notes)
+    grids: list[FullGrid] = []
+
+    def make() -> FullGrid:
+        grids.append(
+            FullGrid(cells, matrix.repeat, findings_of if confirm and not matrix.is_repeat_given else None)
+        )
+        return grids[-1]
+
+    strategy = checked_by_clean_builds(matrix, make) if confirm else make()
+    return execute(
+        context, options, strategy, "run", cells=cells, steady=steady, notes=lambda: grids[0].notes()
+    )
 
 
 def execute(

@@ -1,11 +1,12 @@
 """`search` and `bisect`. Each prepares its matrix in steps from `Matrix` to `Matrix`, then runs."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+from runner.app.commits import checked_by_clean_builds, over_history, with_sha, without_kept_tree
 from runner.app.context import Options, RunContext
 from runner.app.run import execute
 from runner.axes.kinds import kind_of
@@ -13,7 +14,7 @@ from runner.axes.space import Space
 from runner.errors import InputError
 from runner.execute.hosts import open_hosts
 from runner.index.client import Indexes
-from runner.model import Cell, Compare, Fleet, HostInfo, Matrix, Report
+from runner.model import COMMIT, Cell, Compare, Fleet, HostInfo, Matrix, Report
 from runner.plan.ranges import versions_between
 from runner.plan.request import needs_gpu
 from runner.search.adaptive import AdaptiveSearch
@@ -22,6 +23,7 @@ from runner.search.lines import lines_of
 from runner.search.outputs import Differing, Results, past_a_change, unlike_most
 from runner.search.strategy import Strategy
 from runner.spec.selection import parse_assignments, require_axis
+from runner.wording import series
 
 
 @dataclass(frozen=True)
@@ -36,19 +38,50 @@ class Goal:
 
 def search(context: RunContext, options: Options, goal: Goal) -> Report:
     make = partial(AdaptiveSearch, context.space(), **_arguments(goal, context.matrix))
-    strategy = _comparing(make(), context.matrix, goal, make, unlike_most)
+    strategy = checked_by_clean_builds(
+        context.matrix, lambda: _comparing(make(), context.matrix, goal, make, unlike_most), goal.budget
+    )
     return execute(context, options, strategy, "search", steady=goal.steady)
 
 
-def bisect(context: RunContext, options: Options, goal: Goal, axis: str) -> Report:
+def bisect(context: RunContext, options: Options, goal: Goal, axis: str | None = None) -> Report:
     discover = partial(discovered, context, options)
-    axis = require_axis(axis, Space(context.matrix).axes)
+    axis = bisected_axis(context.matrix, axis, goal)
     matrix = with_candidates(context.matrix, axis, context.indexes(context.fleet.site))
     context = replace(context, matrix=with_machine_axis(matrix, axis, context.fleet, discover))
-    make = partial(Bisection, context.space(), axis, **_arguments(goal, context.matrix))
-    lines = lines_of(context.space(), axis, start_of(goal, context.matrix))
-    strategy = _comparing(make(), context.matrix, goal, make, partial(past_a_change, lines))
-    return execute(context, options, strategy, "bisect", steady=goal.steady)
+    context.space()  # raises if no cell is left
+    matrix, strategy = bisection(context.matrix, goal, axis)
+    return execute(replace(context, matrix=matrix), options, strategy, "bisect", steady=goal.steady)
+
+
+def bisected_axis(matrix: Matrix, given: str | None, goal: Goal | None = None) -> str:
+    """The axis that --axis names, or else the only one that varies."""
+    axes = Space(matrix).axes
+    if given is not None:
+        return require_axis(given, axes)
+    varying = [axis for axis, values in axes.items() if len(values) > 1]
+    held = start_of(goal, matrix) if goal and len(varying) > 1 else ()
+    if len(free := [axis for axis in varying if axis not in held]) == 1:
+        return free[0]
+    if varying:
+        raise InputError(f"{series(varying)} vary; say which to bisect, as in --axis {varying[0]}")
+    raise InputError("bisect needs an axis with two values, or with a range such as 1.0..2.0")
+
+
+def bisection(matrix: Matrix, goal: Goal, axis: str) -> tuple[Matrix, Strategy]:
+    """The strategy, and the matrix with all the values that it may try."""
+    arguments = _arguments(goal, matrix)
+
+    def along(listed: Matrix, held: Mapping[str, str]) -> Strategy:
+        space, start = Space(listed), {**arguments["start"], **held}
+        make = partial(Bisection, space, axis, **{**arguments, "start": start})
+        return _comparing(make(), listed, goal, make, partial(past_a_change, lines_of(space, axis, start)))
+
+    return (
+        over_history(matrix, along, goal.budget)
+        if axis == COMMIT
+        else (without_kept_tree(matrix), along(matrix, {}))
+    )
 
 
 def _comparing(
@@ -71,7 +104,7 @@ def discovered(context: RunContext, options: Options) -> list[HostInfo]:
 
 def with_candidates(matrix: Matrix, axis: str, indexes: Indexes) -> Matrix:
     """Gives the axis every version between its lowest and highest value."""
-    if kind_of(axis).step is None:
+    if kind_of(axis).step in (None, "commit"):
         return matrix
     candidates = versions_between(_with_axis(matrix, axis, Space(matrix).axes[axis]), axis, indexes)
     if len(candidates) < 2:
@@ -119,7 +152,7 @@ def _arguments(goal: Goal, matrix: Matrix) -> dict[str, Any]:
 
 
 def start_of(goal: Goal, matrix: Matrix) -> Cell:
-    chosen = parse_assignments("--from", goal.start, Space(matrix).axes)
+    chosen = parse_assignments("--from", [with_sha(matrix, each) for each in goal.start], Space(matrix).axes)
     for axis, values in chosen.items():
         if len(values) > 1:
             raise InputError(

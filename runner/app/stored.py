@@ -12,6 +12,7 @@ from runner.files import read_text
 from runner.model import Evidence, Matrix
 from runner.redact import Secrets, scrub
 from runner.spec.matrix import find_matrix, load_matrix
+from runner.spec.repo import permit, with_place
 from runner.spec.writing import matrix_text
 from runner.store.folder import Store
 from runner.store.open import open_run
@@ -28,7 +29,9 @@ def with_reproducer(evidence: Evidence, matrix: Matrix, secrets: Iterable[str]) 
     texts = {name: text for name in _worth_showing(matrix) if (text := _text(matrix.files[name])) is not None}
     return replace(
         evidence,
-        matrix_text=scrub(known.mask(matrix_text(matrix))),
+        matrix_text=scrub(
+            known.mask(matrix_text(with_place(matrix, matrix.repo.name) if matrix.repo else matrix))
+        ),
         files={name: scrub(known.mask(text)) for name, text in texts.items()},
         files_not_shown=len(matrix.files) - len(texts),
     )
@@ -36,7 +39,10 @@ def with_reproducer(evidence: Evidence, matrix: Matrix, secrets: Iterable[str]) 
 
 def keep_matrix(store: Store, matrix: Matrix, originals: Mapping[str, Path]) -> None:
     """Writes the matrix that repeats the run, with the files as they were taken from `originals`."""
-    store.keep_matrix(matrix_text(matrix, store.run.start.evidence.axes), matrix.files, originals)
+    placed = with_place(matrix, str(matrix.repo.path)) if matrix.repo else matrix
+    store.keep_matrix(matrix_text(placed, store.run.start.evidence.axes), matrix.files, originals)
+    if matrix.repo and (kept := Store.matrix_in(store.folder)):
+        permit(kept, matrix.repo)
 
 
 def context_of_run(run: Path, hosts: Path | None = None) -> tuple[RunContext, Evidence]:
@@ -56,7 +62,7 @@ def context_of_run(run: Path, hosts: Path | None = None) -> tuple[RunContext, Ev
         axis: tried if set(tried := evidence.axes.get(axis, ())) - set(listed[axis]) else values
         for axis, values in context.matrix.axes.items()
     }
-    if reproducer_digest(matrix) != evidence.reproducer:
+    if reproducer_digest(context.matrix) != evidence.reproducer:
         raise InputError(
             f"{matrix.path} or one of its files has changed since this run; undo that, or make a new run", run
         )

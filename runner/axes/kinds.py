@@ -49,7 +49,7 @@ class AxisKind:
     # "guessed": values that look like numbers are ordered. "listed": also, but `bisect` goes by the list.
     order: Literal["version", "guessed", "listed"] | None = None
     version: Callable[[str], Version | None] | None = None  # where the canonical text is no version
-    step: Literal["release", "minor"] | None = None  # the values that `plan.ranges` can list between two
+    step: Literal["release", "minor", "commit"] | None = None  # the values that can be listed between two
 
     sets: Literal["package", "component", "variable"] | None = None  # the one that has the axis's name
     unset: str | None = None  # the value that removes the variable
@@ -66,7 +66,7 @@ class AxisKind:
     @property
     def has_ranges(self) -> bool:
         """Whether a matrix may say `A..B`."""
-        return self.step == "release"
+        return self.step in ("release", "commit")
 
     @property
     def limits_hosts(self) -> bool:
@@ -173,6 +173,11 @@ _TABLE = (
     AxisKind(
         "extra", Stage.INSTALL, "Installed last, in its own step.", ("none",),
         parse=str, keywords=("none",), canonical=str, brings_packages=True,
+    ),
+    AxisKind(
+        "commit", Stage.INSTALL, "A tag, branch or SHA of `repo`, or a range A..B.", ("main", "v1.0..v2.0"),
+        parse=syntax.parse_ref, canonical=str, order="listed", version=lambda _: None, step="commit",
+        brings_packages=True,
     ),
     AxisKind("flavor", Stage.BASE, "Which nvidia/cuda image to start from.", FLAVORS, parse=one_of(*FLAVORS)),
     AxisKind(

@@ -69,6 +69,8 @@ def _parse_one(kind: AxisKind, text: str, day_order: str | None) -> str:
 
 
 def _join_range(kind: AxisKind, low: str, high: str) -> str:
+    if kind.step == "commit":
+        return f"{low}..{high}"
     days = (parse_date(low), parse_date(high)) if kind.has_days else (None, None)
     if days[0] and days[1]:
         backwards = days[0] > days[1]

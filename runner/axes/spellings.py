@@ -82,6 +82,8 @@ def within(axis: str, span: str, value: str) -> bool:
     ends, has_days = split_range(axis, span), kind_of(axis).has_days
     if ends is None or split_range(axis, value):
         return False
+    if kind_of(axis).step == "commit":  # only the repository can tell, once it is opened
+        return True
     if has_days and (first := parse_date(ends[0])) and (last := parse_date(ends[1])):
         day = nightly_day(value.partition("T")[0])
         return day is not None and first <= day <= last

@@ -23,6 +23,7 @@ parse_image = matching(
     r"[a-z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][\w.-]*)*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?",
     "an image reference such as python:3.12-slim or nvcr.io/nvidia/pytorch:24.01-py3",
 )
+parse_ref = matching(r"[\w@][\w./+@^~{}-]*", "a commit: a tag, a branch or a SHA")
 parse_cuda = matching(
     r"cpu|none|cu[0-9]{2,3}|v?[0-9]{1,2}\.[0-9]{1,2}(\.[0-9]{1,4})?",
     "a CUDA version such as 11.8, cu118 or cpu",

@@ -5,6 +5,7 @@ import contextlib
 import io
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from runner.build.steps import TOOLS
 from runner.errors import HostFault
 from runner.model import InstallStep, Recipe, Sources
 from runner.paths import bundled, cache_folder
+from runner.repo.archive import archive_of
 
 Context = dict[str, bytes | Path]
 
@@ -36,7 +38,7 @@ def build_context(recipe: Recipe, sources: Sources, arch: str = "x86_64") -> Con
     for script in sorted(filter(Path.is_file, (bundled("dockerfiles") / "scripts").iterdir())):
         # A checkout made on Windows may have changed the line ends.
         context[f"tools/{script.name}"] = script.read_bytes().replace(b"\r\n", b"\n")
-    for name in ("probe.py", "wheels.py", "old_wheels.py"):
+    for name in ("probe.py", "wheels.py", "old_wheels.py", "checkout.py"):
         context[f"tools/{name}"] = Path(agent.__file__).with_name(name)
     context["tools/uv"] = _uv_for(arch, sources)
     if recipe.python and (micromamba := _micromamba_for(arch)):
@@ -47,6 +49,16 @@ def build_context(recipe: Recipe, sources: Sources, arch: str = "x86_64") -> Con
     if recipe.setup is not None:
         start = exports(recipe.setup_variables) + f". {TOOLS}/setup/setup.sh\n"
         context |= {"setup/start.sh": start.encode(), "setup/setup.sh": recipe.setup.encode()}
+    if checkout := recipe.checkout:
+        archive, tool = archive_of(checkout), f"python -I {TOOLS}/checkout.py"
+        name, install = shlex.quote(checkout.name), f"{TOOLS}/commit/install.sh"
+        start = exports({**archive.variables, **recipe.setup_variables}) + (
+            f"{tool} unpack {name} {TOOLS}/commit/commit.tar\n"
+            f"(cd ./{name} && bash -eo pipefail {install})\n"
+            f"{tool} check {name} {checkout.sha} {shlex.quote(checkout.package)}\n"
+        )
+        context |= {"commit/start.sh": start.encode(), "commit/install.sh": checkout.install.encode()}
+        context["commit/commit.tar"] = archive.path
     return context
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 from runner.axes.requirements import requirement_name
 from runner.build.installer import install_variables, pip_variables, uv_options, without_local_paths
 from runner.errors import InputError
-from runner.model import InstallStep, Recipe, Sources
+from runner.model import COMMIT, InstallStep, Recipe, Sources
 
 TOOLS = "/opt/repromatrix"
 VENV = "/opt/env"
@@ -72,10 +72,10 @@ def build_steps(recipe: Recipe, sources: Sources) -> list[Step]:
         steps.append(Step("packages", (uninstall,), "packages"))
     if recipe.files:
         steps.append(Step("files", (Copy("files/", "/repro/"),), "files"))
-    if recipe.setup is not None:
-        variables = "".join(f"{name}={_quote(value)} " for name, value in pip_variables(sources).items())
-        start = _run(f"{variables}with-site bash -eo pipefail {TOOLS}/setup/start.sh")
-        steps.append(Step("setup", (Copy("setup/", f"{TOOLS}/setup/"), start), "files"))
+    variables = "".join(f"{name}={_quote(value)} " for name, value in pip_variables(sources).items())
+    for name in ["setup"] * (recipe.setup is not None) + [COMMIT] * (recipe.checkout is not None):
+        start = _run(f"{variables}with-site bash -eo pipefail {TOOLS}/{name}/start.sh")
+        steps.append(Step(name, (Copy(f"{name}/", f"{TOOLS}/{name}/"), start), "files"))
     if recipe.os is None or "cuda" in (recipe.base_image or ""):
         why = "Last, because the classic builder never finds this instruction, or any after it, in its cache."
         steps[-1] = replace(steps[-1], actions=(*steps[-1].actions, ImageSetting("ENTRYPOINT []", why)))

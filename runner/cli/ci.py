@@ -58,10 +58,10 @@ def ci_command() -> None:
 @_folder
 def plan_step(runners: str, folder: Path, **typed: Any) -> None:
     """Check the inputs, and decide on one job for each GPU type."""
+    from runner.app.search import bisected_axis
     from runner.execute.progress import Progress
     from runner.github.plan import make_plan, write_plan
     from runner.github.runners import parse_runners
-    from runner.spec.selection import require_axis
 
     inputs = Inputs(**typed)
     given = _parsed(inputs)
@@ -69,7 +69,7 @@ def plan_step(runners: str, folder: Path, **typed: Any) -> None:
     hosts = given["hosts"] if given["hosts"] and given["hosts"].exists() else None
     context = options.context_from({**given, "hosts": hosts})
     if "axis" in given:
-        require_axis(given["axis"], context.matrix.axes)
+        bisected_axis(context.matrix, given["axis"])
     how = options.options_from(given, Progress())
     plan = make_plan(context, how, typed["command"], parse_runners(runners), check=given["check"])
     write_plan(plan, folder)

@@ -99,7 +99,7 @@ Examples:
   repromatrix bisect bug.yaml --axis torch --set 'torch=[2023-11-01, 2023-12-01]'""",
 )
 @options.matrix_argument
-@click.option("--axis", required=True, help=f"{series(_BISECTABLE, 'or', most=20)}.")
+@click.option("--axis", help=f"{series(_BISECTABLE, 'or', most=20)} [the one that varies].")
 @options.search_options
 @options.matrix_options
 @options.run_options
@@ -107,7 +107,7 @@ Examples:
 def bisect_command(context: RunContext, how: Options, given: dict[str, Any]) -> Report:
     """Find where, on one axis of MATRIX, the failure begins or ends.
 
-    Every release, nightly or day between the axis's lowest and highest value is a candidate.
+    Every release, nightly, day or commit between the axis's lowest and highest value is a candidate.
     """
     from runner.app.search import bisect
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from runner.errors import BuildFailed
 from runner.execute.hosts import ConnectedHost
 from runner.judge.build import is_conflict_of_pins
-from runner.model import Recipe
+from runner.model import COMMIT, Recipe
 from runner.paths import cache_folder
 
 # A requirement may hold for some Pythons only, and an image's tag may come to mean another Python.
@@ -41,7 +41,7 @@ class CachedConflict:
 
     def write(self, step: str, output: str) -> None:
         """Keeps a failure if it is a conflict of pins. Any other may be gone by the next try."""
-        if step != "setup" and is_conflict_of_pins(output):
+        if step not in ("setup", COMMIT) and is_conflict_of_pins(output):
             with contextlib.suppress(OSError):
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 self.path.write_text(json.dumps([step, output]), encoding="ascii")

@@ -2,7 +2,7 @@
 
 import contextlib
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -12,6 +12,7 @@ from runner.backends.base import Backend
 from runner.errors import HostFault
 from runner.index.sources import site_sources
 from runner.model import (
+    COMMIT,
     Blocked,
     Cell,
     Fleet,
@@ -24,6 +25,7 @@ from runner.model import (
     Problem,
     Sources,
 )
+from runner.plan.commits import built_clean
 from runner.plan.planner import Planner, ResolvedVersions, decides_recipe
 from runner.plan.request import needs_gpu
 
@@ -125,6 +127,12 @@ class Router:
         self._matrix, self._planner, self._hosts = matrix, planner, hosts
         self._versions = ResolvedVersions(earlier)
         self._routes: dict[Cell, Route] = {}
+        self._clean: set[str] = set()
+
+    def build_clean(self, commits: Collection[str]) -> None:
+        """From now on, the cells of these commits get environments that owe nothing to another commit."""
+        self._clean.update(commits)
+        self._routes = {key: route for key, route in self._routes.items() if key[COMMIT] not in commits}
 
     def is_planned(self, cell: Cell) -> bool:
         return self._key(cell) in self._routes
@@ -147,7 +155,7 @@ class Router:
                 continue
             placed = self._planner.place(cell, host.info, host.config.site)
             if isinstance(placed, Placement):
-                placements[host] = placed
+                placements[host] = built_clean(placed) if cell.get(COMMIT) in self._clean else placed
                 continue
             # With a broken driver the host shows no GPUs, which is not the same as having none.
             if not host.info.gpus and needs_gpu(self._matrix, cell):

@@ -7,7 +7,7 @@ as events.
 import contextlib
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -99,6 +99,9 @@ class Scheduler:
             runs for other, runs in self._pending.items() if wanted & _resources(self._router.route(other))
         )
         return rivals < sum(state.capacity(queue.placement(state)) for state in queue.hosts()) or not rivals
+
+    def build_clean(self, commits: Collection[str]) -> None:
+        self._router.build_clean(commits)
 
     def _handle_events(self) -> None:
         with contextlib.suppress(Empty):

@@ -157,7 +157,7 @@ class Worker:
                 log = output.save()
         except (BuildFailed, Unsupported, NoHost) as error:
             return replace(_error_verdict(error, output.capture, host, self._matrix, recipe), log=log)
-        if recipe.steps or recipe.setup:
+        if recipe.steps or recipe.setup or recipe.checkout:
             sources = without_local_paths(host.sources) if recipe.base_image else host.sources
             lock = output.capture.redact(render_lock(recipe, environment, sources))
             self._store.write(f"locks/{name}.txt", lock.encode())

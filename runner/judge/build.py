@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runner.agent.checkout import NOT_THE_COMMIT
 from runner.judge import faults
 from runner.judge.signatures.excerpts import around, excerpt
 from runner.judge.signatures.failure import stated_failure
@@ -65,6 +66,8 @@ def judge_build(step: str, output: str) -> Verdict:
     """The outcome of a cell whose build failed in `step`, from the end of the build's output."""
     lines = _since_last_success(read_lines(output))
     shown, prose = excerpt(lines[-_EXCERPT_LINES:]), _prose(lines)
+    if false := next((line.text for line in lines[-2:] if line.text.startswith(NOT_THE_COMMIT)), None):
+        return Verdict(Outcome.ERROR, reason=false.removeprefix("error: "), excerpt=shown)
     sighting = _spoiled(lines, prose)
     if not sighting and (signalled := _SIGNALLED.search(output[-100:])):
         sighting = faults.Sighting(faults.BUILD_KILLED, f"exit code {signalled[1]}")

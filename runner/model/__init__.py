@@ -32,9 +32,11 @@ from runner.model.findings import (
 from runner.model.hosts import Fleet, Gpu, Host, HostInfo, HostKind, Mount, Problem, Site
 from runner.model.matrix import MEASURES, Axes, Cell, Compare, Extra, Matrix, Metric, Platform, Script
 from runner.model.recipe import Environment, File, InstallStep, Labels, Placement, Recipe, Sources
+from runner.model.repo import COMMIT, Checkout, Commit, Repo
 from runner.model.shrinking import FAILURE, OUTPUT, Cause, Culprit, Shrinking
 
 __all__ = [
+    "COMMIT",
     "FAILURE",
     "MEASURES",
     "OUTPUT",
@@ -45,7 +47,9 @@ __all__ = [
     "Cell",
     "CellResult",
     "Change",
+    "Checkout",
     "Command",
+    "Commit",
     "Compare",
     "Comparison",
     "Completion",
@@ -78,6 +82,7 @@ __all__ = [
     "Platform",
     "Problem",
     "Recipe",
+    "Repo",
     "Report",
     "ResultGroup",
     "Script",

@@ -11,6 +11,7 @@ from typing import Literal
 from runner.model.hosts import HostInfo
 from runner.model.matrix import Axes, Cell, Compare, Metric
 from runner.model.recipe import Environment
+from runner.model.repo import Commit
 from runner.model.shrinking import Shrinking
 
 
@@ -123,6 +124,10 @@ class Observation:
         default_factory=dict
     )  # what a tested install gave its source builds
 
+    @property
+    def is_incremental(self) -> bool:
+        return bool(self.environment and self.environment.is_incremental)
+
 
 @dataclass(frozen=True)
 class SourceRange:
@@ -147,6 +152,7 @@ class Boundary:
     further: tuple[Boundary, ...] = ()  # the other confirmed ones, all later on the axis
     widest_missed: int | None = None  # the widest window, in values, that the runs could have missed
     source: SourceRange | None = None
+    commit: Commit | None = None  # the one that made the change
 
 
 @dataclass(frozen=True)

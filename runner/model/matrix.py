@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from runner.model.repo import Repo
+
 Platform = Literal["linux", "windows", "macos"]
 Axes = Mapping[str, tuple[str, ...]]
 MEASURES = ("time", "memory", "gpu-memory")  # in seconds, MiB and MiB
@@ -121,6 +123,7 @@ class Matrix:
     requires_python: str = ""  # a specifier, for cells that name no Python
     apt: tuple[str, ...] = ()
     setup: Script | None = None
+    repo: Repo | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     flavor: str | None = None
     gpus: int | None = None

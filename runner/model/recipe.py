@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.model.hosts import Gpu
+from runner.model.repo import Checkout
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Recipe:
     files: tuple[File, ...] = ()
     setup: str | None = None
     setup_variables: Mapping[str, str | None] = field(default_factory=dict)  # None: must be unset
+    checkout: Checkout | None = None  # its install gets `setup_variables` too
     is_tested: bool = False  # `bug_in: install`: each run makes the environment anew
     freshness: str | None = None  # differs from run to run while a floating value could not be pinned
 
@@ -147,3 +149,5 @@ class Environment:
     requires: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # name → what it pulled in
     requirements: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the same, as it asks for them
     urls: Mapping[str, str] = field(default_factory=dict)  # of the packages that came from no index
+    commit: str | None = None
+    is_incremental: bool = field(default=False, compare=False)  # built on what another commit's build left

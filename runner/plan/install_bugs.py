@@ -31,8 +31,9 @@ def under_test(recipe: Recipe, matrix: Matrix, cell: Mapping[str, str]) -> Recip
         )
         for step in recipe.steps
     )
-    for_setup = {**recipe.setup_variables, **variables} if recipe.setup else {}
-    return replace(recipe, steps=tuple(steps), setup_variables=for_setup, is_tested=True)
+    for_setup = {**recipe.setup_variables, **variables} if recipe.setup or recipe.checkout else {}
+    checkout = recipe.checkout and replace(recipe.checkout, clean=True)
+    return replace(recipe, steps=tuple(steps), checkout=checkout, setup_variables=for_setup, is_tested=True)
 
 
 def before_installs(recipe: Recipe) -> Recipe:
@@ -44,7 +45,9 @@ def before_installs(recipe: Recipe) -> Recipe:
 def anew(recipe: Recipe) -> Recipe:
     """The recipe as no back end has built it before."""
     token = secrets.token_hex(4)
-    for_setup = {**recipe.setup_variables, "REPROMATRIX_INSTALL": token} if recipe.setup else {}
+    for_setup = (
+        {**recipe.setup_variables, "REPROMATRIX_INSTALL": token} if recipe.setup or recipe.checkout else {}
+    )
     return replace(recipe, freshness=token, setup_variables=for_setup)
 
 

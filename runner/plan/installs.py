@@ -71,6 +71,8 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain) -
     for each in packages + added:
         if each.name and each.name not in absent and ";" not in each.requirement:
             installs.promised[each.name] = installs.promised.get(each.name) or each.specifier
+    if matrix.repo and matrix.repo.package not in map(package_of, cell):
+        installs.promised.pop(matrix.repo.package or "", None)  # the commit replaces it
     if toolchain.request.installed_torch:
         installs.promised.setdefault("torch", "")
     _swap_components(installs, cell, toolchain, before)

@@ -14,6 +14,7 @@ from runner.errors import InputError, NoHost, Unsupported
 from runner.files import file_digest
 from runner.index.client import Indexes
 from runner.model import (
+    COMMIT,
     Blocked,
     Cell,
     File,
@@ -26,6 +27,7 @@ from runner.model import (
     Recipe,
     Site,
 )
+from runner.plan.commits import checkout_of
 from runner.plan.install_bugs import NOTE, under_test
 from runner.plan.installs import Installs, date_variables, installs_of
 from runner.plan.request import TORCH_FAMILY, CellRequest, decides_request, request_of
@@ -122,7 +124,7 @@ class Planner:
         return []
 
     def _recipe(self, cell: Cell, toolchain: Toolchain, installs: Installs) -> Recipe:
-        matrix, platform = self._matrix, toolchain.target.platform
+        matrix, repo, platform = self._matrix, self._matrix.repo, toolchain.target.platform
         setup = matrix.setup.on(platform) if matrix.setup else None
         arguments = {bare_name(axis): cell[axis] for axis in cell if kind_of(axis).stage is Stage.SETUP}
         has_torch = not installs.promised.keys().isdisjoint((*TORCH_FAMILY, "triton"))
@@ -136,10 +138,13 @@ class Planner:
             apt=matrix.apt,
             steps=tuple(installs.steps),
             remove=installs.absent,
-            needs_pip=bool(setup or re.search(r"\bpip3?\b", matrix.run.on(platform) or "")),
+            needs_pip=bool(setup or repo or re.search(r"\bpip3?\b", matrix.run.on(platform) or "")),
             files=self._files,
             setup=setup,
-            setup_variables={**date_variables(cell), **matrix.env, **arguments} if setup else {},
+            setup_variables={**date_variables(cell), **matrix.env, **arguments} if setup or repo else {},
+            checkout=checkout_of(repo, cell[COMMIT], platform, inherits=toolchain.request.inherits)
+            if repo
+            else None,
             freshness=self._run_id if installs.floats else None,
         )
 

@@ -1,5 +1,6 @@
 """`bisect`: the boundaries between neighbouring values of one axis, though the failure may be flaky."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 from runner.analysis.inference.likelihood import BISECTING, Floats
 from runner.axes.kinds import title
 from runner.axes.space import Space
-from runner.model import Boundary, Cell, Observation, SearchSummary
+from runner.model import COMMIT, Boundary, Cell, Observation, SearchSummary
 from runner.search.lines import CellLine, ends_of, gaps_between, lines_of
 from runner.search.splits import Splits
 from runner.search.state import SearchState, Stop
@@ -184,6 +185,12 @@ class Bisection:
                 worthwhile[splits.positions[row] + 1 : splits.positions[row + 1]] = True
         else:
             worthwhile = gains > (1 - state.confidence) * 0.005
+        if self._axis == COMMIT and self._is_steady:  # a new value is a build, so only halving is worth one
+            gaps = gaps_between(self._taken(line, ()))
+            gaps = [gap for gap in gaps if bisect_left(splits.positions, gap.start) - 1 in splits.boundaries]
+            worthwhile &= np.isin(np.arange(len(line)), splits.positions)
+            for gap in gaps:
+                worthwhile[gap], gains[gap] = True, [1 + min(at - gap.start + 1, gap.stop - at) for at in gap]
         order = np.argsort(-gains.round(6), kind="stable")
         ranked: list[int] = order[worthwhile[order]].tolist()
         for position in ranked:
@@ -214,6 +221,8 @@ class Bisection:
         unconfirmed = [row for row in splits.boundaries if row not in self._confirmed(splits)]
         share = _UNTRIED_BESIDE_ONE if len(splits.boundaries) == 1 else _UNTRIED_BESIDE_SEVERAL
         untried = self._between(line, max(1, share * len(line)), costs, pending)
+        if self._axis == COMMIT and not self._has_own_budget:  # each is a build, which may take an hour
+            untried = None
         if not unconfirmed:
             return untried if untried and state.has_budget(pending) else "confidence"
         if pending:

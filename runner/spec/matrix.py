@@ -21,11 +21,12 @@ from runner.axes.values import (
 )
 from runner.errors import InputError
 from runner.files import MIB, read_text, source_name
-from runner.model import MEASURES, Compare, Matrix, Metric, Script
+from runner.model import COMMIT, MEASURES, Compare, Matrix, Metric, Script
 from runner.paths import bundled
 from runner.spec import reproducer
 from runner.spec.cells import read_cells
 from runner.spec.files import Collector
+from runner.spec.repo import read_repo
 from runner.spec.schema import BUG_PLACES, COMPARE_KEYS, MATRIX_KEYS, METRIC_KEYS
 from runner.spec.selection import find_axis, split_assignment
 from runner.spec.words import as_overrides, key_named, set_key
@@ -112,6 +113,9 @@ def load_matrix(
         fields["repeat"] = Node(str(repeat), "--repeat")
     run = _read_script("run", fields["run"])
     setup = _read_script("setup", fields["setup"]) if "setup" in fields else None
+    repo = read_repo(fields["repo"], folder, path, files_root, _read_script) if "repo" in fields else None
+    if COMMIT in cells.axes and repo is None:
+        raise fields["axes"].error("the commit axis needs a repository; add `repo: PATH`, or repo=PATH")
     collector = Collector(folder, files_root, with_history=_use_git(run, setup))
     fields.parse("folder", collector.start_at)
     paths = {"files": [collector.read(item, "files", collector.add) for item in fields.items_of("files")]}
@@ -138,6 +142,7 @@ def load_matrix(
         flags=tuple(word for setting in spelled for word in ("--set", setting)),
         apt=fields.parse_each("apt", _parse_system_package),
         setup=setup,
+        repo=repo,
         env=_read_env(fields["env"]) if "env" in fields else {},
         flavor=fields.parse("flavor", partial(parse_axis_value, "flavor")),
         gpus=fields.parse("gpus", partial(parse_count, least=0)),
@@ -177,6 +182,9 @@ def _read_fields(
         settings.append((name, text, bool(key)))
     if fields.parse("bug_in", one_of(*BUG_PLACES)) == "install":
         fields.setdefault("run", Node("exit 0", root.source))
+    if "repo" in fields and not find_axis(COMMIT, [*axes, *(name for name, _, _ in settings)]):
+        fields.setdefault("axes", Node({}, root.source))
+        settings.append((COMMIT, "HEAD", False))
     for key, example in (("run", "run: python repro.py"), ("axes", "axes: {python: [3.11, 3.12]}")):
         if key not in fields:
             raise root.error(f"{key} is missing or empty; add a line such as `{example}`")

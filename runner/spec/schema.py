@@ -79,6 +79,14 @@ COMPARE_KEYS = {
     "atol": {"description": "The absolute tolerance for numbers. Default: 0.", **_NUMBER},
 }
 BUG_PLACES = ("run", "install")
+REPO_KEYS = {
+    "path": _text("A clone, which is only read."),
+    "url": _text("Its address, if no login is needed."),
+    "install": _script("Runs in the checkout of each commit. Default: pip install ."),
+    "wheels": _text("An index or a wheel's address with {commit} in it, used instead of a build."),
+    "keep": _mapping("Paths to take from another ref, such as {tests: main}.", _TEXT),
+    "clean": {"description": "Build no commit on what another's build left.", **_SWITCH},
+}
 MATRIX_KEYS = {
     "name": _text("Default: the file's stem."),
     "run": _script("The reproducer. Exit 0 passes, and 125 skips."),
@@ -98,6 +106,10 @@ MATRIX_KEYS = {
     "folder": _text("Where the paths of this matrix start. Default: beside this file."),
     "packages": _several(_text("Requirements for every cell.")),
     "requires_python": _text("The Pythons that will do for cells that name none.", ">=3.10"),
+    "repo": {
+        "description": "The git repository of the `commit` axis: its path or address.",
+        "anyOf": [_TEXT, _record(REPO_KEYS)],
+    },
     "apt": _several(_text("System packages for every cell.")),
     "setup": _script("Runs once, when the environment is built. It has pip and the network, but no GPU."),
     "env": _mapping("Variables for setup and every run.", _TEXT),

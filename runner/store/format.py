@@ -69,6 +69,7 @@ KEYS: dict[type, dict[str, Key]] = {
     model.Environment: {
         "key": Key(), "python": Key(None), "os": Key(None), "glibc": Key(None), "torch_cuda": Key(None),
         "toolkit": Key(None), "packages": Key({}), "requires": Key({}), "requirements": Key({}),
+        "commit": Key(None), "incremental": Key(False, field="is_incremental"),
     },
     model.Neighbours: {"axis": Key(), "low": Key(), "high": Key()},
     model.Metric: {"pattern": Key(), "min": Key(None), "max": Key(None), "timed": Key(True)},
@@ -86,10 +87,14 @@ KEYS: dict[type, dict[str, Key]] = {
     model.Boundary: {
         "axis": Key(), "good": Key(), "bad": Key(), "direction": Key(), "untestable": Key([]),
         "confidence": Key(None), "held": Key({}), "further": Key([]), "widest_missed": Key(None),
+        "commit": Key(None),
         "source": Key(None),
     },
     model.SourceRange: {
         "text": Key(), "good": Key(None), "bad": Key(None), "url": Key(None), "other_url": Key(None),
+    },
+    model.Commit: {
+        "sha": Key(), "subject": Key(), "author": Key(), "date": Key(), "url": Key(None), "notes": Key([]),
     },
     model.HostInfo: {
         "name": Key(), "kind": Key(), "containers": Key(), "queues": Key(False), "platform": Key("linux"),

@@ -3,7 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from runner.model import Completion, Evidence, Neighbours, Observation, SearchSummary
+from runner.model import Cell, Completion, Evidence, Neighbours, Observation, SearchSummary
+
+_STALE = (
+    "A clean build of a commit behaved otherwise than its incremental build, so no incremental build counts. "
+    "`clean: true` under `repo` makes none."
+)
 
 
 @dataclass(frozen=True)
@@ -55,12 +60,27 @@ class StoredRun:
 
     def evidence(self) -> Evidence:
         lost = tuple(f"Record {line} of this run is damaged and was left out." for line in self.damaged_lines)
+        observations, is_stale = _without_stale([attempt.observation for attempt in self.attempts])
         return replace(
             self.start.evidence,
-            observations=tuple(attempt.observation for attempt in self.attempts),
+            observations=observations,
             reproducer=self.start.reproducer,
             neighbours=tuple(self.neighbours),
             interrupted=self.end.interrupted,
             search=self.end.search,
-            notes=self.start.evidence.notes + self.end.notes + lost,
+            notes=self.start.evidence.notes + self.end.notes + lost + (_STALE,) * is_stale,
         )
+
+
+def _without_stale(observations: list[Observation]) -> tuple[tuple[Observation, ...], bool]:
+    """A clean build's runs replace the incremental one's. If they disagree, no incremental run counts."""
+    if not any(seen.is_incremental for seen in observations):
+        return tuple(observations), False
+    fails: dict[tuple[Cell, bool], bool] = {}
+    for seen in (seen for seen in observations if seen.runs):
+        key = seen.cell, seen.is_incremental
+        fails[key] = fails.get(key, False) or bool(seen.failures)
+    is_stale = any(fails.get((cell, not kind), failed) != failed for (cell, kind), failed in fails.items())
+    clean = {cell for cell, is_incremental in fails if not is_incremental}
+    kept = (seen for seen in observations if not (seen.is_incremental and (is_stale or seen.cell in clean)))
+    return tuple(kept), is_stale

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion
 
 from runner.axes.space import Space
 from runner.files import file_digest
-from runner.model import Environment, Evidence, Matrix, Observation, Outcome
+from runner.model import COMMIT, Environment, Evidence, Matrix, Observation, Outcome
 from runner.store.records import StoredRun
 
 _RAN = (Outcome.PASS, Outcome.FAIL, Outcome.SKIP, Outcome.OTHER)
@@ -22,6 +22,10 @@ def what_changed(earlier: StoredRun, matrix: Matrix, env: Sequence[str]) -> str 
     ran = [attempt for attempt in earlier.attempts if attempt.observation.outcome in _RAN]
     if label := _changed_extra(earlier, matrix, [attempt.observation for attempt in ran]):
         return f'another definition of the extra "{label}"'
+    for seen in (attempt.observation for attempt in ran if matrix.repo):
+        ref, built = seen.cell.get(COMMIT, ""), seen.environment and seen.environment.commit
+        if built and matrix.repo and matrix.repo.commits.get(ref, built) != built:
+            return f"{ref} at {built[:8]}"
     evidence = earlier.start.evidence
     passed = {name for flag, name in zip(evidence.flags, evidence.flags[1:], strict=False) if flag == "--env"}
     if ran and passed != set(env):
@@ -45,6 +49,8 @@ def reproducer_digest(matrix: Matrix) -> str:
     }
     later["bug_in"] = matrix.bug_in != "run" and matrix.bug_in
     later["requires_python"] = matrix.requires_python
+    repo = matrix.repo
+    later["repo"] = repo and (repo.name, repo.install, repo.wheels, sorted(repo.keep.items()))
     return _digest(
         scripts, matrix.expect, metric, files, matrix.packages, matrix.apt, sorted(matrix.env.items()),
         sorted(matrix.axes), matrix.flavor, matrix.gpus, matrix.memory, matrix.shm, matrix.offline,

@@ -17,6 +17,7 @@ from runner.model import (
     Metric,
     Observation,
     Outcome,
+    Repo,
     Script,
 )
 from runner.spec.matrix import load_matrix
@@ -43,6 +44,7 @@ REFUSED = {
     "requires_python": ">=3.12",
     "apt": ("gcc",),
     "setup": Script("make"),
+    "repo": Repo("lib"),
     "env": {"A": "1"},
     "flavor": "devel",
     "gpus": 2,

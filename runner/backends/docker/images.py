@@ -13,11 +13,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import docker
 
+from runner.agent.checkout import RETRYING
 from runner.agent.files import read_json, write_json
 from runner.agent.probe import normalise
 from runner.agent.session import Session
@@ -34,8 +36,9 @@ from runner.build.script import STEP_HEADING
 from runner.build.steps import Copy, ImageSetting, Step, build_steps
 from runner.errors import BuildFailed, Cancelled, HostFault, Unsupported
 from runner.files import file_digest
-from runner.model import Environment, Recipe, Site, Sources
+from runner.model import COMMIT, Environment, Recipe, Site, Sources
 from runner.paths import cache_folder
+from runner.repo.archive import archive_of
 
 REPOSITORY = "repromatrix/environment"
 
@@ -45,6 +48,7 @@ _NO_SUCH_IMAGE = re.compile(
     re.IGNORECASE,
 )
 _OUTPUT_KEPT = 64_000
+_MOST_STACKED_COMMITS = 16  # each takes two of the 125 layers that an image may have
 
 Probe = Callable[[Recipe, str, threading.Event], Environment]
 
@@ -78,6 +82,7 @@ class Images:
         # One value for the whole invocation, so that rebuilt environments still share their layers.
         self._rebuild_token = secrets.token_hex(4)
         self._rebuilt: set[str] = set()
+        self._commits: defaultdict[str, list[_Image]] = defaultdict(list)  # each lies on the one before
 
     def connect(self, info: dict[str, Any], arch: str, *, podman: bool) -> None:
         """Take what the engine says of itself. Its `ID` will not do: Podman's differs at each call."""
@@ -159,8 +164,32 @@ class Images:
                 image, mount = self._add_packages(work, image, folder, wheels, environment), ""
             steps = [step for step in steps if step.part == "files"]
         for step in steps:
-            image = self._add_step(work, image, step)
+            image = (self._add_commit if step.name == COMMIT else self._add_step)(work, image, step)
         return image.id + mount
+
+    def _add_commit(self, work: _Work, parent: _Image, step: Step) -> _Image:
+        """Builds on the last commit's image, which has the dependencies and the build tree."""
+        checkout = work.recipe.checkout
+        if checkout is None or checkout.clean:
+            return self._add_step(work, parent, step)
+        key = _digest(parent.id, work.recipe.setup_variables, archive_of(checkout).dependencies)
+        with self._alone(key, work.cancel):
+            stack = self._commits[key]
+            if len(stack) == _MOST_STACKED_COMMITS:
+                del stack[1:]
+            if stack and self._image(stack[-1].tag):
+                sizes = {
+                    f"image {one.tag}": one.size - below.size for below, one in pairwise([parent, *stack])
+                }
+                self._usage.add(work.name, sizes)
+                try:
+                    stack.append(self._add_step(work, stack[-1], step))
+                except BuildFailed:
+                    work.log(f"{RETRYING}\n".encode())
+                else:
+                    return stack[-1]
+            stack[:] = [self._add_step(work, parent, step)]
+            return stack[0]
 
     def _install(self, work: _Work, image: _Image, steps: list[Step]) -> tuple[str, dict[str, Any]]:
         key = _digest(image.id, steps)

@@ -11,13 +11,14 @@ from runner.backends.docker.builders import Build, SdkBuilder
 from runner.build.context import private_build_arguments
 from runner.build.steps import Run
 from runner.errors import HostFault
+from runner.model import COMMIT
 
 
 class PodmanBuilder(SdkBuilder):
-    """Runs `setup`, which may never end, in a container that can be removed."""
+    """Runs `setup` and a commit's install, which may never end, in a container that can be removed."""
 
     def build(self, build: Build, log: Write, cancel: Event) -> bool:
-        if build.step.name != "setup":
+        if build.step.name not in ("setup", COMMIT):
             return super().build(build, log, cancel)
         (command,) = (" ".join(each.lines) for each in build.step.actions if isinstance(each, Run))
         others = tuple(each for each in build.step.actions if not isinstance(each, Run))

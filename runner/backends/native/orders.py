@@ -1,6 +1,7 @@
 """Recipes and jobs as orders for the agent."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from runner.build.installer import (
     without_local_paths,
 )
 from runner.model import InstallStep, Recipe, Sources
+from runner.repo.archive import archive_of
 
 # Raise this when environments that older releases built must not be reused.
 _LAYOUT = 2
@@ -41,6 +43,7 @@ def build_order(recipe: Recipe, sources: Sources, deliver: Callable[[Path], str]
         ],
         setup=recipe.setup,
         setup_variables=_setup_variables(recipe, sources),
+        checkout=_checkout(recipe, sources, deliver),
         network={**sources.tuning, **sources.proxies},
         netrc=sources.netrc,
         ca_bundle=deliver(sources.ca_bundle) if sources.ca_bundle else None,
@@ -61,6 +64,20 @@ def run_order(job: Job, folder: str) -> dict[str, Any]:
         offline=job.offline,
     )
     return vars(order)
+
+
+def _checkout(recipe: Recipe, sources: Sources, deliver: Callable[[Path], str]) -> dict[str, Any] | None:
+    if (checkout := recipe.checkout) is None:
+        return None
+    archive = archive_of(checkout)
+    return {
+        **{name: getattr(checkout, name) for name in ("name", "sha", "package", "install", "clean")},
+        "base": lookup_order(replace(recipe, checkout=None), sources)["key"],
+        "archive": deliver(archive.path),
+        "repository": digest(checkout.repo.path),
+        "dependencies": archive.dependencies,
+        "variables": {**archive.variables, **_setup_variables(recipe, sources)},
+    }
 
 
 def _setup_variables(recipe: Recipe, sources: Sources) -> dict[str, str | None]:

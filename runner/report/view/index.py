@@ -12,6 +12,7 @@ from runner.model import Cell, CellResult, Explanation, Finding, Outcome, Report
 from runner.report.text import as_printed, one_line
 from runner.report.view.commands import for_strangers
 from runner.report.view.mixtures import by_mixture
+from runner.wording import short_shas
 
 UNKNOWN = "?"
 _VALUE_WIDTH = 48
@@ -163,7 +164,7 @@ def leading_explanations(finding: Finding) -> Sequence[Explanation]:
 
 
 def shown(value: str | None) -> str:
-    return UNKNOWN if value is None else one_line(value, _VALUE_WIDTH).strip() or '""'
+    return UNKNOWN if value is None else one_line(short_shas(value), _VALUE_WIDTH).strip() or '""'
 
 
 def annotated(axis: str, value: str | None) -> str:

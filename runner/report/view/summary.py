@@ -99,7 +99,7 @@ def _boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> list[Bl
     blocks = [
         block
         for one in (boundary, *boundary.further)[: limits.items]
-        for block in (_one_boundary(index, one, limits), *_source(one, limits))
+        for block in (*_commit(index, one, limits), _one_boundary(index, one, limits), *_source(one, limits))
     ]
     if boundary.further:
         count = 1 + len(boundary.further)
@@ -129,6 +129,25 @@ def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Blo
         hidden = series([shown(value) for value in boundary.untestable], most=limits.items)
         notes.append(f" Could not be tested: {hidden}.")
     return say(strong(headline), *notes)
+
+
+def _commit(index: ReportIndex, boundary: Boundary, limits: Limits) -> list[Block]:
+    if (commit := boundary.commit) is None:
+        return []
+    what = {"broke": "First bad commit", "fixed": "Fixed by commit"}.get(
+        str(boundary.direction), "Changed by commit"
+    )
+    if index.evidence.search and index.evidence.search.stopped in _CUT_SHORT:
+        what = f"Not yet confirmed. {what}"
+    subject, author = one_line(commit.subject, limits.width), one_line(commit.author, limits.width)
+    named: Line = [
+        strong(f"{what}: {shown(commit.sha)}"),
+        " ",
+        code(subject),
+        f", by {author} on {commit.date[:10]}.",
+    ]
+    address: Line = [" ", link(commit.url)] if commit.url else []
+    return [say(*named, *address), *said(commit.notes, limits)]
 
 
 def _source(boundary: Boundary, limits: Limits) -> list[Block]:
