@@ -102,11 +102,17 @@ def render(report: Report, format: str = "md") -> str:
 
 def _merge_and_analyse(parts: Sequence[Evidence]) -> Report:
     from runner.analysis.analyse import analyse
-    from runner.analysis.merge import merge
+    from runner.analysis.merge import boundary_note, merge
 
     if not parts:
         raise InputError("there is nothing to read; name at least one file or stored run")
-    return analyse(merge(parts))
+    merged = merge(parts)
+    notes = (
+        boundary_note(part.observations[0].source or part.name, part.boundary)
+        for part in parts
+        if part.boundary and part.observations and not merged.boundary
+    )
+    return analyse(replace(merged, notes=(*merged.notes, *notes)))
 
 
 def _listed(texts: Sequence[str]) -> list[str]:

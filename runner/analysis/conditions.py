@@ -27,12 +27,13 @@ def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, 
     texts = []
     gaps: list[Gap] = []
     masked_terms = table.holds(masked)
-    for cause in sorted(candidate.causes, key=lambda cause: (len(cause), cause)):
+    stated = []
+    for cause in sorted(candidate.causes):
         hidden = masked[np.logical_and.reduce(masked_terms[list(cause)])]
-        parts = []
-        for contrast in contrasts(table, candidate, cause):
-            parts.append(_terms(table, contrast, evidence.axes, hidden))
-            gaps.extend(gap for gap in _gaps(table, contrast) if not _is_closed(gap, evidence))
+        steps = list(contrasts(table, candidate, cause))
+        stated.append((steps, [_terms(table, step, evidence.axes, hidden) for step in steps]))
+    for steps, parts in sorted(stated, key=lambda each: _reading_order(table, each[0])):
+        gaps.extend(gap for step in steps for gap in _gaps(table, step) if not _is_closed(gap, evidence))
         when.extend(product(*parts))
         texts.append(" and ".join(_either(terms, len(parts) > 1) for terms in parts))
     causes = tuple(texts)
@@ -40,6 +41,16 @@ def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, 
         texts = [f"({text})" if " and " in text or " or " in text else text for text in texts]
     confidence = candidate.probability if candidate.confidence is None else candidate.confidence
     return Explanation(" or ".join(texts), round(confidence, 3), tuple(when), tuple(gaps), causes)
+
+
+def _reading_order(table: EvidenceTable, steps: Sequence[Contrast]) -> tuple[int, list[object]]:
+    """The shortest cause first, then by the axes, and along one axis from old to new."""
+    places: list[object] = []
+    for step in steps:
+        one = table.dimensions[step.column]
+        values = (one.values[position] for position in positions_in(table.codes[step.inside, step.column]))
+        places.append((step.column, sorted(order_key(one.axis, value) for value in values)[:1]))
+    return len(steps), places
 
 
 def term_text(term: Term) -> str:

@@ -227,5 +227,5 @@ def _loaded_majors(paths: Sequence[str]) -> dict[int, str]:
 
 def _mixed_warning(cell: Cell, majors: Mapping[int, str], others: int) -> str:
     mix = " and ".join(f"CUDA {major} ({source})" for major, source in sorted(majors.items()))
-    more = f" and {counted(others, 'more cell')}" if others else ""
+    more = f" and {counted(others, 'more combination')}" if others else ""
     return f"One environment mixes CUDA major versions: {mix}, in {cell.describe()}{more}."

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from runner.axes.kinds import bare_name, named_kind
 from runner.axes.spellings import canonical
-from runner.model import Axes, Cell, Evidence, Observation
+from runner.model import Axes, Boundary, Cell, Evidence, Observation
 
 _MOST_WORDINGS = 300  # every pair is compared
 
@@ -41,6 +41,19 @@ def merge(parts: Sequence[Evidence]) -> Evidence:
         folder=None,
         started=min((part.started for part in parts if part.started), default=None),
     )
+
+
+def boundary_note(name: str, boundary: Boundary) -> str:
+    """What one of several runs found. Their merged report has no boundary of its own."""
+    found = [
+        f"{one.good} passes and {one.bad} fails"
+        if one.direction in ("broke", "fixed")
+        else f"{one.good} and {one.bad} differ"
+        for one in (boundary, *boundary.further)
+        if one.direction
+    ]
+    said = f"{boundary.axis} {'; '.join(found)}" if found else f"no boundary was found on {boundary.axis}"
+    return f"On {name}, {said}."
 
 
 def respelled(evidence: Evidence) -> Evidence:

@@ -151,7 +151,7 @@ def _variety(failure: FailureAnalysis) -> Iterator[str]:
     if fixed:
         yield f"Only ever seen with {series(f'{title(axis)} {value}' for axis, value in fixed.items())}."
     if failure.group.masked:
-        yield Doubt(f"The other {failure.unit}s failed in another way, which may hide this failure.")
+        yield Doubt("One error may hide another.")
     elif varied:
         yield Doubt("The cause may be something that was not varied.")
 
@@ -326,7 +326,7 @@ def _limits(failure: FailureAnalysis) -> Iterator[str]:
             yield f"Untested: {'; '.join(dict.fromkeys(untested))}."
     if wider := sum(all(seen.outcome is Outcome.OTHER for seen in row.observations) for row in table.rows):
         more = counted(wider, f"more {failure.unit}")
-        yield Doubt(f"The condition says where this error shows: another may hide it in {more}.")
+        yield Doubt(f"It may also occur in {more}, where another error comes first.")
     if failure.group.masked:
         hidden = best.covers(table.holds(encode(table.dimensions, failure.group.masked)))
         if hidden.any():

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.analysis.analyse import analyse
-from runner.analysis.merge import merge
+from runner.analysis.merge import boundary_note, merge
 from runner.errors import InputError
 from runner.github.plan import Plan
 from runner.github.runners import Shard
@@ -76,10 +76,4 @@ def _notes(plan: Plan, runs: dict[Shard, Evidence]) -> Iterator[str]:
         if run is None:
             yield f"The job for {shard.name} ({', '.join(shard.labels)}) sent no results: see its log."
         elif len(runs) > 1 and (boundary := run.boundary):
-            # A merged report has no boundary of its own.
-            if boundary.direction == "changed":
-                yield f"On {shard.name}, {boundary.axis} {boundary.good} and {boundary.bad} differ."
-            elif boundary.good and boundary.bad:
-                yield f"On {shard.name}, {boundary.axis} {boundary.good} passes and {boundary.bad} fails."
-            else:
-                yield f"On {shard.name}, no boundary was found on {boundary.axis}."
+            yield boundary_note(shard.name, boundary)

@@ -121,7 +121,7 @@ def judge_reported(error: str) -> Verdict:
 
 
 def _skipped(text: str) -> Verdict:
-    reason = f"the command skipped this cell (exit {SKIP_CODE})"
+    reason = f"the command skipped itself (exit {SKIP_CODE})"
     last = said(read_lines(text))[-1:]
     return Verdict(Outcome.SKIP, reason=f"{reason}: {faults.quote(last[0])}" if last else reason)
 

@@ -190,17 +190,17 @@ class AdaptiveSearch:
         seen, pairs = self._sampler.pairs_covered(self._sampler.encode(passed))
         extent = f"{seen:,} of the {pairs:,} pairs of values"
         if not state.has_failure:
-            yield f"Nothing failed in {counted(len(rows), 'cell')}" + (
+            yield f"Nothing failed in {counted(len(rows), 'combination')}" + (
                 f", which cover {extent}." if pairs else "."
             )
             if self._start:
-                yield "The cell given as failing did not fail here."
+                yield "The combination given as failing did not fail here."
         elif passed and len(rows) + len(state.refused) < state.space.size:
             covering = f", which cover {extent}" if pairs else ""
-            yield f"{counted(len(passed), 'cell')} passed{covering}."
+            yield f"{counted(len(passed), 'combination')} passed{covering}."
             yield "A further cause that none of them meets, such as a rare combination, would be missed."
         if missing := list(self._untried_values()):
-            yield f"No evidence for {'; '.join(missing)}."
+            yield f"Nothing passed or failed with {'; '.join(missing)}."
 
     def _untried_values(self) -> Iterator[str]:
         for axis, values in self._state.space.axes.items():

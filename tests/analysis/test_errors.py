@@ -22,7 +22,7 @@ def test_an_error_within_a_wider_one_is_stated_by_where_it_shows():
     assert (wide.signature, texts(wide)) == (MISSING, ["LIB = new and (DEP is oldest or old)"])
     assert (narrow.signature, texts(narrow)) == (ABI, ["LIB = new and DEP = oldest and NP = two"])
     assert (wide.status, narrow.status, wide.irrelevant) == ("tracks", "tracks", ())
-    assert "another may hide it in 3 more combinations" in prose(narrow)
+    assert "may also occur in 3 more combinations" in prose(narrow)
 
 
 def test_old_versions_that_fail_for_another_reason_add_no_term():

@@ -67,7 +67,7 @@ def test_two_cuda_majors_get_one_warning_that_names_the_source():
         [result("fail", {"gpu": gpu}, packages, **facts) for gpu in ("T4", "L4")]
     )
     assert "CUDA 11 (torch 2.0.0+cu117) and CUDA 12 (nvidia-cublas-cu12, pulled in by tensorrt)" in warning
-    assert warning.endswith("in gpu=T4 and 1 more cell.")
+    assert warning.endswith("in gpu=T4 and 1 more combination.")
 
 
 def test_only_sonames_that_follow_the_cuda_major_count():

@@ -115,7 +115,7 @@ def test_excluded_hostless_and_unbuildable_cells_are_routed_around():
     assert not any((cell["pip.c"], cell["env.F"]) == ("1.1", "f0") for cell in cells)
     assert [result.outcome for result in report.cells if result.cell["env.D"] == "d3"] == [Outcome.NO_HOST]
     assert sum(cell["pip.b"] == "1.0" for cell in cells) <= 5
-    assert "No evidence for b 1.0; D d3." in report.evidence.search.notes
+    assert "Nothing passed or failed with b 1.0; D d3." in report.evidence.search.notes
 
 
 def test_where_no_cell_has_a_host_the_report_says_so():
@@ -149,7 +149,9 @@ def test_the_budget_is_kept_with_several_jobs_and_the_report_says_what_to_run_ne
 def test_when_nothing_fails_it_says_what_was_covered():
     summary = search(lambda cell: outcome(cell, False)).evidence.search
     assert (summary.stopped, summary.grid_cells) == ("no-failure", 3072)
-    assert summary.notes == ("Nothing failed in 80 cells, which cover 224 of the 224 pairs of values.",)
+    assert summary.notes == (
+        "Nothing failed in 80 combinations, which cover 224 of the 224 pairs of values.",
+    )
 
 
 def test_when_everything_fails_every_value_has_been_tried():

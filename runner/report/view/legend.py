@@ -29,7 +29,12 @@ def legend(index: ReportIndex, limits: Limits) -> list[Block]:
         blocks.append(say("These count neither as a pass nor as a failure:"))
     blocks += bullets(reasons, len(reasons))
     blocks += map(Paragraph, _disputes(index, limits))
-    return blocks if index.has_evidence else blocks + remarks(index, limits)
+    return blocks + (remarks(index, limits) if shows_remarks(index) else [])
+
+
+def shows_remarks(index: ReportIndex) -> bool:
+    """Whether they stay at the top. How a table was read decides what its report is worth."""
+    return index.mode.is_hand_made or not index.has_evidence
 
 
 def remarks(index: ReportIndex, limits: Limits) -> list[Block]:
