@@ -1,0 +1,1 @@
+"""Reads what the instruments of `diagnose` recorded, and compares the two cells."""
