@@ -76,6 +76,9 @@ def build_steps(recipe: Recipe, sources: Sources) -> list[Step]:
     for name in ["setup"] * (recipe.setup is not None) + [COMMIT] * (recipe.checkout is not None):
         start = _run(f"{variables}with-site bash -eo pipefail {TOOLS}/{name}/start.sh")
         steps.append(Step(name, (Copy(f"{name}/", f"{TOOLS}/{name}/"), start), "files"))
+    if recipe.with_gdb:
+        installs_gdb = (f"|| with-site system-install {name}" for name in ("gdb-minimal", "gdb"))
+        steps.append(Step("gdb", (_run("command -v gdb", *installs_gdb, "|| command -v cuda-gdb"),), "files"))
     if recipe.os is None or "cuda" in (recipe.base_image or ""):
         why = "Last, because the classic builder never finds this instruction, or any after it, in its cache."
         steps[-1] = replace(steps[-1], actions=(*steps[-1].actions, ImageSetting("ENTRYPOINT []", why)))

@@ -23,6 +23,7 @@ _GROUPS = {
         "search": ("run", "Reach that answer in as few runs as possible."),
         "bisect": ("run", "Find the release, nightly, day or commit where it changed."),
         "shrink": ("run", "Find the package to blame between two environments."),
+        "diagnose": ("diagnose", "Find the stack frame, operator or kernel behind a finding."),
     },
     "Read and share": {
         "report": ("report", "Report on stored runs, merging several."),

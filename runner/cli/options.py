@@ -76,11 +76,13 @@ host_options = _together(
     ),
 )
 
+env_option = click.option(
+    "--env", multiple=True, metavar="NAME", help="Pass one of your variables; logs hide its value."
+)
+
 build_options = _together(
     click.option("--rebuild", is_flag=True, help="Build environments again instead of reusing them."),
-    click.option(
-        "--env", multiple=True, metavar="NAME", help="Pass one of your variables; logs hide its value."
-    ),
+    env_option,
 )
 
 format_option = click.option(
@@ -98,10 +100,14 @@ share_option = click.option(
     help="Run N cells at once on a GPU, beside other people's processes too.",
 )
 
+jobs_option = click.option(
+    "--jobs", "-j", type=click.IntRange(1), metavar="N", help="At most this many runs at once."
+)
+
 run_options = _together(
     host_options,
     share_option,
-    click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="At most this many runs at once."),
+    jobs_option,
     click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="[results/NAME/TIME]"),
     click.option("--resume", is_flag=True, help="Continue the run in --out, or the latest one."),
     build_options,

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from runner.diagnosis.recording import Recording, readable
-from runner.model import Kernels, KernelTime
+from runner.model.diagnosis import Kernels, KernelTime
 
 _MOST_NAMED = 40
 _MOST_SLOWER = 8

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from runner.diagnosis.recording import Recording
-from runner.model import Operator
+from runner.model.diagnosis import Operator
 
 # The relative error that rounding may give one operator, by dtype.
 _ROUNDING = {"float64": 1e-10, "complex128": 1e-10, "float16": 2e-3, "bfloat16": 1.6e-2}
@@ -16,12 +16,15 @@ _SINGLE = 1e-5
 _RESOLUTION = 1e-11  # of the summaries
 _GAIN = 100  # an operator may magnify its inputs' error so much
 _ABOVE_NOISE = 30  # two runs give only one sample of the noise
+_UNLIKE = 0.01  # an error from which two tensors may be different ones altogether
 _WINDOW = 300  # how many operators one cell may run that the other does not
+_NEAR = 16  # how far one cell may run an operator out of the other's order
 _MOST_POINTS = 400
-# A step in its function turns the least difference into a large one, as any integer output does.
+# A step or a pole in its function turns the least difference into a large one, as any integer output does.
 _STEPS = ("sign", "sgn", "round", "floor", "ceil", "trunc", "threshold_backward", "hardtanh_backward",
-          "leaky_relu_backward", "remainder", "fmod")  # fmt: skip
-_BY_WEIGHT = ("nan", "diverges", "unmatched", "random", "input", "rounding")
+          "leaky_relu_backward", "remainder", "fmod", "addcdiv", "reciprocal", "rsqrt", "log",
+          "tan")  # fmt: skip
+_BY_WEIGHT = ("nan", "diverges", "unmatched", "random", "input", "magnifies", "rounding")
 
 
 class Tensor(NamedTuple):
@@ -60,7 +63,9 @@ class Call(NamedTuple):
         number, name, line, backward, arguments, is_random, inputs, outputs = record
         # Further outputs of these kinds are workspaces and seeds, which may hold anything.
         results = [
-            None if each and at and (each.dtype in ("uint8", "uint64") or not (each.shape or each.is_float)) else each
+            None
+            if each and at and (each.dtype in ("uint8", "uint64") or not (each.shape or each.is_float))
+            else each
             for at, each in enumerate(map(tensor, outputs))
         ]
         return cls(number, name, line, backward, arguments, is_random, (*map(tensor, inputs),), (*results,))
@@ -100,7 +105,9 @@ def _rounding(*tensors: Tensor) -> float:
     return min(_ROUNDING.get(each.dtype, _SINGLE) for each in tensors)
 
 
-def _pairs(ones: Sequence[Tensor | None], others: Sequence[Tensor | None]) -> Iterator[tuple[int, Tensor, Tensor]]:
+def _pairs(
+    ones: Sequence[Tensor | None], others: Sequence[Tensor | None]
+) -> Iterator[tuple[int, Tensor, Tensor]]:
     return ((at, a, b) for at, (a, b) in enumerate(zip(ones, others, strict=False)) if a and b)
 
 
@@ -110,6 +117,13 @@ def _input_error(one: Call, other: Call) -> float:
 
 def _output_error(one: Call, other: Call) -> float:
     return max((error(a, b) for _, a, b in _pairs(one.outputs, other.outputs)), default=0.0)
+
+
+def _are_alike(one: Call, other: Call) -> bool:
+    return all(
+        error(a, b) <= _rounding(a, b)
+        for _, a, b in _pairs(one.inputs + one.outputs, other.inputs + other.outputs)
+    )
 
 
 def aligned(ones: Sequence[Call], others: Sequence[Call]) -> Iterator[tuple[int, int]]:
@@ -130,7 +144,7 @@ def aligned(ones: Sequence[Call], others: Sequence[Call]) -> Iterator[tuple[int,
         sure = (
             (a, b)
             for a, b in matches
-            if left[a : a + 3] == right[b : b + 3] or _output_error(ones[a], others[b]) < 0.01
+            if left[a : a + 3] == right[b : b + 3] or _output_error(ones[a], others[b]) < _UNLIKE
         )
         return next(sure, matches[0] if matches else None)
 
@@ -151,6 +165,7 @@ class _Side:
         self.is_cut = {"cut": True} in runs[0]
         self._again = {self.calls[i].number: run[j] for run in others for i, j in aligned(self.calls, run)}
         self.unmatched: dict[str, tuple[Call, float]] = {}  # by its output, with the error before it
+        self.errors: dict[str, float] = {}  # of the tensors made so far, or of what they were made from
         self.gap: Sequence[Call] = ()  # the unmatched operators right before the current one
 
     def noise(self, call: Call, part: str, at: int) -> float:
@@ -160,7 +175,17 @@ class _Side:
     def skip(self, start: int, end: int, level: float) -> None:
         self.gap = self.calls[start:end]
         for call in self.gap:
-            self.unmatched |= {each.identity: (call, level) for each in call.outputs if each}
+            before = max((self.errors.get(each.identity, 0.0) for each in call.inputs if each), default=0.0)
+            source = call.inputs[0] if call.name == "aten.clone" and call.inputs else None
+            maker = self.unmatched.get(source.identity, (call,))[0] if source else call
+            for each in filter(None, call.outputs):
+                self.errors[each.identity] = max(before, self.errors.get(each.identity, 0.0))
+                self.unmatched[each.identity] = maker, max(level, before)
+
+    def has_near(self, position: int, call: Call) -> bool:
+        """Whether an operator close to that position has the same inputs and outputs as the other cell's."""
+        near = self.calls[max(position - _NEAR, 0) : position + _NEAR]
+        return any(each.key == call.key and _are_alike(each, call) for each in near)
 
 
 class _Walk:
@@ -171,6 +196,7 @@ class _Walk:
         self._made: set[str] = set()  # the outputs of matched operators
         self._worst = 0.0
         self._rounding: Operator | None = None
+        self._magnifier: Operator | None = None
         self.result = Comparison()
 
     def run(self) -> Comparison:
@@ -179,12 +205,19 @@ class _Walk:
         level = 0.0
         for i, j in aligned(passing.calls, failing.calls):
             good, bad = passing.calls[i], failing.calls[j]
+            if _input_error(good, bad) > _UNLIKE and (passing.has_near(i, bad) or failing.has_near(j, good)):
+                continue  # the cells do the same work in another order
             passing.skip(next_good, i, level)
             failing.skip(next_bad, j, level)
             next_good, next_bad, level = i + 1, j + 1, _output_error(good, bad)
-            noise = max((max(self._noise(good, bad, "outputs", at)) for at, *_ in _pairs(good.outputs, bad.outputs)), default=0.0)
+            noise = max(
+                (max(self._noise(good, bad, "outputs", at)) for at, *_ in _pairs(good.outputs, bad.outputs)),
+                default=0.0,
+            )
             result.operator = result.operator or self._in_inputs(good, bad) or self._in_outputs(good, bad)
             result.errors.append((bad.number, level, noise))
+            for _, a, b in _pairs(good.outputs, bad.outputs):
+                passing.errors[a.identity] = failing.errors[b.identity] = error(a, b)
             self._made.update(each.identity for each in bad.outputs if each)
             self._worst = max(self._worst, level)
         result.compared = len(result.errors)
@@ -194,7 +227,7 @@ class _Walk:
             result.lost_at = failing.gap[0]
         elif not (result.operator or passing.is_cut or failing.is_cut):
             result.operator = self._at_the_end(level)
-        result.operator = result.operator or self._rounding
+        result.operator = result.operator or self._magnifier or self._rounding
         return result
 
     def _noise(self, good: Call, bad: Call, part: str, at: int) -> tuple[float, float]:
@@ -215,9 +248,12 @@ class _Walk:
                 continue
             theirs, ours = passing.unmatched.get(a.identity), failing.unmatched.get(b.identity)
             if not (theirs or ours) and b.identity not in self._made:  # from outside, or a slice
-                theirs, ours = ((side.gap[-1], self._worst) if side.gap else None for side in (passing, failing))
-            if maker := ours or theirs:
-                found, before = self._unmatched(theirs and theirs[0], ours and ours[0], b, size), maker[1]
+                theirs, ours = (
+                    (side.gap[-1], self._worst) if side.gap else None for side in (passing, failing)
+                )
+            if ours or theirs:
+                before = max(each[1] for each in (theirs, ours) if each)
+                found = self._unmatched(theirs and theirs[0], ours and ours[0], b, size)
             elif b.identity in self._made and self._worst:
                 continue
             else:
@@ -249,8 +285,10 @@ class _Walk:
             found = bad.as_operator("diverges", b, size, input_error=before, noise=max(noise), other=other)
             if b.nans + b.infinities > a.nans + a.infinities and not _has_nan(bad.inputs):
                 return replace(found, kind="nan", error=None)
-            if size > max(rounding, _GAIN * before) and not _is_ill_conditioned(bad, a, b, size, before):
-                return replace(found, kind="random") if bad.is_random and other is None else found
+            if size > max(rounding, _GAIN * before) and not _has_cancelled(bad, a, b, size, before):
+                if not (before and _is_steep(bad, b)):
+                    return replace(found, kind="random") if bad.is_random and other is None else found
+                self._magnifier = self._magnifier or replace(found, kind="magnifies")
             if not any(noise) and not before:
                 self._rounding = self._rounding or replace(found, kind="rounding")
         return None
@@ -272,10 +310,14 @@ class _Walk:
         return None
 
 
-def _is_ill_conditioned(call: Call, a: Tensor, b: Tensor, size: float, before: float) -> bool:
-    """Whether rounding explains even a large error: at a step, or where large terms cancel."""
-    if before and (not b.is_float or call.name.partition(".")[2].rstrip("_") in _STEPS):
-        return True
+def _is_steep(call: Call, output: Tensor) -> bool:
+    name = call.name.partition(".")[2].removeprefix("_foreach_").rstrip("_")
+    divides = name == "div" and len(call.inputs) > 1 and call.inputs[1] and call.inputs[1].shape
+    return bool(divides) or name in _STEPS or not output.is_float
+
+
+def _has_cancelled(call: Call, a: Tensor, b: Tensor, size: float, before: float) -> bool:
+    """Whether rounding explains even a large error, because large terms cancel."""
     smallest = min((each.norm for each in call.inputs if each and each.is_float and each.norm), default=0)
     scale = max(a.norm, b.norm)
     has_cancelled = b.is_float and a.shape == b.shape and scale < smallest / 10
@@ -291,7 +333,9 @@ def _makes_nan(call: Call) -> bool:
 
 
 def _nan_makers(recording: Recording) -> Iterator[Call]:
-    early = (record for records in recording.processes.values() for record in records if isinstance(record, list))
+    early = (
+        record for records in recording.processes.values() for record in records if isinstance(record, list)
+    )
     return filter(_makes_nan, map(Call.of, (*early, *recording.noted("late"))))
 
 
@@ -315,10 +359,12 @@ def compare(passing: Sequence[Recording], failing: Sequence[Recording]) -> Compa
         return _BY_WEIGHT.index(each.operator.kind) if each.operator else len(_BY_WEIGHT), -each.compared
 
     best = min(walks, key=weight, default=Comparison())
-    if best.operator is None or best.operator.kind == "rounding":
+    if best.operator is None or not best.operator.is_blamed:
         best.operator = first_nan(failing[0], passing[0]) or best.operator
     step = len(best.errors) // _MOST_POINTS + 1
     runs = (best.errors[start : start + step] for start in range(0, len(best.errors), step))
-    best.errors = [(run[0][0], *(float(f"{max(each[at] for each in run):.2g}") for at in (1, 2))) for run in runs]
+    best.errors = [
+        (run[0][0], *(float(f"{max(each[at] for each in run):.2g}") for at in (1, 2))) for run in runs
+    ]
     best.compared = sum(each.compared for each in walks)
     return best

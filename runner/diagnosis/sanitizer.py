@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 
 from runner.diagnosis.recording import readable
-from runner.model import SanitizerError
+from runner.model.diagnosis import SanitizerError
 
 _MOST_LINES = 14
 _PREFIX = "========="
@@ -17,7 +17,9 @@ _PLACES = (
 _PYTHON_FRAME = re.compile(r"Host Frame: ?\S+ in (.+\.py:\d+)$")
 _STUB = re.compile(r"__device_stub__ZN?(\d\w+)")
 _NOISE = re.compile(r"Host Frame: *\[0x|in (lib)?python[\d.]*|in libc\.so|^\s+in /")
-_TRACEBACK_FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in |^(\S+\.py):(\d+): (?:in |$|\w+Error$)', re.MULTILINE)
+_TRACEBACK_FRAME = re.compile(
+    r'^\s*File "(.+)", line (\d+), in |^(\S+\.py):(\d+): (?:in |$|\w+Error$)', re.MULTILINE
+)
 _LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]|/lib/python[\d.]+t?/|^<frozen|torchinductor_")
 
 
@@ -37,7 +39,9 @@ def refusal(log: str) -> str | None:
     heads = [record[0] for record in _records(log)]
     if not heads:
         return "it wrote no report"
-    return next((head.removeprefix("Error: ").rstrip(".") for head in heads if head.startswith("Error: ")), None)
+    return next(
+        (head.removeprefix("Error: ").rstrip(".") for head in heads if head.startswith("Error: ")), None
+    )
 
 
 def first_error(log: str, failure: str, files: Sequence[str]) -> SanitizerError | None:
@@ -49,11 +53,15 @@ def first_error(log: str, failure: str, files: Sequence[str]) -> SanitizerError 
     for record in records:
         for place in filter(None, (form.fullmatch(line) for line in record[1:2] for form in _PLACES)):
             line = place["line"] and _name(place["line"])
-            return SanitizerError(record[0], readable(place["kernel"]), line, _launch(record, files), _text(record))
+            return SanitizerError(
+                record[0], readable(place["kernel"]), line, _launch(record, files), _text(record)
+            )
     for record in records:
         if (hit := _API_ERROR.match(record[0])) and (hit[2] in failure or hit[1] in failure):
             error = f"{hit[3]} failed with {hit[1]}"
-            return SanitizerError(error, _launched_kernel(record), None, _launch(record, files), _text(record))
+            return SanitizerError(
+                error, _launched_kernel(record), None, _launch(record, files), _text(record)
+            )
     return None
 
 
@@ -79,7 +87,9 @@ def _launched_kernel(record: Sequence[str]) -> str | None:
 
 def _text(record: Sequence[str]) -> str:
     lines = [line for line in record if not _NOISE.search(line)]
-    return "\n".join(lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 4], "        …", *lines[-3:]])
+    return "\n".join(
+        lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 4], "        …", *lines[-3:]]
+    )
 
 
 def raising_line(log: str) -> str | None:

@@ -9,15 +9,17 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from runner.diagnosis.recording import Recording, readable
-from runner.model import Frame, Stack
+from runner.model.diagnosis import Frame, Stack
 
 _MOST_FRAMES = 24
 _MOST_PYTHON_FRAMES = 4
 _THREAD = re.compile(r"^Thread \d+ \((?:Thread 0x([0-9a-f]+) \()?(?:LWP|process) (\d+)\b.*:$", re.MULTILINE)
 _FRAME = re.compile(
-    r"^#\d+ +(?:(<signal handler called>)|(?:0x([0-9a-f]+) in )?(.+?) \((?:\.\.\.)?\)(?: at (\S+:\d+))?(?: from .*)?)$",
+    r"^#\d+ +(?:(<signal handler called>)|(?:0x([0-9a-f]+) in )?(.+?) \((?:[^()]*\.\.\.)?\)"
+    r"(?: at (\S+:\d+))?(?: from .*)?)$",
     re.MULTILINE,
 )
+_REGION = re.compile(r"^(\w+)-(\w+) .*? (/.*)", re.MULTILINE)
 _PYTHON_THREAD = re.compile(r"hread 0x0*([0-9a-f]+) .*most recent call first\):\n((?: +File .*\n)*)")
 _PYTHON_FRAME = re.compile(r'File "(.*)", line (\d+),? in (.*)')
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]*(\.so[.\d]*)?")
@@ -36,7 +38,9 @@ def stacks(recording: Recording, log: str) -> tuple[Stack, ...]:
     hung = [dump for dump in dumps if "signal" not in dump]
     found: Counter[Stack] = Counter()
     for dump in hung or dumps[-1:]:
-        own_log = log.rpartition(f"the stacks of process {dump['pid']}\n")[2].partition("the stacks of process")[0]
+        own_log = log.rpartition(f"the stacks of process {dump['pid']}\n")[2].partition(
+            "the stacks of process"
+        )[0]
         python = dict(_PYTHON_THREAD.findall(own_log))
         process = " ".join([PurePosixPath(dump["command"][0]).name, *dump["command"][1:]]).partition("\n")[0]
         _, *parts = _THREAD.split(dump["gdb"])
@@ -50,19 +54,19 @@ def stacks(recording: Recording, log: str) -> tuple[Stack, ...]:
 
 
 def _frames(text: str, maps: Sequence[str], owners: Mapping[str, Any]) -> Iterator[Frame]:
-    regions = [
-        (*(int(end, 16) for end in line.split()[0].split("-")), line[line.index(" /") + 1 :]) for line in maps
-    ]
+    regions = [(int(start, 16), int(end, 16), path) for start, end, path in _REGION.findall("\n".join(maps))]
     matches = _FRAME.findall(text)
     # What is above the last of these is a handler's, such as Python's own.
     first = max((at + 1 for at, match in enumerate(matches) if match[0]), default=0)
     address = 0
     for _, digits, function, source in matches[first:]:
         address = int(digits, 16) if digits else address  # gdb gives an inlined call's address once
-        path = next((str(path) for start, end, path in regions if start <= address < end), "")  # type: ignore[operator]
+        path = next((path for start, end, path in regions if start <= address < end), "")
         if function == "??":
-            function += f"+{address - min((int(each[0]) for each in regions if each[2] == path), default=0):#x}"
-        yield Frame(readable(function), PurePosixPath(path).name, owners.get(path), PurePosixPath(source).name or None)
+            function += f"+{address - min((each[0] for each in regions if each[2] == path), default=0):#x}"
+        yield Frame(
+            readable(function), PurePosixPath(path).name, owners.get(path), PurePosixPath(source).name or None
+        )
 
 
 def _cut(frames: Sequence[Frame]) -> tuple[Frame, ...]:
@@ -84,4 +88,6 @@ def _python_lines(dump: str) -> tuple[str, ...]:
     """The innermost frame, and the next ones outside the standard library."""
     frames = _PYTHON_FRAME.findall(dump)
     kept = frames[:1] + [frame for frame in frames[1:] if not _STANDARD_LIBRARY.search(frame[0])]
-    return tuple(f"{PurePosixPath(path).name}:{line} in {name}" for path, line, name in kept[:_MOST_PYTHON_FRAMES])
+    return tuple(
+        f"{PurePosixPath(path).name}:{line} in {name}" for path, line, name in kept[:_MOST_PYTHON_FRAMES]
+    )

@@ -35,7 +35,8 @@ class Operator:
     # diverges: its inputs agree and its outputs do not. nan: it makes NaN or infinity of finite inputs.
     # unmatched: only one cell runs it. random: it draws other numbers. input: it is handed other values,
     # which no operator made. rounding: no operator adds more than that, and this is the first to.
-    kind: Literal["diverges", "nan", "unmatched", "random", "input", "rounding"]
+    # magnifies: the same, but this one has a step or a pole, which makes a small difference large.
+    kind: Literal["diverges", "nan", "unmatched", "random", "input", "magnifies", "rounding"]
     name: str
     location: str | None  # file:line in the user's code
     shape: tuple[int, ...]
@@ -49,6 +50,11 @@ class Operator:
     in_passing: bool = False  # it is the passing cell that runs it
     other: str | None = None  # the other cell's operator or arguments, where they differ
     arguments: str = ""
+
+    @property
+    def is_blamed(self) -> bool:
+        """Whether the difference is more than rounding can explain."""
+        return self.kind not in ("magnifies", "rounding")
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ class SanitizerError:
     location: str | None  # file:line in the kernel
     launched_at: str | None  # file:line in Python
     text: str  # its report
+    in_passing: bool = False  # the passing cell has it too
 
 
 @dataclass(frozen=True)
@@ -91,3 +98,5 @@ class Diagnosis:
     blocking: str | None = None  # the line that raises the error with CUDA_LAUNCH_BLOCKING=1
     notes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # sentences, by each instrument tried
     hidden_by: tuple[str, ...] = ()  # the instruments under which the failure went away
+    reproduced: bool = True  # if not, the symptom did not show again even with no instrument
+    changed: tuple[str, ...] = ()  # what the cells had that was not as in the run: "numpy 1.26.4 → 2.0.0"

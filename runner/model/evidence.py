@@ -8,6 +8,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Literal
 
+from runner.model.diagnosis import Diagnosis
 from runner.model.hosts import HostInfo
 from runner.model.matrix import Axes, Cell, Compare, Metric
 from runner.model.recipe import Environment
@@ -230,6 +231,7 @@ class Evidence:
     matrix_text: str | None = None  # the matrix that repeats the run, as YAML without secrets
     files: Mapping[str, str] = field(default_factory=dict)  # the text of the reproducer's small files
     files_not_shown: int = 0  # its other files
+    diagnosis: Diagnosis | None = None
     folder: str | None = None  # where the run can be added to; never stored
 
     @property

@@ -88,6 +88,7 @@ class Recipe:
     setup_variables: Mapping[str, str | None] = field(default_factory=dict)  # None: must be unset
     checkout: Checkout | None = None  # its install gets `setup_variables` too
     is_tested: bool = False  # `bug_in: install`: each run makes the environment anew
+    with_gdb: bool = False  # a container gets it last, so that all below stays as it is
     freshness: str | None = None  # differs from run to run while a floating value could not be pinned
 
     @cached_property

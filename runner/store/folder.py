@@ -21,7 +21,8 @@ from runner.errors import InputError, RepromatrixError
 from runner.files import file_digest
 from runner.judge.revision import revision
 from runner.model import Axes, Cell, Environment, Evidence, Neighbours
-from runner.paths import RETURNED
+from runner.model.diagnosis import Diagnosis
+from runner.paths import DIAGNOSIS, RETURNED
 from runner.spec.files import RUN_CULPRITS, RUN_FILES, RUN_MATRICES, RUN_MATRIX_START, is_run_matrix
 from runner.store.format import FORMAT, to_plain
 from runner.store.open import RECORDS, latest_run, read_run
@@ -124,6 +125,17 @@ class Store:
         self.run.neighbours.append(neighbours)
         self._append("neighbours", to_plain(neighbours))
 
+    def record_diagnosis(self, diagnosis: Diagnosis) -> None:
+        """Adds to the earlier run, without an invocation of its own."""
+        assert self.earlier is not None
+        self.earlier.diagnosis = diagnosis
+        self._append("diagnosis", to_plain(diagnosis))
+
+    def drop_records(self) -> None:
+        """For runs that are no evidence: without records, no command takes the folder for a run."""
+        self._file.close()
+        (self.folder / RECORDS).unlink(missing_ok=True)
+
     def end(self, end: End) -> None:
         self.run.end = end
         self._append("end", to_plain(end))
@@ -188,7 +200,7 @@ class Store:
         """Moves what the folder holds to earlier/, since a new run neither reuses nor destroys results."""
         names = [name for name in _RUN_FILES if (self.folder / name).exists()]
         if RECORDS in names:
-            folders = ("logs", "dockerfiles", "locks", RETURNED, RUN_FILES, RUN_CULPRITS)
+            folders = ("logs", "dockerfiles", "locks", DIAGNOSIS, RETURNED, RUN_FILES, RUN_CULPRITS)
             names += [name for name in folders if (self.folder / name).exists()]
             names += [name for name in RUN_MATRICES if is_run_matrix(self.folder / name)]
         if names:

@@ -19,6 +19,7 @@ from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, overrid
 
 from runner import model
 from runner.errors import InputError
+from runner.model import diagnosis
 from runner.store.records import Attempt, End, Start
 
 T = TypeVar("T")
@@ -51,6 +52,7 @@ KEYS: dict[type, dict[str, Key]] = {
         "metric": Key(None), "repeat": Key(1), "steady": Key(False), "hosts": Key([]), "notes": Key([]),
         "interrupted": Key(False), "search": Key(None), "started": Key(None), "version": Key(None),
         "gapless": Key([]), "reproducer": Key(None), "timeout": Key(None), "neighbours": Key([]),
+        "diagnosis": Key(None),
         "matrix_text": Key(None), "files": Key({}), "files_not_shown": Key(0),
         "measure": Key([]), "compare": Key(None),
     },
@@ -95,6 +97,27 @@ KEYS: dict[type, dict[str, Key]] = {
     },
     model.Commit: {
         "sha": Key(), "subject": Key(), "author": Key(), "date": Key(), "url": Key(None), "notes": Key([]),
+    },
+    diagnosis.Diagnosis: {
+        "symptom": Key(), "failing": Key(), "passing": Key(None), "backtrace": Key(None), "stacks": Key([]),
+        "operator": Key(None), "errors": Key([]), "kernels": Key(None), "sanitizer": Key(None),
+        "blocking": Key(None), "notes": Key({}), "hidden_by": Key([]), "reproduced": Key(True),
+        "changed": Key([]),
+    },
+    diagnosis.Frame: {"function": Key(), "library": Key(), "package": Key(None), "source": Key(None)},
+    diagnosis.Stack: {
+        "process": Key(), "threads": Key(), "frames": Key(), "python": Key([]), "signal": Key(None),
+    },
+    diagnosis.Operator: {
+        "kind": Key(), "name": Key(), "location": Key(), "shape": Key(), "dtype": Key(), "error": Key(),
+        "index": Key(), "backward": Key(False), "input_error": Key(0.0), "input_shapes": Key([]),
+        "noise": Key(None), "in_passing": Key(False), "other": Key(None), "arguments": Key(""),
+    },
+    diagnosis.Kernels: {"passing": Key(), "failing": Key(), "slower": Key([]), "on_gpu": Key(True)},
+    diagnosis.KernelTime: {"name": Key(), "passing": Key(), "failing": Key()},
+    diagnosis.SanitizerError: {
+        "error": Key(), "kernel": Key(), "location": Key(), "launched_at": Key(), "text": Key(),
+        "in_passing": Key(False),
     },
     model.HostInfo: {
         "name": Key(), "kind": Key(), "containers": Key(), "queues": Key(False), "platform": Key("linux"),

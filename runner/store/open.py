@@ -12,6 +12,7 @@ from runner.files import read_text
 from runner.judge.revision import revision
 from runner.judge.run import judge
 from runner.model import Environment, Evidence, Neighbours, Observation, Outcome, Output
+from runner.model.diagnosis import Diagnosis
 from runner.paths import RETURNED
 from runner.store.document import from_document
 from runner.store.format import FORMAT, from_plain
@@ -125,6 +126,8 @@ def read_run(folder: Path) -> StoredRun:
             run.attempts.append(replace(attempt, observation=observation))
         elif run and kind == "neighbours":
             run.neighbours.append(from_plain(Neighbours, record, path))
+        elif run and kind == "diagnosis":
+            run.diagnosis = from_plain(Diagnosis, record, path)
         elif run and kind == "end":
             run.end = from_plain(End, record, path)
     if run is None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from runner.model import Cell, Completion, Evidence, Neighbours, Observation, SearchSummary
+from runner.model.diagnosis import Diagnosis
 
 _STALE = (
     "A clean build of a commit behaved otherwise than its incremental build, so no incremental build counts. "
@@ -52,11 +53,14 @@ class StoredRun:
     end: End = End(interrupted=True)
     attempts: list[Attempt] = field(default_factory=list)
     neighbours: list[Neighbours] = field(default_factory=list)
+    diagnosis: Diagnosis | None = None
     damaged_lines: list[int] = field(default_factory=list)
 
     def continued(self, start: Start) -> "StoredRun":
         """The run at the start of its next invocation."""
-        return StoredRun(start, attempts=list(self.attempts), neighbours=list(self.neighbours))
+        return StoredRun(
+            start, attempts=list(self.attempts), neighbours=list(self.neighbours), diagnosis=self.diagnosis
+        )
 
     def evidence(self) -> Evidence:
         lost = tuple(f"Record {line} of this run is damaged and was left out." for line in self.damaged_lines)
@@ -66,6 +70,7 @@ class StoredRun:
             observations=observations,
             reproducer=self.start.reproducer,
             neighbours=tuple(self.neighbours),
+            diagnosis=self.diagnosis,
             interrupted=self.end.interrupted,
             search=self.end.search,
             notes=self.start.evidence.notes + self.end.notes + lost + (_STALE,) * is_stale,

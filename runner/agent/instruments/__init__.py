@@ -1,6 +1,9 @@
 """The instruments of `diagnose`. They run inside a cell's environment, from a zip on PYTHONPATH."""
 
-ORDER = "REPROMATRIX_INSTRUMENT"  # a variable with JSON: `name`, `seconds`, `on_gpu`, and later `folder`
-SCRIPT = "REPROMATRIX_INSTRUMENTED"  # a variable with the script to run
+# Variables of the run.
+INSTRUMENT = "REPROMATRIX_INSTRUMENT"  # the method of `Launch` to call
+ORDER = "REPROMATRIX_ORDER"  # JSON: `seconds` for each instrument and `on_gpu`; later `name` and `folder`
+SCRIPT, WINDOWS_SCRIPT = "REPROMATRIX_BASH", "REPROMATRIX_POWERSHELL"  # the reproducer's command
+
 # Written to the working folder. A line of JSON on the run, then each process's name and records.
 RESULT = "repromatrix-instrument.jsonl"

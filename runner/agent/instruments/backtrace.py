@@ -203,7 +203,9 @@ def _owners(paths: "set[str]") -> "dict[str, str]":
     found = {}
     for folder in map(Path, filter(None, sys.path)):
         for record in folder.glob("*.dist-info/RECORD"):
-            for name in re.findall(r"^[^,]*\.so[.\d]*(?=,)", record.read_text(errors="replace"), re.MULTILINE):
+            for name in re.findall(
+                r"^[^,]*\.so[.\d]*(?=,)", record.read_text(errors="replace"), re.MULTILINE
+            ):
                 found[str((folder / name).resolve())] = record.parent.stem.replace("-", " ", 1)
     others = [each for path in paths - found.keys() for each in (path, re.sub("^/usr", "", path))]
     with contextlib.suppress(OSError):

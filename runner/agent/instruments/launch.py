@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from . import ORDER, RESULT, SCRIPT
+from . import INSTRUMENT, ORDER, RESULT, SCRIPT, WINDOWS_SCRIPT
 
 _LARGEST = 15 << 20  # what a run may bring back, less a margin
 _LARGEST_LOG = 1 << 20
@@ -21,7 +21,11 @@ _TIMED_OUT = 124
 class Launch:
     def __init__(self, archive: Path) -> None:
         self._archive, self._folder = archive, archive.parent
-        self._order, self._script = json.loads(os.environ.pop(ORDER)), os.environ.pop(SCRIPT)
+        self._order = json.loads(os.environ.pop(ORDER))
+        self._order["name"] = os.environ.pop(INSTRUMENT)
+        self._seconds = self._order["seconds"][self._order["name"]]
+        scripts = [os.environ.pop(name, "") for name in (SCRIPT, WINDOWS_SCRIPT)]
+        self._script = scripts[sys.platform == "win32"]
 
     def plain(self) -> "dict[str, Any]":
         return self._run(self._shell())
@@ -47,7 +51,7 @@ class Launch:
         gdb = _find("gdb", "gdb.minimal", "cuda-gdb")
         if gdb is None:
             return {"problem": "gdb is not installed"}
-        return watch(gdb, self._shell(), self._order["seconds"], self._folder)
+        return watch(gdb, self._shell(), self._seconds, self._folder)
 
     def sanitizer(self) -> "dict[str, Any]":
         program = _find("compute-sanitizer")
@@ -90,7 +94,7 @@ class Launch:
 
     def _run(self, command: "list[str]") -> "dict[str, Any]":
         try:
-            code = subprocess.run(command, timeout=self._order["seconds"]).returncode
+            code = subprocess.run(command, timeout=self._seconds).returncode
         except subprocess.TimeoutExpired:
             code = _TIMED_OUT
         return {"exit_code": 128 - code if code < 0 else code}
@@ -102,7 +106,9 @@ class Launch:
         for done, path in enumerate(journals):
             kept[path] = _shortened(path.read_bytes(), left // (len(journals) - done))
             left -= len(kept[path])
-        target.write_bytes(json.dumps(result).encode() + b"\n" + b"".join(map(kept.__getitem__, sorted(kept))))
+        target.write_bytes(
+            json.dumps(result).encode() + b"\n" + b"".join(map(kept.__getitem__, sorted(kept)))
+        )
         return int(result.get("exit_code", 125))
 
 

@@ -77,17 +77,23 @@ class _Summaries:
             weights = torch.tensor(self._numbers, dtype=torch.float64, device=flat.device)
             self._weights[flat.device] = weights[:_ROW], weights[_ROW:, None]
         columns, rows = self._weights[flat.device]
-        total: Any = 0
-        for index, start in enumerate(range(0, len(flat), _ROW * _ROWS)):
+        total = [0.0] * (3 + _SUMS)
+        for index, start in enumerate(range(0, flat.numel(), _ROW * _ROWS)):
             part = flat[start : start + _ROW * _ROWS].double()
-            counts = [part.isnan().sum().double(), part.isinf().sum().double()]
-            part, width = part.nan_to_num(0, 0, 0), min(_ROW, len(part) + -len(part) % _SUMS)
-            table = torch.constant_pad_nd(part, (0, -len(part) % width)).view(-1, width)
-            # No matrix product: that may be what is broken.
-            sums = ((table * rows[: len(table)]).sum(0) * columns[:width]).view(-1, _SUMS).sum(0)
-            counts.append((part * part).sum())
-            total = total + torch.cat([torch.stack(counts), sums * self._numbers[index]])
-        return list(total.tolist())
+            counts, size, square = [0, 0], part.numel(), (part * part).sum().item()
+            if not math.isfinite(square):
+                counts = [part.isnan().sum().item(), part.isinf().sum().item()]
+                part = part.nan_to_num(0, 0, 0)
+                square = (part * part).sum().item()
+            width = min(_ROW, size + -size % _SUMS)
+            part = torch.constant_pad_nd(part, (0, -size % width)) if size % width else part
+            if size > _ROW:  # no matrix product: that may be what is broken
+                table = part.view(-1, width)
+                part = (table * rows[: len(table)]).sum(0)
+            sums = (part * columns[:width]).view(-1, _SUMS).sum(0).tolist()
+            numbers = [*counts, square, *(each * self._numbers[index] for each in sums)]
+            total = [before + more for before, more in zip(total, numbers)]
+        return total
 
 
 class Recorder:
@@ -135,7 +141,7 @@ class Recorder:
     def _line(self) -> "tuple[str | None, bool]":
         """The line of the user's code, and whether this is the backward pass of what that line computed."""
         native = self._torch._C
-        node = getattr(native, "_current_autograd_node", lambda: None)()
+        node: Any = getattr(native, "_current_autograd_node", lambda: None)()
         is_backward = getattr(native, "_current_graph_task_id", lambda: -1)() != -1
         line = self._forward_lines.get(node._sequence_nr()) if hasattr(node, "_sequence_nr") else None
         # On a GPU, the backward pass has a thread of its own, with no Python in it.

@@ -6,6 +6,7 @@ from runner.model import Boundary, Finding, Outcome
 from runner.report.text import distinct, one_line, without_folders
 from runner.report.view.blocks import Block, Limits, Line, bullets, code, link, said, say, sentence, strong
 from runner.report.view.culprits import culprit_summary
+from runner.report.view.diagnosis import diagnosis_summary
 from runner.report.view.grid import mark
 from runner.report.view.groups import group_summary
 from runner.report.view.index import ReportIndex, shown
@@ -25,7 +26,12 @@ def summary(index: ReportIndex, limits: Limits) -> list[Block]:
     ]
     if not results:
         results = [_plan(index) if index.mode.is_plan else _no_finding(index)]
-    return [*results, *_unfinished(index, limits), *_warnings(index, limits)]
+    return [
+        *results,
+        *diagnosis_summary(index, limits),
+        *_unfinished(index, limits),
+        *_warnings(index, limits),
+    ]
 
 
 def lacks_boundary(index: ReportIndex) -> bool:
