@@ -172,10 +172,7 @@ class _Reader:
             raise _NothingLearnt("There is no passing run to compare with.")
         if not all(map(kernels.times, (*bad, *good))):
             raise _NothingLearnt("torch's profiler recorded nothing in one of the runs.")
-        timed = self._subject.symptom in ("time", "metric") or "metric" in (
-            self._subject.bad[0].signature or ""
-        )
-        found = kernels.compare(good, bad, on_gpu=self._setting.on_gpu, timed=timed)
+        found = kernels.compare(good, bad, self._subject, on_gpu=self._setting.on_gpu)
         if not (found.passing or found.failing):
             self.notes.append(f"Both cells run the same {'kernels' if found.on_gpu else 'operators'}.")
         return {"kernels": found}
@@ -245,9 +242,10 @@ def _ending(runs: Sequence[Run]) -> str:
 
 def _extent(found: operators.Comparison, is_cut: bool) -> Iterator[str]:
     """How far the comparison went, and what limits it."""
-    yield f"Compared {counted(found.compared, 'operator')}" + (
-        "." if found.operator else ", and none differs beyond the noise."
+    share = f"{found.compared:,} of " * (found.compared < found.recorded) + counted(
+        found.recorded, "operator"
     )
+    yield f"Compared {share}" + ("." if found.operator else ", and none of those differs beyond the noise.")
     if is_cut:
         yield "The run is longer than the record; after its end, only NaNs were looked for."
     if call := found.lost_at:

@@ -86,6 +86,7 @@ class Comparison:
     operator: Operator | None = None
     errors: list[tuple[float, ...]] = field(default_factory=list)  # index, error, noise
     compared: int = 0
+    recorded: int = 0  # in the failing cell
     first_noisy: Call | None = None  # where two runs of one cell first differ by more than rounding
     lost_at: Call | None = None  # after which the two sequences have nothing in common
 
@@ -220,7 +221,7 @@ class _Walk:
                 passing.errors[a.identity] = failing.errors[b.identity] = error(a, b)
             self._made.update(each.identity for each in bad.outputs if each)
             self._worst = max(self._worst, level)
-        result.compared = len(result.errors)
+        result.compared, result.recorded = len(result.errors), len(failing.calls)
         passing.skip(next_good, len(passing.calls), level)
         failing.skip(next_bad, len(failing.calls), level)
         if min(len(passing.gap), len(failing.gap)) > _WINDOW:
@@ -288,7 +289,8 @@ class _Walk:
             if size > max(rounding, _GAIN * before) and not _has_cancelled(bad, a, b, size, before):
                 if not (before and _is_steep(bad, b)):
                     return replace(found, kind="random") if bad.is_random and other is None else found
-                self._magnifier = self._magnifier or replace(found, kind="magnifies")
+                if b.dtype != "bool":  # which is usually the reproducer's own check
+                    self._magnifier = self._magnifier or replace(found, kind="magnifies")
             if not any(noise) and not before:
                 self._rounding = self._rounding or replace(found, kind="rounding")
         return None
@@ -299,12 +301,14 @@ class _Walk:
         if not (passing.calls and failing.gap):
             return None
         good, bad = passing.calls[-1], failing.calls[-1]
+        if passing.has_near(len(passing.calls), bad):
+            return None
         # A cell that stopped early has other last results, which says nothing.
         if len(passing.gap) > len(failing.gap) + 2 or (good.line != bad.line and len(failing.gap) > 2):
             return None
         for at, a, b in _pairs(good.outputs, bad.outputs):
             size, rounding, noise = error(a, b), _rounding(a, b), self._noise(good, bad, "outputs", at)
-            is_apart = a.shape == b.shape and size > max(rounding, _GAIN * level)
+            is_apart = (a.shape, a.is_float) == (b.shape, b.is_float) and size > max(rounding, _GAIN * level)
             if is_apart and not self._is_noise(size, noise, rounding, bad):
                 return self._unmatched(good if passing.gap else None, bad, b, size)
         return None
@@ -366,5 +370,5 @@ def compare(passing: Sequence[Recording], failing: Sequence[Recording]) -> Compa
     best.errors = [
         (run[0][0], *(float(f"{max(each[at] for each in run):.2g}") for at in (1, 2))) for run in runs
     ]
-    best.compared = sum(each.compared for each in walks)
+    best.compared, best.recorded = sum(each.compared for each in walks), sum(each.recorded for each in walks)
     return best

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runner.axes.kinds import label
 from runner.diagnosis.stacks import is_runtime
-from runner.model import FAILURE
+from runner.model import FAILURE, Cell
 from runner.model.diagnosis import Diagnosis, Frame, Kernels, Operator, SanitizerError, Stack
 from runner.wording import counted, series
 
@@ -15,7 +15,7 @@ TOOLS = {
     "sanitizer": "compute-sanitizer",
     "blocking": "`CUDA_LAUNCH_BLOCKING=1`",
 }
-_LONGEST_KERNEL = 70
+_LONGEST_KERNEL, _LONGEST_VALUE = 70, 40
 
 
 def sentence(found: Diagnosis) -> str:
@@ -29,7 +29,7 @@ def sentence(found: Diagnosis) -> str:
     if found.blocking:
         return blocking_sentence(found.blocking)
     if kernels and kernels.slower and (operator is None or not operator.is_blamed):
-        return _slower(kernels)
+        return _slower(kernels, found)
     if operator:
         return operator_sentence(operator, found) + _own_kernel(found)
     if error:
@@ -40,24 +40,20 @@ def sentence(found: Diagnosis) -> str:
         return f"The {what} did not show again, even with no instrument, so it could not be diagnosed."
     if not found.notes:
         return f"No instrument suits this {what}: it is no crash or hang, and uses neither torch nor a GPU."
-    same = " No operator's result differs beyond the noise." * bool(found.errors)
-    return f"The instruments did not find where the {what} begins.{same}{_own_kernel(found)}"
+    return f"The instruments did not find where the {what} begins.{_own_kernel(found)}"
 
 
 def sides(found: Diagnosis) -> tuple[str, str]:
     """What to call the two cells."""
     if found.symptom == FAILURE:
         return "the passing run", "the failing run"
-    changed = [
-        axis for axis in found.failing if found.passing and found.passing.get(axis) != found.failing[axis]
-    ]
-    if len(changed) == 1 and found.passing:
-        axis = changed[0]
-        return (
-            f"the run with {label(axis)} {found.passing.get(axis)}",
-            f"the run with {label(axis)} {found.failing[axis]}",
-        )
-    return "the first run", "the second run"
+    cells = found.passing or Cell(), found.failing
+    changed = [axis for axis in found.failing if cells[0].get(axis) != found.failing[axis]]
+    good, bad = (
+        series((f"{label(axis)} {cell.get(axis, 'none')[:_LONGEST_VALUE]}" for axis in changed), most=3)
+        for cell in cells
+    )
+    return f"the run with {good}", f"the run with {bad}"
 
 
 def operator_sentence(operator: Operator, found: Diagnosis) -> str:
@@ -82,11 +78,12 @@ def operator_sentence(operator: Operator, found: Diagnosis) -> str:
         case "input":
             return (
                 f"The results first differ, by {size}, in the input of {name}. "
-                "That comes from code that is no torch operator."
+                "No torch operator made it: it is data, or from a compiled or custom kernel."
             )
         case "rounding":
             return (
-                f"No operator adds more error than rounding does; the first difference, {size}, is at {name}."
+                "No compared operator adds more error than rounding does; "
+                f"the first difference, {size}, is at {name}."
             )
         case "magnifies":
             return (
@@ -145,11 +142,13 @@ def _frame(frame: Frame) -> str:
     return f"`{frame.function}` ({library})"
 
 
-def _slower(kernels: Kernels) -> str:
+def _slower(kernels: Kernels, found: Diagnosis) -> str:
     first = kernels.slower[0]
-    before = f"from {duration(first.passing)} to" if first.passing else "from not running at all to"
+    fast, slow = sorted(zip((first.passing, first.failing), sides(found), strict=True))
+    against = f"against {duration(fast[0])} in {fast[1]}" if fast[0] else f"and {fast[1]} never calls it"
     kind = "kernel" if kernels.on_gpu else "operator"
-    return f"The {kind} whose time grew most is {_short(first.name)}, {before} {duration(first.failing)}."
+    times = f"{duration(slow[0])} in {slow[1]}, {against}"
+    return f"The {kind} whose time grew most is {_short(first.name)}: {times}."
 
 
 def _own_kernel(found: Diagnosis) -> str:

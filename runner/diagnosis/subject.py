@@ -49,6 +49,15 @@ class Subject:
         return any(word in self._signature.lower() for word in _CUDA_ERRORS)
 
     @property
+    def may_be_slower(self) -> bool:
+        return self.symptom in ("time", "metric") or self._signature.startswith("metric")
+
+    @property
+    def rise(self) -> float | None:
+        """Of a number, from the good cell to the bad one."""
+        return self._rise(self.bad, self.good)
+
+    @property
     def tries(self) -> int:
         """How many runs of the bad cell are nearly sure to show its symptom."""
         rate = sum(seen.failures for seen in self.bad) / len(self.bad)
@@ -74,7 +83,7 @@ class Subject:
         if self.symptom == OUTPUT:
             before, after = ({seen.content and seen.content.digest for seen in runs} for runs in (good, bad))
             return bool(after - before)
-        now, then = self._rise(bad, good), self._rise(self.bad, self.good)
+        now, then = self._rise(bad, good), self.rise
         return now is None or then is None or now >= _SHARE_LEFT * then
 
     def instruments(self, *, on_gpu: bool) -> list[str]:

@@ -18,6 +18,7 @@ _MOST_TENSORS = 16  # of one operator's inputs, and of its outputs
 _SUMS, _ROW, _ROWS = 8, 4096, 1021
 _MOST_ELEMENTS = 1 << 30
 _SEED = 20130917  # a script's own seed replaces it
+_MODES: "list[object]" = []  # torch.compile crashes on a mode that only torch's own stack refers to
 
 _NO_VALUES = re.compile(r"(new_)?empty|_?resize|set_|record_stream|_unsafe_view|_record_function|is_|sym_")
 # Their first argument is only a place to write to, and may hold anything.
@@ -183,7 +184,7 @@ def start(torch: Any, journal: Any, order: object = None) -> None:
         def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             return call(func, args, kwargs or {})
 
-    Mode().__enter__()
+    _MODES.append(Mode().__enter__())
     torch.zeros(1)  # the first call imports torch._dynamo, which must not happen in the midst of an import
     torch.manual_seed(_SEED)
     call = Recorder(torch, journal).call
