@@ -6,6 +6,8 @@ from collections.abc import Iterable
 _LONGEST_QUOTE = 80
 _MOST_LISTED = 24
 
+HIDDEN_ERRORS = "One error may hide another."
+
 
 def quote(text: str) -> str:
     """Somebody's text on one short line, with nothing in it that a terminal would act on."""

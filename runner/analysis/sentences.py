@@ -15,7 +15,7 @@ from runner.analysis.suggestions import capabilities_between
 from runner.axes.kinds import is_plain_package, label, title
 from runner.axes.spellings import derived, in_order
 from runner.model import Gap, Outcome
-from runner.wording import counted, series
+from runner.wording import HIDDEN_ERRORS, counted, series
 
 IN_HEADLINE = 3  # tied explanations that a headline states
 
@@ -151,7 +151,7 @@ def _variety(failure: FailureAnalysis) -> Iterator[str]:
     if fixed:
         yield f"Only ever seen with {series(f'{title(axis)} {value}' for axis, value in fixed.items())}."
     if failure.group.masked:
-        yield Doubt("One error may hide another.")
+        yield Doubt(HIDDEN_ERRORS)
     elif varied:
         yield Doubt("The cause may be something that was not varied.")
 

@@ -14,6 +14,7 @@ from runner.axes.kinds import kind_of, variable_of
 from runner.axes.values import parse_size
 from runner.backends.base import Job, Write
 from runner.build.installer import without_local_paths
+from runner.build.instructions import instructions, redacted
 from runner.build.lock import render_lock
 from runner.errors import BuildFailed, Cancelled, Displaced, NoHost, Unsupported
 from runner.execute import checks
@@ -126,6 +127,7 @@ class Worker:
         self._checked: dict[object, GpuCheck] = {}
         self._checking: defaultdict[object, Lock] = defaultdict(Lock)
         self._warm: set[object] = set()
+        self._instructed: set[object] = set()
 
     @property
     def timeout(self) -> float:
@@ -187,8 +189,22 @@ class Worker:
             log = f"logs/{_slug('-'.join(work.cell.values()))}-{work.cell.key[:8]}-{number}.log"
             run = self._install_and_run if work.placement.recipe.is_tested else self._run
             attempt, result = run(work, number, log)
-        self._store.record(replace(attempt, number=number))
+        seen = self._with_instructions(work, attempt.observation)
+        self._store.record(replace(attempt, observation=seen, number=number))
         return result
+
+    def _with_instructions(self, work: Assignment, seen: Observation) -> Observation:
+        """Adds how to do it by hand, once for each environment. A failed install has none to share."""
+        host, built = work.host, seen.environment
+        key = (host, built.key if built else work.cell)
+        if not seen.runs or key in self._instructed:
+            return seen
+        self._instructed.add(key)
+        versions, site = built.packages if built else {}, host.config.site
+        steps = instructions(
+            self._matrix, work.cell, work.placement.recipe, versions, site, host.info.platform
+        )
+        return replace(seen, instructions=redacted(steps, self._capture(host).redact))
 
     def _run(self, work: Assignment, number: int, log: str) -> tuple[Attempt, Result]:
         job = job_for(

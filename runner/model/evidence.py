@@ -10,6 +10,7 @@ from typing import Literal
 
 from runner.model.diagnosis import Diagnosis
 from runner.model.hosts import HostInfo
+from runner.model.instructions import Instructions
 from runner.model.matrix import Axes, Cell, Compare, Metric
 from runner.model.recipe import Environment
 from runner.model.repo import Commit
@@ -120,6 +121,7 @@ class Observation:
         default_factory=dict
     )  # of `Matrix.collect` → its copy in the run's folder
     content: Content | None = None
+    instructions: Instructions | None = None  # only in the first run of each environment
     is_expected: bool = False  # as in `Verdict`
     built_with: Mapping[str, str] = field(
         default_factory=dict

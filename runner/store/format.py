@@ -20,6 +20,7 @@ from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, overrid
 from runner import model
 from runner.errors import InputError
 from runner.model import diagnosis
+from runner.model.instructions import Instructions
 from runner.store.records import Attempt, End, Start
 
 T = TypeVar("T")
@@ -62,6 +63,7 @@ KEYS: dict[type, dict[str, Key]] = {
         "host": Key(None), "resolved": Key({}), "environment": Key(None), "libraries": Key([]),
         "seconds": Key(None), "log": Key(None), "log_tail": Key(None), "source": Key(None), "note": Key(None),
         "started": Key(None), "measured": Key({}), "files": Key({}), "content": Key(None),
+        "instructions": Key(None),
         "is_expected": Key(False), "built_with": Key({}),
     },
     model.Completion: {
@@ -72,6 +74,11 @@ KEYS: dict[type, dict[str, Key]] = {
         "key": Key(), "python": Key(None), "os": Key(None), "glibc": Key(None), "torch_cuda": Key(None),
         "toolkit": Key(None), "packages": Key({}), "requires": Key({}), "requirements": Key({}),
         "commit": Key(None), "incremental": Key(False, field="is_incremental"),
+    },
+    Instructions: {
+        "run": Key(), "variables": Key({}), "first": Key([]), "installs": Key([]), "named": Key([]),
+        "then": Key([]), "image": Key(None), "apt": Key([]), "has_python": Key(False), "needs": Key([]),
+        "is_windows": Key(False),
     },
     model.Neighbours: {"axis": Key(), "low": Key(), "high": Key()},
     model.Metric: {"pattern": Key(), "min": Key(None), "max": Key(None), "timed": Key(True)},

@@ -1,7 +1,7 @@
 """Puts a report's parts in the order in which they are read.
 
 The top is for a stranger: a new kind of result adds its sentence to `summary.summary`, its folded section to
-`details.sections`, and its statistics to `certainty.certainty`.
+`details.sections`, its statistics to `certainty.certainty`, and its cell to `reproduce.examples`.
 """
 
 from runner.report.text import distinct
@@ -13,17 +13,21 @@ from runner.report.view.grid import grid
 from runner.report.view.groups import group_legend
 from runner.report.view.index import ReportIndex, shown
 from runner.report.view.legend import legend
+from runner.report.view.reproduce import reproduce, reproducer
 from runner.report.view.summary import summary, tally
 from runner.wording import counted
 
 
 def build_view(index: ReportIndex, limits: Limits) -> View:
+    folded = sections(index, limits)
+    if (files := reproducer(index, limits)).blocks:
+        folded.insert(sum(section.title == "Error output" for section in folded), files)
     return View(
         summary=summary(index, limits),
         grid=culprit_grid(index, index.shrinking) if index.shrinking else grid(index, limits),
         legend=[*group_legend(index, limits), *legend(index, limits)],
-        reproduce=[],
-        sections=sections(index, limits),
+        reproduce=reproduce(index, limits),
+        sections=folded,
         advice=Section("Next steps", advice(index, limits), folded=index.has_evidence),
         footer=_footer(index),
     )

@@ -15,7 +15,7 @@ from runner.report.text import clean
 
 _MOST_CELLS_TOGETHER = 8
 _BARE_IN_YAML = re.compile(r"\w[\w.+-]*")
-_WORD = re.compile(r"""(?:'[^']*'|"'"|[^\s'])+""")  # as shlex.quote writes one
+_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'])+""")
 _OPTION = re.compile(rf"(?:--[\w-]+ (?!-))?{_WORD.pattern}")
 _COMMAND = re.compile(rf"{_WORD.pattern}(?: {_WORD.pattern})*")
 

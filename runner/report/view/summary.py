@@ -11,7 +11,7 @@ from runner.report.view.grid import mark
 from runner.report.view.groups import group_summary
 from runner.report.view.index import ReportIndex, shown
 from runner.report.view.installs import expected_installs
-from runner.wording import counted, series
+from runner.wording import HIDDEN_ERRORS, counted, series
 
 _CUT_SHORT = ("budget", "interrupted")
 
@@ -60,7 +60,9 @@ def tally(index: ReportIndex) -> str:
 
 def _findings(index: ReportIndex, limits: Limits) -> list[Block]:
     named = list(zip(index.letters, index.findings, strict=True))
+    shared = [HIDDEN_ERRORS] * any(HIDDEN_ERRORS in finding.doubts for finding in index.findings)
     blocks = [block for pair in named[: limits.findings] for block in _finding(index, *pair, limits)]
+    blocks += said(shared, limits)
     return blocks + bullets(
         [_brief(index, *pair, limits) for pair in named[limits.findings :]], limits.headlines
     )
@@ -69,9 +71,9 @@ def _findings(index: ReportIndex, limits: Limits) -> list[Block]:
 def _finding(index: ReportIndex, letter: str, finding: Finding, limits: Limits) -> list[Block]:
     start = finding.lead or finding.headline
     headline = strong(f"{letter}: {start}" if letter else start)
-    doubts = list(finding.doubts[: limits.items])
+    doubts = [doubt for doubt in finding.doubts[: limits.items] if doubt != HIDDEN_ERRORS]
     if finding.difference and _tells_more_than_the_axes(index, finding):
-        doubts.append(f"From the nearest pass to a failure, {without_folders(finding.difference.summary)}.")
+        doubts.append(f"Between the closest pass and failure, {without_folders(finding.difference.summary)}.")
     if repeats_boundary(index, finding):
         return said(doubts, limits)
     if finding.lead:
