@@ -65,7 +65,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python")
     parser.add_argument("--old", help="a Python with another torch, for the passing cell")
-    parser.add_argument("--models", type=int, default=200)
+    parser.add_argument("--models", type=int, default=120)
     parser.add_argument("--verbose", action="store_true", help="list the wrong answers")
     given = parser.parse_args()
     good = recorded(given.python, given.models, "clean", "noisy")

@@ -1,7 +1,7 @@
 """Trains seeded small models under the operator recorder, for `benchmarks.operators`. Needs only torch.
 
 python -I torch_models.py RECORDER MODELS WORLD... > records, where a world is `clean`, `faulty`, `noisy` or
-`noisy+faulty`.
+`noisy+faulty`. The first has no fault: it tells how many operators a model has.
 """
 
 import json
@@ -117,9 +117,11 @@ def record(recorder, seed, world, length=None):
 def main(path, models, *worlds):
     recorder = runpy.run_path(path)["Recorder"]
     for seed in range(int(models)):
-        length = len(record(recorder, seed, "clean")["records"]) if "faulty" in "".join(worlds) else 0
+        length = 0
         for world in worlds:
-            print(json.dumps(record(recorder, seed, world, length * ("faulty" in world))))
+            run = record(recorder, seed, world, length * ("faulty" in world))
+            length = len(run["records"])
+            print(json.dumps(run))
 
 
 if __name__ == "__main__":

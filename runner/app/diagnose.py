@@ -40,6 +40,7 @@ from runner.store.folder import Store
 from runner.wording import quote, suggestion
 
 _PASSING_RUNS = {"operators": 2, "kernels": 2, "sanitizer": 1}  # a second run gives the noise
+_CONTROL_RUNS = 4  # failures, against none under an instrument
 
 
 def diagnose(
@@ -54,6 +55,8 @@ def diagnose(
         if name not in INSTRUMENTS:
             raise InputError(f"--with: there is no instrument {quote(name)}; {suggestion(name, INSTRUMENTS)}")
     context, evidence = context_of_run(run, options.hosts)
+    if context.matrix.bug_in == "install":
+        raise InputError("this failure is in the install, and the instruments only look inside `run`", run)
     _check_variables(evidence, options)
     folder = Path(str(evidence.folder))
     subject = subject_of(stored_report(folder, only, start))
@@ -159,7 +162,7 @@ class _Runner:
         runs = _PASSING_RUNS.get(name, 0 if subject.symptom == FAILURE else 2)
         # The sanitizer ends a run at its first error, which need not look like the failure.
         counts = subject.is_like_bad if name != "sanitizer" or subject.symptom != FAILURE else _has_failed
-        wanted = {under(name, subject.failing): Wanted(max(runs, 1), subject.tries, counts)}
+        wanted = {under(name, subject.failing): Wanted(_CONTROL_RUNS if name == CONTROL else max(runs, 1), subject.tries, counts)}
         if subject.passing is not None:
             wanted[under(name, subject.passing)] = Wanted(runs, runs, bool)
         return wanted

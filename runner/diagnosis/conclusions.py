@@ -1,5 +1,6 @@
 """From the instrumented runs to a diagnosis. Records count only if the symptom showed in them."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ _FIELDS = {
     "sanitizer": ("sanitizer",),
     BLOCKING: ("blocking",),
 }
+_CHANCE = 0.03
 _NO_TORCH = "No process imported torch, or its Python ignored PYTHONPATH."
 
 
@@ -69,16 +71,31 @@ def conclude(setting: Setting, trials: Mapping[str, Trial], skipped: Mapping[str
         notes[name] = tuple(reader.notes)
     control = trials.get(CONTROL)
     is_reproduced = not gone or (control is not None and _shows(subject, control))
+    hidden_by = []
+    for name in gone if control else ():
+        is_hidden, note = _without_instrument(subject, trials[name], trials[CONTROL])
+        notes[name] += (note,)
+        hidden_by += [name] * is_hidden
     return Diagnosis(
         subject.symptom,
         subject.failing,
         subject.passing,
         notes=notes,
-        hidden_by=tuple(gone) if is_reproduced else (),
+        hidden_by=tuple(hidden_by),
         reproduced=is_reproduced or any(found.values()),
         changed=tuple(dict.fromkeys(_changes(subject, trials))),
         **found,
     )
+
+
+def _without_instrument(subject: Subject, trial: Trial, control: Trial) -> tuple[bool, str]:
+    """Whether it was the instrument, and not chance, that kept the symptom away; and the sentence on that."""
+    if subject.symptom != FAILURE:
+        shows = _shows(subject, control)
+        return shows, f"With no instrument it {'does' if shows else 'does not either'}."
+    runs, failures = len(control.bad), sum(subject.is_like_bad(run.seen) for run in control.bad)
+    chance = math.comb(runs, failures) / math.comb(runs + len(trial.bad), failures)  # Fisher's test
+    return chance < _CHANCE, f"With no instrument it showed in {failures} of {runs}."
 
 
 def has_vanished(subject: Subject, trial: Trial) -> bool:

@@ -1,6 +1,7 @@
 """What to diagnose in a run: the symptom, the nearest cells with and without it, and the instruments."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -14,9 +15,11 @@ from runner.model import FAILURE, OUTPUT, Cell, Observation, Outcome, Report
 Runs = Sequence[Observation]
 
 _MISSED = 0.03  # how often a flaky failure may hide from all its tries
-_FEWEST_TRIES, _MOST_TRIES = 2, 12
+_FEWEST_TRIES, _MOST_TRIES = 5, 12
 _SHARE_LEFT = 1 / 3  # of a number's difference, below which it has gone
-_CUDA_ERRORS = ("cuda", "cublas", "cudnn", "cufft", "cusparse", "cusolver", "device-side")
+_CUDA_ERROR = re.compile(
+    r"(?i)\bcu(da|blas|dnn|fft|sparse|solver)\w*?[ _]?(error|status|fail)|\[cuda\]|device-side|illegal memory"
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Subject:
 
     @property
     def is_cuda_error(self) -> bool:
-        return any(word in self._signature.lower() for word in _CUDA_ERRORS)
+        return bool(_CUDA_ERROR.search(self._signature))
 
     @property
     def may_be_slower(self) -> bool:
@@ -60,6 +63,8 @@ class Subject:
     @property
     def tries(self) -> int:
         """How many runs of the bad cell are nearly sure to show its symptom."""
+        if self.symptom != FAILURE:
+            return 2
         rate = sum(seen.failures for seen in self.bad) / len(self.bad)
         needed = math.ceil(math.log(_MISSED) / math.log(1 - rate)) if 0 < rate < 1 else 0
         return min(max(needed, _FEWEST_TRIES), _MOST_TRIES)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from runner.model import Cell, Observation, SearchSummary
 from runner.search.strategy import CostModel
 
+_MOST_OTHER_FAILURES = 2
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -37,5 +39,7 @@ class Reruns:
     def _missing(self, cell: Cell) -> int:
         wanted, seen = self._wanted[cell], self.seen[cell]
         if not all(each.runs or each.signature for each in seen):  # it could not run, and will not now
+            return 0
+        if sum(bool(each.signature) and not wanted.counts(each) for each in seen) >= _MOST_OTHER_FAILURES:
             return 0
         return min(wanted.runs - sum(map(wanted.counts, seen)), wanted.tries - len(seen))

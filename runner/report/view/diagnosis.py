@@ -56,8 +56,6 @@ def _blocks(index: ReportIndex, found: Diagnosis, limits: Limits) -> Iterator[Bl
     yield say(f"Run again under instruments: {', then '.join(names)}. These runs are not in the table.")
     for name, notes in found.notes.items():
         texts = [*_results(found, name), *notes]
-        if name in found.hidden_by:
-            texts.append("It does without the instrument.")
         yield Paragraph([strong(_TITLES.get(name, name)), " ", *sentence(" ".join(texts), 5 * limits.width)])
         if name == "backtrace":
             yield from _stacks(found.stacks, limits)
