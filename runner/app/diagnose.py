@@ -162,7 +162,11 @@ class _Runner:
         runs = _PASSING_RUNS.get(name, 0 if subject.symptom == FAILURE else 2)
         # The sanitizer ends a run at its first error, which need not look like the failure.
         counts = subject.is_like_bad if name != "sanitizer" or subject.symptom != FAILURE else _has_failed
-        wanted = {under(name, subject.failing): Wanted(_CONTROL_RUNS if name == CONTROL else max(runs, 1), subject.tries, counts)}
+        wanted = {
+            under(name, subject.failing): Wanted(
+                _CONTROL_RUNS if name == CONTROL else max(runs, 1), subject.tries, counts
+            )
+        }
         if subject.passing is not None:
             wanted[under(name, subject.passing)] = Wanted(runs, runs, bool)
         return wanted

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from runner.analysis.culprits import culprits
+from runner.diagnosis.sentence import sentence
 from runner.model import (
     Boundary,
     CellResult,
@@ -98,6 +99,8 @@ class _Writer:
         document["warnings"] = self._plain(report.warnings)
         run = with_defaults(replace(evidence, observations=(), cells=()))
         document |= {key: self._scrub(run[key]) for key in (*_FIRST_RUN_KEYS, *RUN_KEYS)}
+        if found := evidence.diagnosis:
+            document["diagnosis"] = self._scrub({"text": sentence(found), **with_defaults(found)})
         document["environments"] = self._plain(self._environments)
         document["outputs"] = list(self._outputs)
         return document

@@ -21,6 +21,7 @@ from runner.report.view.blocks import (
 )
 from runner.report.view.certainty import certainty
 from runner.report.view.culprits import all_changes
+from runner.report.view.diagnosis import diagnosis_section
 from runner.report.view.grid import mark
 from runner.report.view.groups import group_samples
 from runner.report.view.index import ReportIndex, shown
@@ -32,6 +33,7 @@ def sections(index: ReportIndex, limits: Limits) -> list[Section]:
     hosts = [] if is_brief else [*_hosts(index, limits), *_versions(index, limits)]
     found = [
         Section("Environments", _environments(index, limits) if index.mode.is_plan else [], folded=False),
+        diagnosis_section(index, limits),
         Section("Error output", list(_errors(index, limits)), folded=index.has_evidence),
         Section(
             "What differs between pass and fail",
