@@ -188,6 +188,8 @@ def _image(matrix: Matrix, cell: Cell, recipe: Recipe, site: Site) -> str | None
     has_own_cuda = "cuda" in (recipe.base_image or "") and not recipe.for_torch
     if not (recipe.inherit or recipe.apt or matrix.flavor or has_own_cuda or _IMAGE_AXES & set(cell)):
         return None
+    if cell.get("image", "default") != "default":
+        return cell["image"]
     key = next((key for key, image in site.images.items() if image == recipe.base_image), None)
     if recipe.base_image is None or key is None:
         return recipe.base_image

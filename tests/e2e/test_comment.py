@@ -95,5 +95,6 @@ def test_the_docker_command_gives_the_failure(project, docker_engine):
     images = [docker_engine.images[system] for system in ("debian12", "debian13")]
     project.matrix("cat > /dev/null; bash repro.sh", {"image": images}, files=["repro.sh"], setup="cat")
     project.run()
+    assert f" {images[1]} " in comment_of(project)  # any other name would be pulled
     done = follow(comment_of(project), project.folder / "elsewhere", DOCKER_HOST=docker_engine.url)
     assert (done.returncode, done.stderr) == (7, "too new\n")
