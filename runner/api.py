@@ -86,11 +86,15 @@ def explain(
     return _merge_and_analyse([*map(open_run, stored), *gathered])
 
 
-def open_runs(paths: Sequence[PathLike]) -> Report:
-    """Analyse stored runs, merged into one report."""
+def open_runs(paths: Sequence[PathLike], *, min: float | None = None, max: float | None = None) -> Report:
+    """Analyse stored runs, merged into one report. `min` and `max` replace the bounds of their metric."""
+    from runner.judge.bounds import with_bounds
     from runner.store.open import open_run
 
-    return _merge_and_analyse([open_run(Path(path)) for path in paths])
+    runs = [open_run(Path(path)) for path in paths]
+    return _merge_and_analyse(
+        runs if (min, max) == (None, None) else [with_bounds(run, min, max) for run in runs]
+    )
 
 
 def render(report: Report, format: str = "md") -> str:

@@ -7,6 +7,7 @@ from runner.analysis.cells import cell_results, dispute_warnings
 from runner.analysis.contents import with_contents
 from runner.analysis.difference import environment_warnings
 from runner.analysis.merge import respelled, with_fullest_quotes
+from runner.analysis.numbers.readings import watched
 from runner.model import Cell, Evidence, Report
 
 
@@ -16,6 +17,10 @@ def analyse(evidence: Evidence, runnable: Callable[[Cell], bool] | None = None) 
     `runnable` says whether an untried cell may be proposed as the next to run.
     """
     report = _failures(with_contents(respelled(evidence)), runnable)
+    if watched(report.evidence) and report.cells and not report.evidence.shrinking:
+        from runner.analysis.numbers.shifts import with_numbers  # brings numpy
+
+        report = with_numbers(report)
     if not any(seen.content for seen in report.evidence.observations):
         return report
     from runner.analysis.groups import comparison  # brings numpy

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from math import isnan
 from statistics import median
 
+from runner.analysis.numbers.readings import METRIC, number_in
 from runner.model import Cell, CellResult, Evidence, Observation, Outcome
 
 # These tell of one shard's fleet or progress, not of the cell.
@@ -23,6 +24,19 @@ def sorted_metrics(metrics: Iterable[float | None]) -> list[float]:
     """The numbers, lowest first. NaN has no place in an order, so it stays only where there is no other."""
     known = [metric for metric in metrics if metric is not None]
     return sorted(metric for metric in known if not isnan(metric)) or known
+
+
+def values_of(result: CellResult, name: str) -> list[float]:
+    """A number in each of the cell's runs: those that are evidence, if any are."""
+    runs = [seen for seen in result.observations if seen.runs] or result.observations
+    return [value for seen in runs if (value := number_in(seen, name)) is not None]
+
+
+def median_of(result: CellResult, name: str) -> float | None:
+    if name == METRIC:
+        return result.metric
+    values = values_of(result, name)
+    return median(values) if values else None
 
 
 def dispute_warnings(results: Sequence[CellResult]) -> list[str]:

@@ -6,6 +6,7 @@ from statistics import median
 
 from runner.analysis.contents import agree, content_of, mismatch
 from runner.analysis.difference import difference
+from runner.analysis.numbers.readings import number_in
 from runner.analysis.requirements import unmet
 from runner.axes.kinds import label, package_of
 from runner.model import (
@@ -20,7 +21,6 @@ from runner.model import (
     Evidence,
     Explanation,
     Finding,
-    Observation,
     Outcome,
     Report,
     Shrinking,
@@ -271,7 +271,3 @@ def _changes(found: Shrinking, axes: Iterable[str]) -> str:
 
 def _value(cell: Cell, axis: str) -> str | None:
     return None if cell[axis] == "none" and package_of(axis) else cell[axis]
-
-
-def number_in(seen: Observation, name: str | None) -> float | None:
-    return seen.metric if name == "metric" else seen.measured.get(str(name))

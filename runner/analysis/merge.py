@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from runner.analysis.numbers.readings import factor
 from runner.axes.kinds import bare_name, named_kind
 from runner.axes.spellings import canonical
 from runner.model import Axes, Boundary, Cell, Evidence, Observation
@@ -48,7 +49,7 @@ def boundary_note(name: str, boundary: Boundary) -> str:
     found = [
         f"{one.good} passes and {one.bad} fails"
         if one.direction in ("broke", "fixed")
-        else f"{one.good} and {one.bad} differ"
+        else f"{one.good} and {one.bad} differ" + (f" by {factor(one.ratio)}" if one.ratio else "")
         for one in (boundary, *boundary.further)
         if one.direction
     ]

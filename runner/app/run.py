@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from runner.analysis.analyse import analyse
+from runner.analysis.numbers.readings import watched
 from runner.app.clean import in_use
 from runner.app.commits import checked_by_clean_builds
 from runner.app.context import Options, RunContext
@@ -45,12 +46,21 @@ def run_grid(context: RunContext, options: Options, *, steady: bool = False, con
         report = analyse(replace(grid, observations=tuple(observations)))
         return [*report.findings, *filter(None, [report.comparison])]
 
+    def numbers_of(observations: Sequence[Observation]) -> Sequence[Doubtful]:
+        report = analyse(replace(grid, observations=tuple(observations)))
+        return [*report.shifts, *report.unmoved]
+
     grids: list[FullGrid] = []
 
     def make() -> FullGrid:
-        grids.append(
-            FullGrid(cells, matrix.repeat, findings_of if confirm and not matrix.is_repeat_given else None)
-        )
+        if confirm and not matrix.is_repeat_given:
+            grids.append(
+                FullGrid(
+                    cells, matrix.repeat, findings_of, numbers_of=numbers_of if watched(matrix) else None
+                )
+            )
+        else:
+            grids.append(FullGrid(cells, matrix.repeat))
         return grids[-1]
 
     strategy = checked_by_clean_builds(matrix, make) if confirm else make()
@@ -159,6 +169,7 @@ def passed_variables(names: Sequence[str]) -> dict[str, str]:
 def _neighbours(report: Report, context: RunContext) -> list[Neighbours]:
     """The gaps of the findings in which the index has no release."""
     explanations = [one for finding in report.findings for one in finding.explanations]
+    explanations += [one for shift in report.shifts for one in shift.explanations]
     groups = report.comparison.groups if report.comparison else ()
     explanations += [group.explanation for group in groups if group.explanation]
     gaps = (gap for one in explanations for gap in one.gaps)

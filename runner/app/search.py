@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+from runner.analysis.numbers.readings import METRIC, watched
 from runner.app.commits import checked_by_clean_builds, over_history, with_sha, without_kept_tree
 from runner.app.context import Options, RunContext
 from runner.app.run import execute
@@ -20,6 +21,8 @@ from runner.plan.request import needs_gpu
 from runner.search.adaptive import AdaptiveSearch
 from runner.search.bisect import Bisection
 from runner.search.lines import lines_of
+from runner.search.number_bisect import NumberBisection
+from runner.search.number_search import FailuresFirst, NumberSearch
 from runner.search.outputs import Differing, Results, past_a_change, unlike_most
 from runner.search.strategy import Strategy
 from runner.spec.selection import parse_assignments, require_axis
@@ -38,8 +41,16 @@ class Goal:
 
 def search(context: RunContext, options: Options, goal: Goal) -> Report:
     make = partial(AdaptiveSearch, context.space(), **_arguments(goal, context.matrix))
+
+    def first() -> Strategy:
+        if not (names := _followed(context.matrix)):
+            return make()
+        evidence = replace(context.evidence([], options), command="search")
+        numbers = NumberSearch(context.space(), evidence, names, **_arguments(goal, context.matrix))
+        return FailuresFirst(numbers, make(), lambda cell: True)
+
     strategy = checked_by_clean_builds(
-        context.matrix, lambda: _comparing(make(), context.matrix, goal, make, unlike_most), goal.budget
+        context.matrix, lambda: _comparing(first(), context.matrix, goal, make, unlike_most), goal.budget
     )
     return execute(context, options, strategy, "search", steady=goal.steady)
 
@@ -75,13 +86,23 @@ def bisection(matrix: Matrix, goal: Goal, axis: str) -> tuple[Matrix, Strategy]:
     def along(listed: Matrix, held: Mapping[str, str]) -> Strategy:
         space, start = Space(listed), {**arguments["start"], **held}
         make = partial(Bisection, space, axis, **{**arguments, "start": start})
-        return _comparing(make(), listed, goal, make, partial(past_a_change, lines_of(space, axis, start)))
+        first: Strategy = make()
+        if names := _followed(listed):
+            numbers = NumberBisection(space, axis, names, **{**arguments, "start": start})
+            first = FailuresFirst(numbers, first, numbers.is_end)
+        return _comparing(first, listed, goal, make, partial(past_a_change, lines_of(space, axis, start)))
 
     return (
         over_history(matrix, along, goal.budget)
         if axis == COMMIT
         else (without_kept_tree(matrix), along(matrix, {}))
     )
+
+
+def _followed(matrix: Matrix) -> list[str]:
+    """The numbers to follow while nothing fails. `expect` or a bound says that the bug is a failure."""
+    names = watched(matrix)
+    return [] if matrix.expect or (matrix.metric and METRIC not in names) else names
 
 
 def _comparing(
@@ -130,7 +151,8 @@ def with_machine_axis(
     gpus = tuple(dict.fromkeys(gpu.name for info in infos for gpu in info.gpus))
     if on_any_gpu and len(gpus) > 1:
         return _with_axis(matrix, "gpu", gpus, written=json.dumps(gpus))
-    if len({(info.arch, None if info.containers else (info.os, info.python)) for info in infos}) > 1:
+    kinds = {(info.arch, None if info.containers else (info.os, info.python)) for info in infos}
+    if len(infos if matrix.is_timed and _followed(matrix) else kinds) > 1:  # no two hosts are equally fast
         names = tuple(info.name for info in infos)
         return _with_axis(matrix, "host", names, written=json.dumps(names))
     return matrix

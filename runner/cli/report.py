@@ -15,9 +15,13 @@ Examples:
   repromatrix report results/vit_h_14 from-a-colleague/results.json""",
 )
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--min", type=float, metavar="N", help="Count a run whose metric is below N as a failure.")
+@click.option("--max", type=float, metavar="N", help="Count a run whose metric is above N as a failure.")
 @options.format_option
 @options.check_option
-def report_command(runs: tuple[Path, ...], format: str | None, check: bool) -> None:
+def report_command(
+    runs: tuple[Path, ...], min: float | None, max: float | None, format: str | None, check: bool
+) -> None:
     """Report on stored runs, merging several.
 
     A RUN is a run's folder or its results.json; results/NAME stands for the latest run there.
@@ -25,7 +29,7 @@ def report_command(runs: tuple[Path, ...], format: str | None, check: bool) -> N
     from runner.api import open_runs
     from runner.cli import output
 
-    output.finish(open_runs(runs), format, check=check, live=False)
+    output.finish(open_runs(runs, min=min, max=max), format, check=check, live=False)
 
 
 @click.command(

@@ -26,8 +26,10 @@ from runner.model.findings import (
     Pin,
     Report,
     ResultGroup,
+    Shift,
     Status,
     Term,
+    Unmoved,
 )
 from runner.model.hosts import Fleet, Gpu, Host, HostInfo, HostKind, Mount, Problem, Site
 from runner.model.matrix import MEASURES, Axes, Cell, Compare, Extra, Matrix, Metric, Platform, Script
@@ -87,10 +89,13 @@ __all__ = [
     "ResultGroup",
     "Script",
     "SearchSummary",
+    "Shift",
     "Shrinking",
     "Site",
-    "SourceRange", "Sources",
+    "SourceRange",
+    "Sources",
     "Status",
     "Term",
+    "Unmoved",
     "Verdict",
 ]  # fmt: skip

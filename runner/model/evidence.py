@@ -148,7 +148,7 @@ class Boundary:
     axis: str
     good: str | None
     bad: str | None
-    direction: Literal["broke", "fixed", "changed"] | None
+    direction: Literal["broke", "fixed", "changed", "rose", "fell"] | None
     untestable: tuple[str, ...] = ()
     confidence: float | None = None
     held: Cell = field(default_factory=Cell)  # the other axes' values
@@ -156,6 +156,10 @@ class Boundary:
     widest_missed: int | None = None  # the widest window, in values, that the runs could have missed
     source: SourceRange | None = None
     commit: Commit | None = None  # the one that made the change
+    # Of a number, where `good` is the earlier value. The step that matters most comes first.
+    metric: str | None = None
+    ratio: float | None = None  # later ÷ earlier
+    interval: tuple[float, float] | None = None  # of the ratio, at 95%
 
 
 @dataclass(frozen=True)

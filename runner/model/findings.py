@@ -110,6 +110,7 @@ class Shift:
     pin: Pin | None = None
     higher: tuple[Cell, ...] = ()  # the tried cells that meet the condition
     to_repeat: tuple[Cell, ...] = ()  # tried cells of which one more run each would lessen a doubt
+    rival: str | None = None  # the text's clause on a package that may be the cause
 
 
 @dataclass(frozen=True)
@@ -173,6 +174,6 @@ class Report:
     cells: tuple[CellResult, ...]
     findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
-    shifts: tuple[Shift, ...] = ()  # of each number, the largest first
+    shifts: tuple[Shift, ...] = ()  # of each number, first the one that explains most
     unmoved: tuple[Unmoved, ...] = ()
     comparison: Comparison | None = None

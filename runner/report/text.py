@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 
+from runner.analysis.numbers.readings import written
 from runner.model import Metric
 from runner.redact import scrub
 
@@ -86,15 +87,15 @@ def excerpt(text: str, lines: int, width: int = 300) -> str:
     return "\n".join(row.rstrip() if len(row) <= width else row[: width - 1] + "…" for row in rows)
 
 
-def number(value: float) -> str:
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+def number(value: float, digits: int = 4) -> str:
+    return written(value, digits)
 
 
-def measure(value: float, metric: Metric | None) -> str:
+def measure(value: float, metric: Metric | None, digits: int = 4) -> str:
     """In full where rounding would hide which side of a bound it is on."""
     bounds = [bound for bound in ((metric.min, metric.max) if metric else ()) if bound is not None]
-    is_close = any(value != bound and number(value) == number(bound) for bound in bounds)
-    return repr(value) if is_close else number(value)
+    is_close = any(value != bound and number(value, digits) == number(bound, digits) for bound in bounds)
+    return repr(value) if is_close else number(value, digits)
 
 
 def distinct(items: Iterable[str | None]) -> list[str]:

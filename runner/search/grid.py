@@ -24,6 +24,7 @@ class FullGrid:
     """Runs every cell `repeat` times, round by round, each round in another order.
 
     With `findings_of`, it goes on to repeat the cells that a finding rests on, until none is in doubt.
+    `numbers_of` names cells to repeat too, and sets its own limit, since a number needs repeats in any case.
     """
 
     def __init__(
@@ -32,8 +33,10 @@ class FullGrid:
         repeat: int,
         findings_of: Callable[[Sequence[Observation]], Sequence[Doubtful]] | None = None,
         seed: int = 0,
+        numbers_of: Callable[[Sequence[Observation]], Sequence[Doubtful]] | None = None,
     ) -> None:
         self._cells, self._repeat, self._findings_of = cells, repeat, findings_of
+        self._numbers_of, self._number_runs = numbers_of, 0
         self._random = random.Random(seed)
         self._observations: list[Observation] = []
         self._batches: deque[list[Cell]] | None = None
@@ -48,13 +51,17 @@ class FullGrid:
             self._spent.add(observation.cell)
 
     def propose(self, costs: CostModel, pending: Sequence[Cell]) -> Sequence[Cell]:
-        if batches := self._planned():
+        batches = self._planned()
+        if not batches and not pending and self._numbers_of:
+            cells = self._doubted(self._numbers_of(self._observations))
+            self._number_runs += len(cells)
+            batches.extend(self._shuffled(cells))
+        if batches:
             return [] if self._would_bunch(batches[0], costs, pending) else batches.popleft()
-        room = MOST_CONFIRMING_RUNS + len(self._cells) - len(self._observations)
+        room = MOST_CONFIRMING_RUNS + len(self._cells) + self._number_runs - len(self._observations)
         if pending or self._findings_of is None or room <= 0:
             return []
-        doubted = (cell for finding in self._findings_of(self._observations) for cell in finding.to_repeat)
-        cells = [cell for cell in dict.fromkeys(doubted) if cell not in self._spent][:room]
+        cells = self._doubted(self._findings_of(self._observations))[:room]
         self._confirming_runs += len(cells)
         return cells
 
@@ -65,12 +72,16 @@ class FullGrid:
         return None
 
     def notes(self) -> tuple[str, ...]:
-        if not self._confirming_runs:
+        if not self._confirming_runs + self._number_runs:
             return ()
-        runs = counted(self._confirming_runs, "more run")
+        runs = counted(self._confirming_runs + self._number_runs, "more run")
         return (
             f"The grid left doubt, so cells were repeated to confirm it: {runs} (--no-confirm makes none).",
         )
+
+    def _doubted(self, results: Sequence[Doubtful]) -> list[Cell]:
+        cells = dict.fromkeys(cell for result in results for cell in result.to_repeat)
+        return [cell for cell in cells if cell not in self._spent]
 
     def _would_bunch(self, batch: Sequence[Cell], costs: CostModel, pending: Sequence[Cell]) -> bool:
         """Whether one cell's repeats could run in a row, while another waits for its build or its turn."""

@@ -96,8 +96,8 @@ KEYS: dict[type, dict[str, Key]] = {
     model.Boundary: {
         "axis": Key(), "good": Key(), "bad": Key(), "direction": Key(), "untestable": Key([]),
         "confidence": Key(None), "held": Key({}), "further": Key([]), "widest_missed": Key(None),
-        "commit": Key(None),
-        "source": Key(None),
+        "commit": Key(None), "source": Key(None), "metric": Key(None), "ratio": Key(None),
+        "interval": Key(None),
     },
     model.SourceRange: {
         "text": Key(), "good": Key(None), "bad": Key(None), "url": Key(None), "other_url": Key(None),

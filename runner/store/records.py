@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from runner.judge.bounds import within_bounds
 from runner.model import Cell, Completion, Evidence, Neighbours, Observation, SearchSummary
 from runner.model.diagnosis import Diagnosis
 
@@ -58,9 +59,12 @@ class StoredRun:
 
     def continued(self, start: Start) -> "StoredRun":
         """The run at the start of its next invocation."""
-        return StoredRun(
-            start, attempts=list(self.attempts), neighbours=list(self.neighbours), diagnosis=self.diagnosis
-        )
+        attempts, before, now = list(self.attempts), self.start.evidence.metric, start.evidence.metric
+        if now and now != before:
+            attempts = [
+                replace(one, observation=within_bounds(one.observation, before, now)) for one in attempts
+            ]
+        return StoredRun(start, attempts=attempts, neighbours=list(self.neighbours), diagnosis=self.diagnosis)
 
     def evidence(self) -> Evidence:
         lost = tuple(f"Record {line} of this run is damaged and was left out." for line in self.damaged_lines)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -17,6 +18,8 @@ _RAN = (Outcome.PASS, Outcome.FAIL, Outcome.SKIP, Outcome.OTHER)
 
 def what_changed(earlier: StoredRun, matrix: Matrix, env: Sequence[str]) -> str | None:
     """What the stored run had that is different now, and would make old and new cells differ by no axis."""
+    if matrix.metric and (then := earlier.start.evidence.metric):  # stored runs are judged by the new bounds
+        matrix = replace(matrix, metric=replace(matrix.metric, min=then.min, max=then.max))
     if earlier.start.reproducer != reproducer_digest(matrix):
         return "another command, files or packages"
     ran = [attempt for attempt in earlier.attempts if attempt.observation.outcome in _RAN]

@@ -11,13 +11,15 @@ from jinja2 import Environment as Templates
 from jinja2 import StrictUndefined
 
 from runner.axes.kinds import is_plain_package, label
-from runner.model import CellResult, Metric, Observation, Outcome, Report
-from runner.report.text import as_printed, clean, excerpt, measure, one_line, without_folders
+from runner.model import CellResult, Observation, Outcome, Report
+from runner.report.plot import to_figure
+from runner.report.text import as_printed, clean, excerpt, one_line, without_folders
 from runner.report.view import build_view, commands
 from runner.report.view.blocks import Limits, spans
 from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, annotated
 from runner.report.view.layout import lay_out
+from runner.report.view.numbers import number_entries, plots
 
 _LIMITS = Limits(rows=300, columns=16, items=40, log_lines=120, findings=20, headlines=500, width=1000)
 _LOG_LINES = 1000
@@ -34,6 +36,7 @@ def to_html(report: Report) -> str:
         name=one_line(report.evidence.name, 200),
         view=build_view(index, _LIMITS),
         spans=spans,
+        figures=[to_figure(plot) for plot in plots(index)],
         style=style,
         script=script,
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; img-src data:",
@@ -57,7 +60,7 @@ def _data(index: ReportIndex) -> dict[str, Any]:
     example = (
         difference.failing if difference else finding.failing[0] if finding and finding.failing else None
     )
-    shared = _Shared(index.evidence.metric)
+    shared = _Shared(index)
     return {
         "axes": [_axis(index, axis) for axis in names],
         "shown": [names.index(axis) for axis in on_show],
@@ -87,8 +90,8 @@ def _axis(index: ReportIndex, axis: str) -> dict[str, Any]:
 class _Shared:
     """Writes cells, keeping each log and each environment once."""
 
-    def __init__(self, metric: Metric | None) -> None:
-        self._metric = metric
+    def __init__(self, index: ReportIndex) -> None:
+        self._index = index
         self.logs: dict[str, int] = {}
         self.environments: list[dict[str, Any]] = []
         self._environment_index: dict[object, int] = {}
@@ -101,12 +104,13 @@ class _Shared:
         printed = next(
             (seen.excerpt for seen in result.observations if seen.signature == result.signature), None
         )
+        numbers = list(number_entries(self._index, [result]))
         facts = {
             "signature": result.signature and one_line(as_printed(result.signature, printed)),
             "reason": result.reason and one_line(without_folders(result.reason)),
             "result": compared,
             "host": result.host and one_line(result.host),
-            "metric": None if result.metric is None else measure(result.metric, self._metric),
+            "metric": "".join(span.text for span in spans(numbers))[3:] or None,
             "note": next((one_line(seen.note) for seen in runs if seen.note), None),
             "environment": self._environment(result, runs[0]) if runs else None,
             "logs": [

@@ -19,6 +19,7 @@ from runner.model import (
     Finding,
     Observation,
     Report,
+    Shift,
     Term,
 )
 from runner.redact import scrub
@@ -40,7 +41,7 @@ def to_json(report: Report) -> str:
         if key in _LONG_LISTS and value:
             text = "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n]"
         else:
-            text = json.dumps(value, indent=2 if key == "findings" else None)
+            text = json.dumps(value, indent=2 if key in ("findings", "shifts") else None)
         members.append(f'"{key}": {text}')
     return "{\n  " + ",\n".join(members).replace("\n", "\n  ") + "\n}\n"
 
@@ -88,7 +89,11 @@ class _Writer:
             "axes": self._plain(evidence.axes),
             "cells": [self._cell(result) for result in report.cells],
             "findings": self._plain([_finding(finding) for finding in report.findings]),
+            "shifts": self._plain([_shift(shift) for shift in report.shifts]),
         }
+        if report.unmoved:
+            keys = ("metric", "within", "text", "doubts", "notes")
+            document["unmoved"] = self._plain([{k: getattr(one, k) for k in keys} for one in report.unmoved])
         if report.comparison:
             document |= self._plain(_comparison(report.comparison))
         if evidence.mode.finds_boundary or evidence.boundary:
@@ -190,6 +195,19 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "example": finding.failing[0] if finding.failing else None,
         "excerpt": finding.excerpt,
         "difference": finding.difference and _difference(finding.difference),
+    }
+
+
+def _shift(shift: Shift) -> dict[str, Any]:
+    explanations = [_explanation(explanation) for explanation in shift.explanations]
+    keys = ("ratio", "interval", "text", "low", "high", "doubts", "notes", "confounded_with")
+    return {
+        "metric": shift.metric,
+        "status": shift.status,
+        "when": explanations[0]["when"] if explanations else None,
+        **{key: getattr(shift, key) for key in keys},
+        "explanations": explanations,
+        "difference": shift.difference and _difference(shift.difference),
     }
 
 

@@ -44,6 +44,7 @@ def to_junit(report: Report) -> str:
 def _properties(report: Report) -> list[Element]:
     facts = [("finding", finding.headline) for finding in report.findings]
     facts += [("comparison", report.comparison.headline)] if report.comparison else []
+    facts += [("shift", shift.text) for shift in report.shifts]
     facts += [("warning", warning) for warning in report.warnings]
     facts += [("interrupted", "true")] if report.evidence.interrupted else []
     properties = Element("properties")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from runner.axes.kinds import kind_of, label
 from runner.catalog.gpus import canonical_gpu, matches, means_no_gpu
-from runner.model import Cell, Finding, Outcome
+from runner.model import Cell, Finding, Outcome, Shift
 from runner.report.text import distinct
 from runner.report.view import commands
 from runner.report.view.blocks import Block, Limits, Line, Listing, bullets, code, say
@@ -38,7 +38,7 @@ def advice(index: ReportIndex, limits: Limits) -> list[Block]:
     blocks: list[Block] = []
     for letter, finding in list(zip(index.letters, index.findings, strict=True))[: limits.findings]:
         blocks += [*_pin(index, letter, finding), *_next_cells(index, letter, finding)]
-    blocks += [*_bisections(index, limits), *culprit_advice(index)]
+    blocks += [*_more_runs(index), *_bisections(index, limits), *culprit_advice(index)]
     return blocks + [say(*_capitalised(step)) for step in _steps(index)] + _rerun(index, limits)
 
 
@@ -94,12 +94,24 @@ def _next_cells(index: ReportIndex, letter: str, finding: Finding) -> list[Block
     return [say(lead, " run"), Listing("\n".join(lines), "sh")]
 
 
+def _more_runs(index: ReportIndex) -> list[Block]:
+    """Where `repeat` or a budget kept the product from settling a shift itself."""
+    shift = next((one for one in index.report.shifts if one.status == "tentative" and one.difference), None)
+    if not (shift and shift.difference) or index.mode.finds_boundary:
+        return []
+    cells = [shift.difference.passing, shift.difference.failing]
+    if index.evidence.matrix is None:
+        return [say(f"To confirm it, repeat {' and '.join(map(index.name, cells))} in turn on one machine.")]
+    return [say("To confirm it, run"), Listing(commands.add_runs(index.evidence, cells, _PINNED_RUNS), "sh")]
+
+
 def _bisections(index: ReportIndex, limits: Limits) -> list[Block]:
     if index.evidence.matrix is None or index.mode.finds_boundary:
         return []
     gaps = {}
     failed = {result.cell for result in index.cells if result.outcome is Outcome.FAIL}
-    for finding in index.findings[: limits.findings]:
+    results: list[Finding | Shift] = [*index.findings, *index.report.shifts]
+    for finding in results[: limits.findings]:
         for explanation in leading_explanations(finding) if finding.status != "ambiguous" else ():
             for gap in explanation.gaps:
                 # A bisection counts every error alike, so it needs one end that passes.

@@ -7,6 +7,7 @@ from runner.report.view.blocks import Block, Limits, said
 from runner.report.view.culprits import culprit_certainty
 from runner.report.view.index import ReportIndex, shown
 from runner.report.view.legend import remarks
+from runner.report.view.numbers import number_certainty
 from runner.report.view.summary import lacks_boundary, repeats_boundary
 from runner.wording import counted
 
@@ -24,6 +25,7 @@ def certainty(index: ReportIndex, limits: Limits) -> list[Block]:
     paragraphs = [
         list(_boundaries(index)),
         *_findings(index, limits),
+        *number_certainty(index),
         list(index.report.comparison.notes if index.report.comparison else ()),
         _search(index, search) if search else [],
     ]

@@ -90,6 +90,7 @@ def _hides_packages(index: ReportIndex) -> bool:
     """Whether several packages differ between the nearest cells, beyond those that an axis names."""
     nearest = next(filter(None, (finding.difference for finding in index.findings)), None)
     nearest = nearest or (index.report.comparison.difference if index.report.comparison else None)
+    nearest = nearest or next((shift.difference for shift in index.report.shifts), None)
     if nearest is None or any(
         nearest.passing.get(axis) != nearest.failing.get(axis) for axis in ("torch", "cuda", "image")
     ):

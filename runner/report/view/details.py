@@ -1,7 +1,7 @@
 """The sections that a reader opens when the finding is not enough."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from runner.axes.kinds import label, package_of
 from runner.model import CellResult, Difference, Gpu, HostInfo, Outcome
@@ -39,6 +39,7 @@ def sections(index: ReportIndex, limits: Limits) -> list[Section]:
             "What differs between pass and fail",
             list(_differences(index, limits)),
         ),
+        Section("What differs between lower and higher", list(_shift_differences(index, limits))),
         *all_changes(index, limits),
         *group_samples(index, limits),
         # A section that tells more of what was found goes here.
@@ -80,6 +81,12 @@ def _differences(index: ReportIndex, limits: Limits) -> Iterator[Block]:
             yield from _difference(index, letter, finding.difference, limits)
 
 
+def _shift_differences(index: ReportIndex, limits: Limits) -> Iterator[Block]:
+    for found in dict.fromkeys(shift.difference for shift in index.report.shifts[: limits.findings]):
+        if found and not _repeats_the_grid(found):
+            yield from _difference(index, "", found, limits, ("lower", "higher", "lower", "higher"))
+
+
 def _repeats_the_grid(difference: Difference) -> bool:
     good, bad = difference.passing, difference.failing
     typed = {package_of(axis) or label(axis): (good.get(axis), bad[axis]) for axis in bad}
@@ -95,9 +102,17 @@ def _says(typed: str | None, found: str | None) -> bool:
     return f"{found or 'none'}.".replace("+", ".").startswith(f"{typed}.".replace("+", "."))
 
 
-def _difference(index: ReportIndex, letter: str, difference: Difference, limits: Limits) -> list[Block]:
-    ends = f"From {index.name(difference.passing)} (passes) to {index.name(difference.failing)} (fails)"
-    header = [["what"], ["passing"], ["failing"], ["pulled in by"]]
+def _difference(
+    index: ReportIndex,
+    letter: str,
+    difference: Difference,
+    limits: Limits,
+    words: Sequence[str] = ("passes", "fails", "passing", "failing"),
+) -> list[Block]:
+    ends = (
+        f"From {index.name(difference.passing)} ({words[0]}) to {index.name(difference.failing)} ({words[1]})"
+    )
+    header = [["what"], [words[2]], [words[3]], ["pulled in by"]]
     rows: list[list[Line]] = [
         [
             [one_line(change.name, 60), "" if change.kind == "package" else f" ({change.kind})"],

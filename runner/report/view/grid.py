@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from math import isnan, prod
+from math import prod
 
-from runner.analysis.cells import sorted_metrics
 from runner.axes.kinds import is_ordered
 from runner.model import Cell, CellResult, Outcome
-from runner.report.text import distinct, measure, number, one_line
+from runner.report.text import distinct, one_line
 from runner.report.view.blocks import Block, Limits, Line, Span, Tone, code, say, strong, table
 from runner.report.view.index import UNKNOWN, ReportIndex, annotated, shown
 from runner.report.view.layout import Band, Layout, lay_out
+from runner.report.view.numbers import number_entries, number_key
 from runner.wording import counted, series
 
 TRACKED = " ←"
@@ -65,20 +65,13 @@ def mark(index: ReportIndex, outcome: Outcome, cell: Cell | None = None) -> Span
 
 
 def entry(index: ReportIndex, results: Sequence[CellResult]) -> Line:
-    """The evidence as one word with its counts, then every cell that gave none, then the metric."""
+    """The evidence as one word with its counts, then every cell that gave none, then the numbers."""
     evidence = [result for result in results if result.outcome.is_evidence]
     line = _evidence(index, evidence) if evidence else []
     others = Counter(mark(index, each.outcome, each.cell) for each in results if not each.outcome.is_evidence)
     for word, cells in others.items():
         line += [", " if line else "", word, f" ×{cells:,}" if len(results) > 1 else ""]
-    metrics = sorted_metrics(result.metric for result in results)
-    if metrics:
-        line.append(
-            " · " + " to ".join(distinct([measure(metrics[end], index.evidence.metric) for end in (0, -1)]))
-        )
-        if not isnan(metrics[0]) and any(isnan(result.metric or 0) for result in results):
-            line.append(" and nan")
-    return line
+    return [*line, *number_entries(index, results)]
 
 
 def _evidence(index: ReportIndex, results: Sequence[CellResult]) -> list[Span | str]:
@@ -252,18 +245,11 @@ def _key(index: ReportIndex, rows: Sequence[Sequence[Line]]) -> list[str]:
         "A mixed entry covers combinations with different results.": MIXED in parts,
         f"{ABSENT.text} was left out on purpose.": ABSENT in parts,
         f"{UNKNOWN} is unknown.": UNKNOWN in parts,
-        _metric_key(index): any(result.metric is not None for result in index.cells),
+        number_key(index): bool(index.digits),
     }
     return [sentence for sentence, is_used in signs.items() if is_used]
 
 
 def _is_open(index: ReportIndex) -> bool:
-    return any(finding.status in ("tentative", "ambiguous") for finding in index.findings)
-
-
-def _metric_key(index: ReportIndex) -> str:
-    metric = index.evidence.metric
-    bounds = {"at least": metric.min, "at most": metric.max} if metric else {}
-    needs = [f"{word} {number(bound)}" for word, bound in bounds.items() if bound is not None]
-    median = ", as a median" if any(result.runs > 1 for result in index.cells) else ""
-    return f"The last number is the metric{median}" + (f"; a pass needs {series(needs)}." if needs else ".")
+    statuses = [*(one.status for one in index.findings), *(one.status for one in index.report.shifts)]
+    return any(status in ("tentative", "ambiguous") for status in statuses)

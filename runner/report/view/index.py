@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from math import isnan
 from pathlib import PureWindowsPath
+from statistics import median
 from string import ascii_uppercase
 
+from runner.analysis.cells import median_of, values_of
+from runner.analysis.numbers.readings import METRIC, digits_to_differ
 from runner.axes.kinds import is_ordered, label
 from runner.axes.spellings import derived, order_key
-from runner.model import Cell, CellResult, Explanation, Finding, Outcome, Report
+from runner.model import Cell, CellResult, Explanation, Finding, Outcome, Report, Shift
 from runner.report.text import as_printed, one_line
 from runner.report.view.commands import for_strangers
 from runner.report.view.mixtures import by_mixture
@@ -72,13 +76,14 @@ class ReportIndex:
     def tracked(self) -> list[str]:
         """The axes that the findings name. `gpu.sm` counts as `gpu`."""
         named = [self.boundary.axis] if self.boundary and self.boundary.direction else []
-        for finding in self.findings:
+        results: list[Finding | Shift] = [*self.findings, *self.report.shifts]
+        for finding in results:
             for explanation in leading_explanations(finding):
                 named += [term.axis for terms in explanation.when for term in terms]
         named += self.report.comparison.tracked if self.report.comparison else ()
-        return [axis for axis in dict.fromkeys(map(self._source_axis, named)) if axis in self.columns]
+        return [axis for axis in dict.fromkeys(map(self.source_axis, named)) if axis in self.columns]
 
-    def _source_axis(self, name: str) -> str:
+    def source_axis(self, name: str) -> str:
         if name in self.columns:
             return name
         for axis, values in self.values.items():
@@ -108,6 +113,28 @@ class ReportIndex:
             return {}
         names = {cell: f"result {at}" for at, group in enumerate(found.groups, 1) for cell in group.cells}
         return names | dict.fromkeys(found.nondeterministic, "varies")
+
+    @cached_property
+    def higher(self) -> list[frozenset[Cell]]:
+        """For each shift."""
+        return [frozenset(shift.higher) for shift in self.report.shifts]
+
+    def sides_of(self, cell: Cell) -> tuple[bool, ...]:
+        return tuple(cell in cells for cells in self.higher)
+
+    @cached_property
+    def digits(self) -> dict[str, int]:
+        """The numbers that the cells have, each with the digits at which those that really differ do."""
+        found = {}
+        for name in (METRIC, *self.evidence.measure):
+            runs = [[v for v in values_of(result, name) if not isnan(v)] for result in self.cells]
+            levels = [median(values) for values in runs if values]
+            if any(median_of(result, name) is not None for result in self.cells):
+                exact = [values[0] for values in runs if len(values) > 1 and len(set(values)) == 1]
+                sides = [(one.low, one.high) for one in self.report.shifts if one.metric == name]
+                apart = [exact, levels and (min(levels), max(levels)), *sides]
+                found[name] = max(digits_to_differ(values, 4 if name == METRIC else 3) for values in apart)
+        return found
 
     @cached_property
     def _excerpts(self) -> dict[str | None, str | None]:
@@ -156,7 +183,7 @@ class ReportIndex:
         }
 
 
-def leading_explanations(finding: Finding) -> Sequence[Explanation]:
+def leading_explanations(finding: Finding | Shift) -> Sequence[Explanation]:
     """The explanations that the finding stands behind: the best one, or all that tie."""
     if finding.status == "ambiguous":
         return finding.explanations

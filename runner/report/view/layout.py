@@ -84,6 +84,7 @@ def _kinds(index: ReportIndex) -> list[Hashable]:
             result.outcome,
             index.letters_of.get(result.cell),
             index.result_of.get(result.cell),
+            index.sides_of(result.cell),
             f"{result.metric:.1e}" if by_metric and result.metric is not None else None,
         )
         if result.outcome.is_evidence or not has_evidence
@@ -136,9 +137,12 @@ def _bands(index: ReportIndex, axis: str, axes: Sequence[str], band_above: int) 
     profiles: dict[str | None, set[Hashable]] = {value: set() for value in values}
     others = [index.columns[other] for other in axes if other != axis]
     for result, value, *place in zip(index.cells, index.columns[axis], *others, strict=True):
-        profiles[value].add(
-            (result.outcome, index.letters_of.get(result.cell), index.result_of.get(result.cell), *place)
+        told = (
+            index.letters_of.get(result.cell),
+            index.result_of.get(result.cell),
+            index.sides_of(result.cell),
         )
+        profiles[value].add((result.outcome, *told, *place))
     if is_ordered(axis):
         # "1.0 … none" would mean nothing, so a value that is no version stays apart.
         apart = {value for value in values if value is None or not order_key(axis, value)}

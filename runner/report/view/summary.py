@@ -11,6 +11,7 @@ from runner.report.view.grid import mark
 from runner.report.view.groups import group_summary
 from runner.report.view.index import ReportIndex, shown
 from runner.report.view.installs import expected_installs
+from runner.report.view.numbers import number_boundary, number_summary
 from runner.wording import HIDDEN_ERRORS, counted, series
 
 _CUT_SHORT = ("budget", "interrupted")
@@ -23,6 +24,7 @@ def summary(index: ReportIndex, limits: Limits) -> list[Block]:
         *(_boundary(index, index.boundary, limits) if index.boundary else []),
         *(culprit_summary(index, index.shrinking, limits) if index.shrinking else _findings(index, limits)),
         *group_summary(index, limits),
+        *number_summary(index, limits),
     ]
     if not results:
         results = [_plan(index) if index.mode.is_plan else _no_finding(index)]
@@ -122,6 +124,8 @@ def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Blo
     axis, good, bad = index.label(boundary.axis), shown(boundary.good), shown(boundary.bad)
     if boundary.direction == "broke":
         headline = f"Broke between {axis} {good} (passes) and {bad} (fails)."
+    elif boundary.metric:
+        headline = number_boundary(index, boundary, f"between {axis} {good} and {bad}")
     elif boundary.direction == "changed" and (compared := index.report.comparison):
         headline = f"{compared.subject} changed between {axis} {good} and {bad}"
         headline += f", but {compared.rival}." if compared.rival else "."

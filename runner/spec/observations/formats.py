@@ -15,9 +15,11 @@ from runner.errors import InputError
 from runner.files import MIB, read_paste, source_name
 from runner.spec.observations.columns import outcome_columns
 from runner.spec.observations.lists import read_list
+from runner.spec.observations.outcomes import is_outcome
 from runner.spec.observations.pivot import transposed, unpivot
 from runner.spec.observations.table import ROLES, Row, Table, fold, make_table, names_outcome
 from runner.spec.yaml_tree import Node, duplicate, parse_documents
+from runner.wording import quote
 
 _GAP = re.compile(r" {2,}")
 _ALIGNED_RULE = re.compile(r"[-= ]+")
@@ -52,6 +54,9 @@ MAX_BYTES = 16 * MIB
 _STRUCTURED_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 # Past comments: JSON, a list of mappings, or a mapping that has a list under one of its keys.
 _STRUCTURED_START = re.compile(r"""\[\s*[\[{\]]|\{\s*["'\w]|-\s+(\{|["']?[\w. ]+["']?:\s)|[\w-]+:\s""")
+_MEASURED = re.compile(
+    r"\b(metric|(run)?time|duration|latency|seconds|ms|throughput|speed|memory|rss)$|/s(ec)?$"
+)
 _FENCED = re.compile(r"(?ms)^```(?:ya?ml|json)\n(.*?)^```")
 
 
@@ -332,7 +337,7 @@ def _structured_part(text: str) -> str | None:
 
 
 def _with_outcomes(tables: list[Table]) -> list[Table]:
-    tables = list(map(_with_passes, tables))
+    tables = [_with_passes(_with_metric(table)) for table in tables]
     plain = [
         table if names_outcome(table.columns) else transposed(table) or unpivot(table) for table in tables
     ]
@@ -341,10 +346,31 @@ def _with_outcomes(tables: list[Table]) -> list[Table]:
     ]
 
 
+def _with_metric(table: Table) -> Table:
+    """In a table without an outcome, a column such as `time (ms)` is the metric."""
+    named = [column for column in table.columns if _MEASURED.search(fold(column))]
+    if len(named) != 1 or names_outcome(table.columns) or outcome_columns(table):
+        return table
+    texts = [row.texts.get(named[0], "") for row in table.rows]
+    units = {unit[1] for text in texts if (unit := re.search(r"\d ?([^\W\d]*)$", text))}
+    if not units or all(map(is_outcome, texts)):
+        return table
+    if len(units) > 1:
+        mixed = " and ".join(map(quote, sorted(units)))
+        raise InputError(f"{quote(named[0])} mixes the units {mixed}; use one", table.source, table.line)
+    rows = (
+        Row(
+            row.line, {"metric" if column == named[0] else column: text for column, text in row.texts.items()}
+        )
+        for row in table.rows
+    )
+    return replace(table, columns=(*(c for c in table.columns if c != named[0]), "metric"), rows=tuple(rows))
+
+
 def _with_passes(table: Table) -> Table:
-    """In a table that has an `output` and no outcome, each row ran through."""
+    """In a table that has an `output` or a `metric` and no outcome, each row ran through."""
     if (
-        "output" not in map(str.lower, table.columns)
+        {"output", "metric"}.isdisjoint(map(str.lower, table.columns))
         or names_outcome(table.columns)
         or outcome_columns(table)
     ):
