@@ -97,4 +97,5 @@ def test_the_docker_command_gives_the_failure(project, docker_engine):
     project.run()
     assert f" {images[1]} " in comment_of(project)  # any other name would be pulled
     done = follow(comment_of(project), project.folder / "elsewhere", DOCKER_HOST=docker_engine.url)
-    assert (done.returncode, done.stderr) == (7, "too new\n")
+    assert done.returncode == 7
+    assert done.stderr.endswith("too new\n")  # the engine may warn first
