@@ -6,6 +6,7 @@ from pathlib import Path
 import platformdirs
 
 RETURNED = "returned"  # in a run's folder: the files that runs brought back, each named by its digest
+STEPS = "steps"  # in the folder of a triage: the runs of its later steps
 DIAGNOSIS = "diagnosis"  # in a run's folder: the logs and records of instrumented runs
 
 _PACKAGE = Path(__file__).resolve().parent

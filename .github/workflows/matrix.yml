@@ -12,9 +12,9 @@ on:
         type: string
         required: true
       command:
-        description: run, search, bisect or shrink
+        description: run, search, bisect, shrink or triage
         type: choice
-        options: [run, search, bisect, shrink]
+        options: [run, search, bisect, shrink, triage]
         default: run
       overrides:
         description: "Axis overrides, such as: cuda=[11.8, 12.1]; torch=2.1.0"
@@ -39,7 +39,7 @@ on:
         type: string
         required: true
       command:
-        description: run, search, bisect or shrink
+        description: run, search, bisect, shrink or triage
         type: string
         default: run
       overrides:

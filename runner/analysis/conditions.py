@@ -25,7 +25,7 @@ def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, 
     """
     when: list[tuple[Term, ...]] = []
     texts = []
-    gaps: list[Gap] = []
+    edges: list[Gap] = []
     masked_terms = table.holds(masked)
     stated = []
     for cause in sorted(candidate.causes):
@@ -33,14 +33,15 @@ def explanation(table: EvidenceTable, candidate: Candidate, evidence: Evidence, 
         steps = list(contrasts(table, candidate, cause))
         stated.append((steps, [_terms(table, step, evidence.axes, hidden) for step in steps]))
     for steps, parts in sorted(stated, key=lambda each: _reading_order(table, each[0])):
-        gaps.extend(gap for step in steps for gap in _gaps(table, step) if not _is_closed(gap, evidence))
+        edges.extend(gap for step in steps for gap in _gaps(table, step))
         when.extend(product(*parts))
         texts.append(" and ".join(_either(terms, len(parts) > 1) for terms in parts))
     causes = tuple(texts)
     if len(texts) > 1:
         texts = [f"({text})" if " and " in text or " or " in text else text for text in texts]
     confidence = candidate.probability if candidate.confidence is None else candidate.confidence
-    return Explanation(" or ".join(texts), round(confidence, 3), tuple(when), tuple(gaps), causes)
+    gaps = tuple(gap for gap in edges if not _is_closed(gap, evidence))
+    return Explanation(" or ".join(texts), round(confidence, 3), tuple(when), gaps, causes, tuple(edges))
 
 
 def _reading_order(table: EvidenceTable, steps: Sequence[Contrast]) -> tuple[int, list[object]]:

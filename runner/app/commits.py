@@ -14,7 +14,7 @@ from runner.axes.requirements import requirement_name
 from runner.axes.space import Space
 from runner.errors import InputError
 from runner.model import COMMIT, Matrix, Repo
-from runner.plan.commits import expand_commits, history_of, open_repository
+from runner.plan.commits import expand_commits, history_of, open_repository, package_name
 from runner.repo.git import Git
 from runner.search.clean_builds import CleanBuilds
 from runner.search.commits import CommitBisection
@@ -76,9 +76,7 @@ def between_releases(matrix: Matrix, place: Path | str, package: str, good: str,
 
     `place` is a path or an address that the user gave, so it may lie anywhere. Other axes stay as they are.
     """
-    is_url = "://" in str(place)
-    path = None if is_url else Path(place).resolve()
-    repo = Repo(name_of(path or str(place)), path, str(place) if is_url else None, roots=None)
+    repo = _given(place)
     git, name = open_repository(repo)[0], canonicalize_name(package)
     span = "..".join(release_ref(git, package, each) for each in sorted((good, bad), key=Version))
 
@@ -95,7 +93,7 @@ def between_releases(matrix: Matrix, place: Path | str, package: str, good: str,
     changed = {
         "axes": axes,
         "packages": list(packages),
-        "repo": {"url" if is_url else "path": str(path or place)},
+        "repo": {"url": repo.url} if repo.url else {"path": str(repo.path)},
     }
     prepared = replace(
         matrix,
@@ -108,6 +106,17 @@ def between_releases(matrix: Matrix, place: Path | str, package: str, good: str,
         document={key: value for key, value in {**matrix.document, **changed}.items() if value},
     )
     return expand_commits(prepared, None)
+
+
+def package_in(place: str) -> str:
+    """The name of the package that a repository builds."""
+    repo = _given(place)
+    return package_name(open_repository(repo)[0], "HEAD", repo)
+
+
+def _given(place: Path | str) -> Repo:
+    url, path = (str(place), None) if "://" in str(place) else (None, Path(place).resolve())
+    return Repo(name_of(path or str(place)), path, url, roots=None)
 
 
 def release_ref(git: Git, package: str, version: str) -> str:
@@ -129,7 +138,7 @@ def release_ref(git: Git, package: str, version: str) -> str:
     if changed := git.text(*log, setting, "HEAD").split():
         return changed[-1]
     raise InputError(
-        f"{git.url or git.folder} has no tag or commit for {package} {version}; run `git fetch --tags` there"
+        f"the repository has no tag or commit for {package} {version}; run `git fetch --tags` there"
     )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from runner.axes.space import Space
 from runner.axes.spellings import split_range
 from runner.errors import InputError
+from runner.execute.allowance import Allowance
 from runner.execute.hosts import ConnectedHost
 from runner.execute.progress import Progress
 from runner.index.client import Indexes
@@ -41,6 +42,8 @@ class Options:
     share_gpu: int | None = None  # runs at once on a GPU
     progress: Progress = field(default_factory=Progress)
     confirm: Callable[[str], bool] | None = None  # asks the user a question, where there is one to ask
+    allowance: Allowance = field(default_factory=Allowance)
+    is_step: bool = False  # of a longer command, which says at its end where the results are
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from runner.agent.instruments import RESULT
 from runner.analysis.analyse import analyse
 from runner.app.context import Options, RunContext
-from runner.app.run import files_taken, passed_variables, working_hosts
+from runner.app.run import files_taken, passed_variables, tell_folder, working_hosts
 from runner.app.shrink import stored_report
 from runner.app.stored import context_of_run
 from runner.diagnosis.conclusions import (
@@ -30,7 +30,7 @@ from runner.execute.hosts import ConnectedHost
 from runner.execute.instruments import InstrumentRouter, instrumented, parts_of, under
 from runner.execute.scheduler import Scheduler
 from runner.execute.worker import Worker
-from runner.model import FAILURE, Cell, Evidence, Observation, Report
+from runner.model import FAILURE, Cell, Evidence, Matrix, Observation, Report
 from runner.model.diagnosis import INSTRUMENTS, Diagnosis
 from runner.paths import DIAGNOSIS
 from runner.plan.request import needs_gpu
@@ -67,8 +67,17 @@ def diagnose(
         report = analyse(replace(store.earlier.evidence(), folder=str(folder)))
         store.replace("results.json", render(report, "json"))
         store.replace("report.md", render(report, "md"))
-    options.progress.notice(f"the report, results and logs are in {folder}")
+    tell_folder(folder, options)
     return report
+
+
+def suits(matrix: Matrix, report: Report) -> bool:
+    """Whether the report has a symptom, and an instrument can tell more about it."""
+    try:
+        subject = subject_of(report)
+    except InputError:
+        return False
+    return bool(subject.instruments(on_gpu=needs_gpu(matrix, subject.failing)))
 
 
 def _check_variables(evidence: Evidence, options: Options) -> None:
@@ -148,7 +157,7 @@ class _Runner:
                 cancel,
                 options.jobs,
                 options.share_gpu,
-            ).run(strategy)
+            ).run(strategy, options.allowance)
         finally:
             progress.name = name
 

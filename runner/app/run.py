@@ -19,6 +19,7 @@ from runner.app.stored import keep_matrix, with_reproducer
 from runner.axes.space import Space
 from runner.axes.spellings import in_order
 from runner.errors import HostFault, InputError
+from runner.execute.allowance import LimitReached
 from runner.execute.hosts import ConnectedHost, Router, open_hosts
 from runner.execute.scheduler import Scheduler
 from runner.execute.worker import Worker
@@ -102,10 +103,12 @@ def execute(
             for observation in finished(store.run, Space(matrix), evidence, rebuild=options.rebuild):
                 strategy.observe(observation)
             progress.planned(strategy.runs_left())
-            scheduler.run(strategy)
+            scheduler.run(strategy, options.allowance)
             summary = with_sources(strategy.summary(), router, context.indexes(context.fleet.site))
         except KeyboardInterrupt:
             interrupted = True
+        except LimitReached:
+            summary = (partial := strategy.summary()) and replace(partial, stopped="budget")
         store.end(End(interrupted, summary or strategy.summary(), (*notes(), *planner.notes())))
         runnable = None if cells else cache(lambda cell: scheduler.cost(cell) is not None)
         report = analyse(replace(store.run.evidence(), folder=str(store.folder)), runnable)
@@ -116,8 +119,17 @@ def execute(
         store.replace("results.json", render(report, "json"))
         store.replace("report.md", render(report, "md"))
         _write_dockerfiles(store, planner, router)
-        progress.notice(f"the report, results and logs are in {store.folder}")
+        tell_folder(store.folder, options)
         return report
+
+
+def folder_for(matrix: Matrix, options: Options) -> Path:
+    return options.out or (latest_folder(matrix.name) if options.resume else None) or new_folder(matrix.name)
+
+
+def tell_folder(folder: Path, options: Options) -> None:
+    if not options.is_step:
+        options.progress.notice(f"the report, results and logs are in {folder}")
 
 
 @contextlib.contextmanager
@@ -181,8 +193,7 @@ def _neighbours(report: Report, context: RunContext) -> list[Neighbours]:
 
 
 def _open_store(matrix: Matrix, options: Options) -> Store:
-    folder = options.out or (latest_folder(matrix.name) if options.resume else None)
-    store = Store(folder or new_folder(matrix.name), resume=options.resume)
+    store = Store(folder_for(matrix, options), resume=options.resume)
     if options.resume and store.earlier is None:
         options.progress.notice("there is no run to resume, so this is a new one")
     if store.earlier and (change := what_changed(store.earlier, matrix, options.env)):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from runner.analysis import leads
 from runner.analysis.analyse import analyse
 from runner.analysis.culprits import name_of
 from runner.app.context import Options, RunContext
@@ -69,9 +70,11 @@ def shrink(context: RunContext, options: Options, goal: Goal, good: Cell, bad: C
     return report
 
 
-def shrink_run(context: RunContext, options: Options, goal: Goal, report: Report) -> Report:
+def shrink_run(
+    context: RunContext, options: Options, goal: Goal, report: Report, nearest: Difference | None = None
+) -> Report:
     """Shrinks between the report's nearest good and bad cells, with the packages that they really had."""
-    nearest = _nearest(report)
+    nearest = nearest or _nearest(report)
     runs = [_example(report, cell) for cell in (nearest.passing, nearest.failing)]
     good, bad = (_as_it_ran(seen, report.evidence.folder) for seen in runs)
     pairs = {axis: (good.get(axis, "none"), bad.get(axis, "none")) for axis in sorted({*good, *bad})}
@@ -161,8 +164,7 @@ def _cells(pairs: Pairs) -> tuple[Cell, Cell]:
 
 
 def _nearest(report: Report) -> Difference:
-    found = next(filter(None, (finding.difference for finding in report.findings)), None)
-    found = found or (report.comparison.difference if report.comparison else None)
+    found = leads.nearest(report)
     if found is None:
         raise InputError(
             "this run has no good and bad cell to compare; run more cells, or use --good and --bad",

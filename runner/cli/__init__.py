@@ -19,6 +19,7 @@ from runner.version import __version__
 # Each command's module, which holds NAME_command, and its summary: --help imports none of them.
 _GROUPS = {
     "Find the cause": {
+        "triage": ("run", "Do all of the following that apply, and write one report."),
         "run": ("run", "Run every combination, and say what the failure tracks."),
         "search": ("run", "Reach that answer in as few runs as possible."),
         "bisect": ("run", "Find the release, nightly, day or commit where it changed."),
@@ -78,7 +79,7 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="""\
 Examples: repromatrix run flask_werkzeug      (a real bug; needs no Docker)
-          repromatrix run repro.py torch=2.0.1,2.1.0 cuda=11.8,12.1 gpu=any""",
+          repromatrix triage repro.py torch=2.0.1,2.1.0 gpu=any""",
 )
 @click.version_option(__version__, prog_name="repromatrix")
 def cli() -> None:

@@ -1,4 +1,4 @@
-"""The commands that run cells: `run`, `search`, `bisect`, `shrink` and `shell`."""
+"""The commands that run cells: `run`, `search`, `bisect`, `shrink`, `triage` and `shell`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from runner.axes.kinds import MATRIX_KINDS
+from runner.axes.values import parse_duration
 from runner.cli import options
 from runner.errors import InputError
 from runner.wording import series
@@ -169,6 +170,30 @@ def shrink_command(context: RunContext, how: Options, given: dict[str, Any]) -> 
         context, matrix=replace(context.matrix, repeat=given["repeat"] or context.matrix.repeat)
     )
     return shrink_run(context, how, goal, stored_report(run, given["only"], goal.start))
+
+
+@click.command(
+    "triage",
+    epilog="""\b
+Examples:
+  repromatrix triage repro.py flask=2.2.2 werkzeug=2.2.3..3.0.6 --repo werkzeug
+  repromatrix triage repro.py date=2022-01-01,2022-06-01 --max-time 30m""",
+)
+@options.matrix_argument
+@click.option("--repo", metavar="PATH", help="A clone, or the address, of the package that you suspect.")
+@click.option("--max-time", type=parse_duration, metavar="TIME", help="Stop after this long, such as 2h.")
+@options.search_options
+@options.matrix_options
+@options.run_options
+@_strategy("triage")
+def triage_command(context: RunContext, how: Options, given: dict[str, Any]) -> Report:
+    """Go from MATRIX down to the release, the package, the commit and the operator, as far as it can.
+
+    --budget and --max-time hold for all steps together, and --resume goes on where they stopped.
+    """
+    from runner.app.triage import triage
+
+    return triage(context, how, options.goal_from(given), given["repo"], given["max_time"])
 
 
 @click.command(

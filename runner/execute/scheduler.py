@@ -15,6 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from runner.errors import Displaced, HostFault
+from runner.execute.allowance import Allowance
 from runner.execute.checks import resolved_values
 from runner.execute.gpu_locks import GpusBusy, GpuUse
 from runner.execute.hosts import ConnectedHost, Route, Router, route_key
@@ -65,9 +66,9 @@ class Scheduler:
         self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._notified: set[str] = set()
 
-    def run(self, strategy: Strategy) -> None:
+    def run(self, strategy: Strategy, allowance: Allowance | None = None) -> None:
         """Runs what the strategy proposes until it is done. However this ends, all work has stopped."""
-        self._strategy = strategy
+        self._strategy, self._allowance = strategy, allowance or Allowance()
         # One thread plans, so that cells are queued in the order in which they were proposed.
         self._planning_pool = ThreadPoolExecutor(1)
         with ThreadPoolExecutor(2 * self._jobs + len(self._states)) as self._pool:
@@ -113,6 +114,7 @@ class Scheduler:
         """Takes proposals while there are slots for them. False when the strategy is done."""
         while self._unfinished < (self._dispatcher.most_runs if self._worker.is_timed else self._jobs):
             cells = self._strategy.propose(self, list(self._pending.elements()))
+            cells = cells[: self._allowance.room(len(cells), self._unfinished)]
             if not cells:
                 break
             self._pending.update(cells)
@@ -121,6 +123,7 @@ class Scheduler:
                 self._plan(cell)
             self._drop_unrunnable(self._queues.values())
             self._dispatch()
+        self._allowance.check(is_busy=self._unfinished > 0)
         return self._unfinished > 0
 
     def _plan(self, cell: Cell) -> None:
@@ -184,6 +187,7 @@ class Scheduler:
         self._pending[observation.cell] -= 1
         if not self._pending[observation.cell]:
             del self._pending[observation.cell]
+        self._allowance.spend([observation])
         self._progress.result(observation)
         self._strategy.observe(observation)
 

@@ -13,6 +13,7 @@ from runner.model.evidence import (
     Output,
     SearchSummary,
     SourceRange,
+    Triage,
     Verdict,
 )
 from runner.model.findings import (
@@ -96,6 +97,7 @@ __all__ = [
     "Sources",
     "Status",
     "Term",
+    "Triage",
     "Unmoved",
     "Verdict",
 ]  # fmt: skip

@@ -14,7 +14,7 @@ from runner.model.instructions import Instructions
 from runner.model.matrix import Axes, Cell, Compare, Metric
 from runner.model.recipe import Environment
 from runner.model.repo import Commit
-from runner.model.shrinking import Shrinking
+from runner.model.shrinking import Culprit, Shrinking
 
 
 class Outcome(str, Enum):
@@ -172,6 +172,16 @@ class Neighbours:
 
 
 @dataclass(frozen=True)
+class Triage:
+    """What the steps of a triage concluded. Those with axes of their own have their runs elsewhere."""
+
+    boundaries: tuple[Boundary, ...] = ()  # the confirmed ones, in the order in which they were found
+    culprits: tuple[Culprit, ...] = ()
+    on_culprits: tuple[str, ...] = ()  # the headline of its `shrink`, and the sentences beside that
+    notes: tuple[str, ...] = ()  # doubts, and the steps that gave no answer
+
+
+@dataclass(frozen=True)
 class SearchSummary:
     stopped: Literal["confidence", "budget", "exhausted", "no-failure", "interrupted"]
     runs: int
@@ -180,6 +190,7 @@ class SearchSummary:
     notes: tuple[str, ...] = ()  # such as what was covered, when nothing failed
     boundary: Boundary | None = None
     shrinking: Shrinking | None = None
+    triage: Triage | None = None
 
 
 @dataclass(frozen=True)
@@ -195,13 +206,14 @@ class Mode:
     finds_culprits: bool = False  # each axis has a good value and a bad one, and the result names some axes
 
 
-Command = Literal["run", "plan", "search", "bisect", "shrink", "explain"]
+Command = Literal["run", "plan", "search", "bisect", "shrink", "triage", "explain"]
 MODES: Mapping[Command, Mode] = {
     "run": Mode("run"),
     "plan": Mode("plan", is_plan=True),
     "search": Mode("search", is_sample=True),
     "bisect": Mode("bisection", is_sample=True, pools_failures=True, finds_boundary=True),
     "shrink": Mode("search", is_sample=True, finds_culprits=True),
+    "triage": Mode("triage", is_sample=True),
     "explain": Mode("table", is_sample=True, is_hand_made=True),
 }
 
@@ -247,6 +259,10 @@ class Evidence:
     @property
     def boundary(self) -> Boundary | None:
         return self.search.boundary if self.search else None
+
+    @property
+    def triage(self) -> Triage | None:
+        return self.search.triage if self.search else None
 
     @property
     def shrinking(self) -> Shrinking | None:

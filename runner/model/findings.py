@@ -37,6 +37,7 @@ class Explanation:
     when: tuple[tuple[Term, ...], ...]  # alternatives, each a set of terms that all hold
     gaps: tuple[Gap, ...] = ()
     causes: tuple[str, ...] = ()  # `text` in its parts, any of which is enough
+    edges: tuple[Gap, ...] = ()  # `gaps`, and the thresholds with no value between their ends
 
 
 @dataclass(frozen=True)

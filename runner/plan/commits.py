@@ -56,7 +56,6 @@ def _expanded(matrix: Matrix, repo: Repo) -> Matrix:
             raise InputError(f"keep: {repo.keep[path]} has no {quote(path)}; paths start at the top folder")
     if clash := next((name for name in matrix.files if name.partition("/")[0] == repo.name), None):
         raise InputError(f"the checkout goes where `files` puts {quote(clash)}; leave that out")
-    package = _package(git, commits[axes[COMMIT][-1]]) or repo.name
     place = git.folder if repo.url else repo.path
     return replace(
         matrix,
@@ -71,7 +70,7 @@ def _expanded(matrix: Matrix, repo: Repo) -> Matrix:
             keep=keep,
             commits=commits,
             clean=repo.clean or len(commits) == 1,
-            package=canonicalize_name(package),
+            package=package_name(git, commits[axes[COMMIT][-1]], repo),
         ),
     )
 
@@ -102,9 +101,10 @@ def history_of(git: Git, first: str, last: str) -> History:
     return history
 
 
-def _package(git: Git, sha: str) -> str | None:
+def package_name(git: Git, sha: str, repo: Repo) -> str:
     texts = ((git.maybe("cat-file", "blob", f"{sha}:{name}"), pattern) for name, pattern in _NAMES.items())
-    return next((match[1] for text, pattern in texts if (match := re.search(pattern, text or ""))), None)
+    found = (match[1] for text, pattern in texts if (match := re.search(pattern, text or "")))
+    return canonicalize_name(next(found, repo.name))
 
 
 def built_clean(placement: Placement) -> Placement:

@@ -22,7 +22,7 @@ from runner.files import file_digest
 from runner.judge.revision import revision
 from runner.model import Axes, Cell, Environment, Evidence, Neighbours
 from runner.model.diagnosis import Diagnosis
-from runner.paths import DIAGNOSIS, RETURNED
+from runner.paths import DIAGNOSIS, RETURNED, STEPS
 from runner.spec.files import RUN_CULPRITS, RUN_FILES, RUN_MATRICES, RUN_MATRIX_START, is_run_matrix
 from runner.store.format import FORMAT, to_plain
 from runner.store.open import RECORDS, latest_run, read_run
@@ -200,7 +200,7 @@ class Store:
         """Moves what the folder holds to earlier/, since a new run neither reuses nor destroys results."""
         names = [name for name in _RUN_FILES if (self.folder / name).exists()]
         if RECORDS in names:
-            folders = ("logs", "dockerfiles", "locks", DIAGNOSIS, RETURNED, RUN_FILES, RUN_CULPRITS)
+            folders = ("logs", "dockerfiles", "locks", DIAGNOSIS, RETURNED, STEPS, RUN_FILES, RUN_CULPRITS)
             names += [name for name in folders if (self.folder / name).exists()]
             names += [name for name in RUN_MATRICES if is_run_matrix(self.folder / name)]
         if names:

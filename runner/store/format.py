@@ -86,8 +86,10 @@ KEYS: dict[type, dict[str, Key]] = {
     model.Compare: {"file": Key(None), "rtol": Key(0.0), "atol": Key(0.0)},
     model.SearchSummary: {
         "stopped": Key(), "runs": Key(), "grid_cells": Key(), "grid_runs": Key(), "notes": Key([]),
-        "boundary": Key(None), "shrinking": Key(None),
+        "boundary": Key(None), "shrinking": Key(None), "triage": Key(None),
     },
+    model.Triage: {"boundaries": Key([]), "culprits": Key([]), "on_culprits": Key([]), "notes": Key([])},
+    model.Culprit: {"name": Key(), "good": Key(), "bad": Key(), "required_by": Key([])},
     model.Shrinking: {
         "good": Key(), "bad": Key(), "symptom": Key(None), "causes": Key([]), "suspects": Key([]),
         "undone": Key([]), "mended": Key([]), "confidence": Key(None), "further": Key([]),

@@ -159,6 +159,14 @@ def test_search(tmp_path):
 
 
 @pytest.mark.index
+def test_triage_keeps_what_its_steps_found(tmp_path):
+    matrix = "run: python -c 'import six; six.ensure_str'\naxes: {pip.six: [1.11.0, 1.12.0]}"
+    run = Run(tmp_path, matrix, command="triage", options="--backend native --steady --max-time 1h")
+    run.succeed("plan", "shard-1", "merge")
+    assert run.results()["culprits"] == [{"name": "six", "good": "1.12.0", "bad": "1.11.0"}]
+
+
+@pytest.mark.index
 def test_bisect_keeps_its_boundary(tmp_path):
     matrix = "run: python -c 'import six; six.ensure_str'\naxes: {pip.six: [1.10.0, 1.14.0]}"
     run = Run(tmp_path, matrix, command="bisect", options="--backend native --steady --axis six")

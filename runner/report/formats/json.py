@@ -100,6 +100,8 @@ class _Writer:
             document["boundary"] = self._plain(evidence.boundary and _boundary(evidence.boundary))
         if evidence.mode.finds_culprits:
             document["culprits"] = self._plain(culprits(evidence.shrinking))
+        if evidence.triage:
+            document["culprits"] = self._plain(evidence.triage.culprits)
         document["search"] = self._plain(search and replace(search, boundary=None))
         document["warnings"] = self._plain(report.warnings)
         run = with_defaults(replace(evidence, observations=(), cells=()))

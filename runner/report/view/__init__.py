@@ -4,9 +4,10 @@ The top is for a stranger: a new kind of result adds its sentence to `summary.su
 `details.sections`, its statistics to `certainty.certainty`, and its cell to `reproduce.examples`.
 """
 
+from runner.model import Report
 from runner.report.text import distinct
 from runner.report.view.advice import advice
-from runner.report.view.blocks import Limits, Line, Section, View
+from runner.report.view.blocks import Limits, Line, Paragraph, Section, View, spans
 from runner.report.view.culprits import culprit_grid
 from runner.report.view.details import sections
 from runner.report.view.grid import grid
@@ -30,6 +31,14 @@ def build_view(index: ReportIndex, limits: Limits) -> View:
         sections=folded,
         advice=Section("Next steps", advice(index, limits), folded=index.has_evidence),
         footer=_footer(index),
+    )
+
+
+def first_sentences(report: Report) -> str:
+    """What the top of the report sets in bold."""
+    lines = (block.line for block in summary(ReportIndex(report), Limits()) if isinstance(block, Paragraph))
+    return " ".join(
+        f"{span.text.rstrip('.')}." for line in lines for span in spans(line) if span.style == "strong"
     )
 
 

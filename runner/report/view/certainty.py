@@ -34,7 +34,8 @@ def certainty(index: ReportIndex, limits: Limits) -> list[Block]:
 
 
 def _boundaries(index: ReportIndex) -> Iterator[str]:
-    for one in (index.boundary, *index.boundary.further) if index.boundary else ():
+    own = (index.boundary, *index.boundary.further) if index.boundary else ()
+    for one in index.triage.boundaries if index.triage else own:
         if one.direction and one.confidence is not None:
             # Rounded down, since 99.6% is not certainty.
             percent = min(99, int(one.confidence * 100))
@@ -50,6 +51,8 @@ def _findings(index: ReportIndex, limits: Limits) -> Iterator[list[str]]:
 
 def _search(index: ReportIndex, search: SearchSummary) -> list[str]:
     stopped = f"The {index.mode.noun} {_STOPPED[search.stopped]} {counted(search.runs, 'run')}."
+    if index.triage:  # `stopped` and the notes are those of its first step
+        return [f"All steps together took {counted(search.runs, 'run')}.", *search.notes]
     if index.shrinking:
         return [stopped, *culprit_certainty(index, index.shrinking)]
     tried = len(index.cells) - index.outcomes[Outcome.NOT_RUN]

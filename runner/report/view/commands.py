@@ -136,7 +136,8 @@ def _pieces(word: str, width: int) -> list[str]:
 
 def _bisected_axes(evidence: Evidence) -> list[str]:
     """The axis whose values came from an index. The file does not list them, so --only cannot."""
-    return [evidence.boundary.axis] if evidence.boundary else []
+    boundaries = evidence.triage.boundaries if evidence.triage else filter(None, [evidence.boundary])
+    return [boundary.axis for boundary in boundaries]
 
 
 def _set(axis: str, values: Sequence[str]) -> list[str]:

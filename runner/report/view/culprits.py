@@ -1,7 +1,7 @@
 """The parts of a report that tell of `shrink`."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from runner.analysis.culprits import conclusion
@@ -30,7 +30,13 @@ from runner.wording import counted
 
 def culprit_summary(index: ReportIndex, found: Shrinking, limits: Limits) -> list[Block]:
     whole = index.whole
-    headline, *rest = conclusion(whole.evidence, found, {result.cell: result for result in whole.cells})
+    return culprit_sentences(
+        conclusion(whole.evidence, found, {result.cell: result for result in whole.cells}), limits
+    )
+
+
+def culprit_sentences(sentences: Sequence[str], limits: Limits) -> list[Block]:
+    headline, *rest = sentences
     lead = strong(one_line(headline, 2 * limits.width))
     return [say(lead, " ", *sentence(" ".join(rest), 4 * limits.width))]
 
@@ -80,7 +86,7 @@ def culprit_advice(index: ReportIndex) -> list[Block]:
             say(purpose, *where, ":"),
             Listing("\n".join(lines or [f"repromatrix run {run}/{RUN_CULPRITS}"]), "sh"),
         ]
-    if folder and _hides_packages(index):
+    if folder and not index.triage and _hides_packages(index):
         lead = "To find which of the packages that changed is the cause"
         return [say(lead, *where, ":"), Listing(f"repromatrix shrink {run}", "sh")]
     return []

@@ -31,7 +31,8 @@ class ReportIndex:
         self.cells = report.cells
         self.findings = report.findings
         self.mode = report.evidence.mode
-        self.boundary = report.evidence.boundary
+        self.triage = report.evidence.triage  # which tells of all its boundaries itself
+        self.boundary = None if self.triage else report.evidence.boundary
         self.unit = "cell" if self.mode.is_plan else "combination"  # a plan is never posted
 
     @cached_property

@@ -1,11 +1,12 @@
 """The top of a report: what was found, in plain words, with each doubt that changes its meaning."""
 
 from collections import Counter
+from collections.abc import Iterator
 
-from runner.model import Boundary, Finding, Outcome
+from runner.model import Boundary, Finding, Outcome, Triage
 from runner.report.text import distinct, one_line, without_folders
 from runner.report.view.blocks import Block, Limits, Line, bullets, code, link, said, say, sentence, strong
-from runner.report.view.culprits import culprit_summary
+from runner.report.view.culprits import culprit_sentences, culprit_summary
 from runner.report.view.diagnosis import diagnosis_summary
 from runner.report.view.grid import mark
 from runner.report.view.groups import group_summary
@@ -18,9 +19,11 @@ _CUT_SHORT = ("budget", "interrupted")
 
 
 def summary(index: ReportIndex, limits: Limits) -> list[Block]:
+    triage = index.triage
     # Each kind of result has its sentence here, the most precise first. Its statistics go in `certainty`.
     results = [
         *expected_installs(index),
+        *(culprit_sentences(triage.on_culprits, limits) if triage and triage.on_culprits else []),
         *(_boundary(index, index.boundary, limits) if index.boundary else []),
         *(culprit_summary(index, index.shrinking, limits) if index.shrinking else _findings(index, limits)),
         *group_summary(index, limits),
@@ -30,7 +33,9 @@ def summary(index: ReportIndex, limits: Limits) -> list[Block]:
         results = [_plan(index) if index.mode.is_plan else _no_finding(index)]
     return [
         *results,
+        *(_steps(index, triage, limits) if triage else []),
         *diagnosis_summary(index, limits),
+        *(said(triage.notes, limits) if triage else []),
         *_unfinished(index, limits),
         *_warnings(index, limits),
     ]
@@ -118,6 +123,15 @@ def _boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> list[Bl
             0, say(strong(f"There is more than one boundary on {axis}: {count:,} were found."), rest)
         )
     return blocks
+
+
+def _steps(index: ReportIndex, triage: Triage, limits: Limits) -> Iterator[Block]:
+    """The commit first, where there is one: it makes a link to the whole range needless."""
+    commits = [block for one in triage.boundaries for block in _commit(index, one, limits)]
+    yield from commits
+    for one in [one for one in triage.boundaries if not one.commit][: limits.items]:
+        yield _one_boundary(index, one, limits)
+        yield from [] if commits else _source(one, limits)
 
 
 def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Block:
