@@ -110,7 +110,11 @@ def record(recorder, seed, world, length=None):
         next(steps)
         if length:
             mode.due = mode.draw.randrange(len(mode.journal), length - 10)
-        next(steps, None)
+        try:
+            next(steps, None)
+        except Exception:
+            if not mode.planted:  # a fault may end a run, as in a count of steps
+                raise
     return {"seed": seed, "world": world, "planted": mode.planted, "records": mode.journal}
 
 

@@ -138,7 +138,9 @@ class _Runner:
         self._subject = subject = setting.subject
         examples = {runs[0].cell: runs[0] for runs in (subject.good, subject.bad) if runs}
         self._router = InstrumentRouter(context.matrix, context.planner(), hosts, earlier, examples)
-        self._matrix = instrumented(context.matrix, on_gpu=setting.on_gpu, is_number=subject.is_number)
+        self._matrix = instrumented(
+            context.matrix, on_gpu=setting.on_gpu, keeps_numbers=subject.is_number or subject.may_be_slower
+        )
 
     def trials(self, instruments: Sequence[str]) -> dict[str, Trial]:
         options, subject, cancel = self._options, self._subject, threading.Event()

@@ -24,7 +24,7 @@ _MOST_POINTS = 400
 _STEPS = ("sign", "sgn", "round", "floor", "ceil", "trunc", "threshold_backward", "hardtanh_backward",
           "leaky_relu_backward", "remainder", "fmod", "addcdiv", "reciprocal", "rsqrt", "log",
           "tan")  # fmt: skip
-_BY_WEIGHT = ("nan", "diverges", "unmatched", "random", "input", "magnifies", "rounding")
+_BY_WEIGHT = ("nan", "diverges", "unmatched", "shape", "random", "input", "magnifies", "rounding")
 
 
 class Tensor(NamedTuple):
@@ -71,9 +71,13 @@ class Call(NamedTuple):
         return cls(number, name, line, backward, arguments, is_random, (*map(tensor, inputs),), (*results,))
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """Of its first tensor."""
+        return next((each.shape for each in (*self.inputs, *self.outputs) if each), ())
+
+    @property
     def key(self) -> object:
-        first = next(filter(None, (*self.inputs, *self.outputs)), None)
-        return self.name.rstrip("_"), first and first.shape
+        return self.name.rstrip("_"), self.shape
 
     def as_operator(self, kind: Any, tensor: Tensor, error: float | None, **facts: Any) -> Operator:
         shapes = tuple(each.shape for each in self.inputs if each)
@@ -100,6 +104,10 @@ def error(one: Tensor | None, other: Tensor | None) -> float:
     distance = max(math.dist(one.sums, other.sums), abs(one.norm - other.norm))
     relative = distance / (max(one.norm, other.norm) or 1)
     return relative if relative > _RESOLUTION else 0.0
+
+
+def dimensions(shape: Sequence[int]) -> str:
+    return "×".join(map(str, shape)) or "scalar"
 
 
 def _rounding(*tensors: Tensor) -> float:
@@ -269,6 +277,11 @@ class _Walk:
         call = ours or theirs
         assert call is not None
         gaps = self._passing.gap, self._failing.gap
+        if theirs and ours and theirs.name == ours.name and theirs.shape != ours.shape:
+            if all(gaps) and gaps[0][0].name == gaps[1][0].name and gaps[0][0].shape != gaps[1][0].shape:
+                theirs, ours = gaps[0][0], gaps[1][0]
+            found = ours.as_operator("shape", tensor, None, other=dimensions(theirs.shape))
+            return replace(found, shape=ours.shape)
         if all(any(each.is_random for each in gap) for gap in gaps):
             return next(each for each in gaps[1] if each.is_random).as_operator("random", tensor, size)
         if ours and (first := next(filter(_makes_nan, gaps[1]), None)):

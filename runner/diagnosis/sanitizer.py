@@ -15,8 +15,8 @@ _PLACES = (
     re.compile(r"\s+at (?P<kernel>.+)\+0x[0-9a-f]+(?: in (?P<line>.+:\d+))?"),
 )
 _PYTHON_FRAME = re.compile(r"Host Frame: ?\S+ in (.+\.py:\d+)$")
-_STUB = re.compile(r"__device_stub__ZN?(\d\w+)")
-_NOISE = re.compile(r"Host Frame: *\[0x|in (lib)?python[\d.]*|in libc\.so|^\s+in /")
+_NATIVE_FRAME = re.compile(r"Host Frame: ?(.*?) ?\[0x[0-9a-f]+\](?: in (\S+))?")
+_RUNTIME = re.compile(r"(?:lib)?python[\d.]*|libc\.so|libcuda(?:rt)?\.so|libffi|_ctypes")
 _TRACEBACK_FRAME = re.compile(
     r'^\s*File "(.+)", line (\d+), in |^(\S+\.py):(\d+): (?:in |$|\w+Error$)', re.MULTILINE
 )
@@ -52,16 +52,14 @@ def first_error(log: str, failure: str, files: Sequence[str]) -> SanitizerError 
     records = _records(log)
     for record in records:
         for place in filter(None, (form.fullmatch(line) for line in record[1:2] for form in _PLACES)):
+            kernel = _launcher(record) if place["kernel"] == "__assertfail" else readable(place["kernel"])
             line = place["line"] and _name(place["line"])
-            return SanitizerError(
-                record[0], readable(place["kernel"]), line, _launch(record, files), _text(record)
-            )
+            return SanitizerError(record[0], kernel, line, _launch(record, files), _text(record))
     for record in records:
         if (hit := _API_ERROR.match(record[0])) and (hit[2] in failure or hit[1] in failure):
             error = f"{hit[3]} failed with {hit[1]}"
-            return SanitizerError(
-                error, _launched_kernel(record), None, _launch(record, files), _text(record)
-            )
+            kernel = _launcher(record) if "Launch" in hit[3] else None
+            return SanitizerError(error, kernel, None, _launch(record, files), _text(record))
     return None
 
 
@@ -75,18 +73,22 @@ def _launch(record: Sequence[str], files: Sequence[str]) -> str | None:
     return next((line for line in lines if line.rpartition(":")[0] in own), lines[-1] if lines else None)
 
 
-def _launched_kernel(record: Sequence[str]) -> str | None:
-    """The name in the stub that nvcc writes for each kernel, where each part follows its length."""
-    stub, parts = next((found[1] for found in map(_STUB.search, record) if found), ""), []
-    while length := re.match(r"\d+", stub):
-        end = length.end() + int(length[0])
-        parts.append(stub[length.end() : end])
-        stub = stub[end:]
-    return "::".join(parts) or None
+def _launcher(record: Sequence[str]) -> str | None:
+    """The host function that made the launch. Unless it was inlined, nvcc gives it the kernel's name."""
+    names = (readable(found[1]) for found in map(_NATIVE_FRAME.search, filter(_matters, record)) if found)
+    return next((name for name in names if not re.search(r"\bcu(da)?LaunchKernel", name)), None)
+
+
+def _matters(line: str) -> bool:
+    frame = _NATIVE_FRAME.search(line)
+    return bool(frame[1] and not _RUNTIME.match(frame[2] or "")) if frame else not re.match(r"\s+in /", line)
 
 
 def _text(record: Sequence[str]) -> str:
-    lines = [line for line in record if not _NOISE.search(line)]
+    def shorter(frame: re.Match[str]) -> str:
+        return f"Host Frame: {readable(frame[1])}" + f" in {frame[2]}" * bool(frame[2])
+
+    lines = [_NATIVE_FRAME.sub(shorter, line) for line in record if _matters(line)]
     return "\n".join(
         lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 4], "        …", *lines[-3:]]
     )

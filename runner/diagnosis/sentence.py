@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from runner.axes.kinds import label
+from runner.diagnosis.operators import dimensions
 from runner.diagnosis.stacks import is_runtime
 from runner.model import FAILURE, Cell
 from runner.model.diagnosis import Diagnosis, Frame, Kernels, Operator, SanitizerError, Stack
@@ -62,7 +63,7 @@ def operator_sentence(operator: Operator, found: Diagnosis) -> str:
     name = f"`{operator.name}`" + (
         f" in the backward pass of the line{place}" if operator.backward and place else place
     )
-    tensor = f"{operator.dtype} {'×'.join(map(str, operator.shape)) or 'scalar'}"
+    tensor = f"{operator.dtype} {dimensions(operator.shape)}"
     size = f"a relative {scientific(operator.error or 0)} ({tensor})"
     match operator.kind:
         case "nan":
@@ -75,6 +76,9 @@ def operator_sentence(operator: Operator, found: Diagnosis) -> str:
             return (
                 f"The two runs draw different random numbers in {name}, so their results cannot be compared."
             )
+        case "shape":
+            shapes = f"{dimensions(operator.shape)} in {bad} and {operator.other} in {good}"
+            return f"The two runs part at {name}, whose tensor is {shapes}."
         case "input":
             return (
                 f"The results first differ, by {size}, in the input of {name}. "
@@ -105,7 +109,7 @@ def operator_sentence(operator: Operator, found: Diagnosis) -> str:
 
 
 def sanitizer_sentence(error: SanitizerError, blocking: str | None) -> str:
-    kernel = f" in the kernel `{error.kernel}`" if error.kernel else ""
+    kernel = f" in `{error.kernel}`" if error.kernel else ""
     line = f" at `{error.location}`" if error.location else ""
     launch = error.launched_at or blocking
     caller = f", {'launched' if kernel else 'called'} from `{launch}`" if launch else ""
@@ -136,10 +140,10 @@ def _place(frames: Sequence[Frame]) -> str:
 
 
 def _frame(frame: Frame) -> str:
-    library = f"`{frame.library}`" + (f" of {frame.package}" if frame.package else "")
+    library = f"`{frame.library}`" + (f" ({frame.package})" if frame.package else "")
     if frame.function.startswith("??"):
         return library if frame.library else "code that belongs to no library"
-    return f"`{frame.function}` ({library})"
+    return f"`{frame.function}` of {library}"
 
 
 def _slower(kernels: Kernels, found: Diagnosis) -> str:

@@ -40,7 +40,7 @@ def parts_of(cell: Cell) -> tuple[str, Cell]:
     return cell.get(_AXIS, ""), Cell(item for item in cell.items() if item[0] != _AXIS)
 
 
-def instrumented(matrix: Matrix, *, on_gpu: bool, is_number: bool) -> Matrix:
+def instrumented(matrix: Matrix, *, on_gpu: bool, keeps_numbers: bool) -> Matrix:
     """The matrix whose runs start their instrument and bring back its records. Never plan with it."""
     seconds = {name: factor * matrix.timeout for name, factor in _SLOWDOWN.items()}
     variables = {
@@ -49,14 +49,14 @@ def instrumented(matrix: Matrix, *, on_gpu: bool, is_number: bool) -> Matrix:
         SCRIPT: matrix.run.linux or "",
         WINDOWS_SCRIPT: matrix.run.windows or "",
     }
-    is_timed = matrix.metric and matrix.metric.timed and is_number
+    is_timed = matrix.metric and matrix.metric.timed and keeps_numbers
     return replace(
         matrix,
         run=Script(_COMMAND, _COMMAND),
         env={**matrix.env, **variables},
         collect=(RESULT,),
         timeout=max(seconds.values()) + _TO_FINISH,
-        measure=matrix.measure if is_number else (),
+        measure=matrix.measure if keeps_numbers else (),
         metric=matrix.metric and replace(matrix.metric, timed=bool(is_timed)),
     )
 

@@ -35,8 +35,9 @@ class Operator:
     # diverges: its inputs agree and its outputs do not. nan: it makes NaN or infinity of finite inputs.
     # unmatched: only one cell runs it. random: it draws other numbers. input: it is handed other values,
     # which no operator made. rounding: no operator adds more than that, and this is the first to.
+    # shape: the cells call it with different shapes.
     # magnifies: the same, but this one has a step or a pole, which makes a small difference large.
-    kind: Literal["diverges", "nan", "unmatched", "random", "input", "magnifies", "rounding"]
+    kind: Literal["diverges", "nan", "unmatched", "shape", "random", "input", "magnifies", "rounding"]
     name: str
     location: str | None  # file:line in the user's code
     shape: tuple[int, ...]
@@ -48,7 +49,7 @@ class Operator:
     input_shapes: tuple[tuple[int, ...], ...] = ()
     noise: float | None = None  # the error between two runs of one cell
     in_passing: bool = False  # it is the passing cell that runs it
-    other: str | None = None  # the other cell's operator or arguments, where they differ
+    other: str | None = None  # the other cell's operator, arguments or shape, where they differ
     arguments: str = ""
 
     @property
@@ -75,7 +76,7 @@ class Kernels:
 @dataclass(frozen=True)
 class SanitizerError:
     error: str
-    kernel: str | None
+    kernel: str | None  # or else the host function that launched it
     location: str | None  # file:line in the kernel
     launched_at: str | None  # file:line in Python
     text: str  # its report

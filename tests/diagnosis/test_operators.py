@@ -69,6 +69,12 @@ def test_other_operators_with_the_same_results_are_not_blamed():
     assert compare([run(*swapped[0])], [run(*swapped[1])]).operator is None
 
 
+def test_tensors_of_another_size_are_reported_as_that():
+    good, bad = (run(("ones", [1.0] * size), ("sum", [1.0] * size, [size])) for size in (2, 3))
+    found = compare([good], [bad]).operator
+    assert (found.kind, found.name, found.shape, found.other) == ("shape", "aten.ones", (3,), "2")
+
+
 def test_noise_excuses_an_operator_unless_only_the_failing_cell_has_it():
     def runs(*errors):
         return [run(("rand", A), ("scatter_add", A, off(B, error))) for error in errors]

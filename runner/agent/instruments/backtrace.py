@@ -206,7 +206,9 @@ def _owners(paths: "set[str]") -> "dict[str, str]":
             for name in re.findall(
                 r"^[^,]*\.so[.\d]*(?=,)", record.read_text(errors="replace"), re.MULTILINE
             ):
-                found[str((folder / name).resolve())] = record.parent.stem.replace("-", " ", 1)
+                found[str((folder / name).resolve())] = record.parent.stem.replace("-", " ", 1).replace(
+                    "_", "-"
+                )
     others = [each for path in paths - found.keys() for each in (path, re.sub("^/usr", "", path))]
     with contextlib.suppress(OSError):
         listed = subprocess.run(["dpkg-query", "-S", *others], capture_output=True).stdout.decode()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from runner.diagnosis import sentence as wording
+from runner.diagnosis.operators import dimensions
 from runner.model import FAILURE
 from runner.model.diagnosis import Diagnosis, Kernels, Operator, Stack
 from runner.report.plot import Plot, Point, Series
@@ -12,7 +13,6 @@ from runner.report.view.blocks import (
     Limits,
     Line,
     Listing,
-    Paragraph,
     Section,
     bullets,
     code,
@@ -47,16 +47,15 @@ def diagnosis_section(index: ReportIndex, limits: Limits) -> Section:
 
 
 def _blocks(index: ReportIndex, found: Diagnosis, limits: Limits) -> Iterator[Block]:
-    cells = [found.passing, found.failing]
-    names = [index.name(cell) or "the only combination" for cell in cells if cell is not None]
-    if found.symptom == FAILURE:
-        names = [
-            f"{name} ({role})" for name, role in zip(names, ("passes", "fails")[-len(names) :], strict=True)
-        ]
-    yield say(f"Run again under instruments: {', then '.join(names)}. These runs are not in the table.")
+    bad = index.name(found.failing) or "the only combination"
+    good = "" if found.passing is None else index.name(found.passing)
+    against = f"; the nearest pass is {good}" if found.symptom == FAILURE else f" against {good}"
+    yield say(f"Looked into {bad}{against * bool(good)}. Runs under instruments are not in the table.")
     for name, notes in found.notes.items():
         texts = [*_results(found, name), *notes]
-        yield Paragraph([strong(_TITLES.get(name, name)), " ", *sentence(" ".join(texts), 5 * limits.width)])
+        if texts or name == "sanitizer":
+            title = strong(_TITLES.get(name, name))
+            yield say(title, *sentence(" ".join(["", *texts]), 5 * limits.width))
         if name == "backtrace":
             yield from _stacks(found.stacks, limits)
         elif name == "kernels" and found.kernels:
@@ -78,7 +77,7 @@ def _results(found: Diagnosis, name: str) -> list[str]:
 
 
 def _about(operator: Operator) -> str:
-    shapes = series(("×".join(map(str, shape)) or "a scalar" for shape in operator.input_shapes), most=5)
+    shapes = series(map(dimensions, operator.input_shapes), most=5)
     text = f"`{operator.name}` is operator {operator.index:,}" + f", with inputs of {shapes}" * bool(shapes)
     text += f" and `{operator.arguments}`." if operator.arguments else "."
     if operator.input_error:
