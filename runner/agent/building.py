@@ -13,9 +13,10 @@ from typing import Any
 
 from . import inherited, old_wheels, probe, shells, variables
 from .errors import BuildFailed, NoHost, Unsupported
+from .files import locked
 from .orders import BuildOrder
 from .processes import Command, Write, ask, run_step
-from .pythons import Python
+from .pythons import Python, find_conda
 from .session import Scratch
 from .variables import SCRIPTS, WINDOWS
 
@@ -66,7 +67,10 @@ class Builder:
     def build(self) -> dict[str, Any]:
         """Make the environment, and return what the probe finds in it."""
         self._lay_out()
-        self._create_venv()
+        if self._order.conda:
+            self._create_conda(self._order.conda)
+        else:
+            self._create_venv()
         self._install()
         self._add_commands()
         if self._order.setup is not None:
@@ -93,7 +97,11 @@ class Builder:
     def site_packages(self) -> Path:
         version = ".".join(self._base.version.split(".")[:2])
         expected = self._venv / ("Lib" if WINDOWS else f"lib/python{version}") / "site-packages"
-        return next(self._venv.glob("lib/*/site-packages"), expected) if not expected.is_dir() else expected
+        return (
+            max(self._venv.glob("lib/*/site-packages"), default=expected)
+            if not expected.is_dir()
+            else expected
+        )
 
     def _network_variables(self) -> dict[str, str]:
         network = variables.overlay(variables.network(), self._order.network)
@@ -127,6 +135,21 @@ class Builder:
             self._step("python", [base, "-I", "-m", "venv", "--clear", "--without-pip", venv])
         if self._order.inherit:
             inherited.link_packages(self.site_packages, self._base.folders)
+
+    def _create_conda(self, wanted: dict[str, Any]) -> None:
+        conda = find_conda()
+        if conda is None:
+            raise NoHost("this host has no micromamba, mamba or conda; put one on its PATH")
+        # The user's settings name their mirrors. The cache is ours, since its files are hard-linked.
+        cache = self._folder.parent.parent / "conda"
+        cache.mkdir(exist_ok=True)
+        own = {"CONDA_PKGS_DIRS": str(cache), "CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false"}
+        own.update({"CONDA_OVERRIDE_CUDA": wanted["cuda"]} if wanted["cuda"] is not None else {})
+        if self._order.ca_bundle:
+            own.update(dict.fromkeys(("CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"), self._order.ca_bundle))
+        argv = [conda, "create", "--yes", f"--prefix={self._venv}", *wanted["arguments"]]
+        with locked(cache / "repromatrix.lock", self._cancel):
+            self._step("conda", argv, {**os.environ, **self._network, **own})
 
     def _install(self) -> None:
         order = self._order

@@ -196,6 +196,7 @@ class HostAgent:
         if not self._session.in_use():
             shared = {
                 "uv": "package cache",
+                "conda": "conda's cache",
                 "pip": "pip's cache",
                 "pythons": "fetched Pythons",
                 "tools": "copy of uv",

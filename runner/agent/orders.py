@@ -11,6 +11,7 @@ from typing import Any
 class BuildOrder:
     key: str  # covers the recipe and the indexes; the agent adds the interpreter
     python: str | None = None
+    conda: dict[str, Any] | None = None  # the arguments of `conda create`, and cuda
     inherit: bool = False
     keep: list[str] = field(default_factory=list)  # inherited packages that no step may replace
     apt: list[str] = field(default_factory=list)

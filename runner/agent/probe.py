@@ -101,6 +101,21 @@ def _urls(folders: "list[str]") -> "dict[str, str]":
     return urls
 
 
+def _conda() -> "tuple[dict[str, str], dict[str, str]]":
+    """conda's packages that pip has not replaced since, and "conda:" for each Python package in them."""
+    packages, provided = {}, {}
+    folder = os.path.join(sys.prefix, "conda-meta")
+    for entry in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():  # noqa: PTH112
+        if entry.endswith(".json"):
+            record = json.loads(_read(folder, entry))
+            pattern = r".*site-packages/([^/-]+)[^/]*\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)$"
+            described = list(filter(None, (re.match(pattern, path) for path in record.get("files", ()))))
+            if all(os.path.exists(os.path.join(sys.prefix, each.group(0))) for each in described):  # noqa: PTH110
+                packages[record["name"]] = record["version"] + " " + record["build"]
+                provided.update({normalise(each.group(1)): "conda:" for each in described})
+    return packages, provided
+
+
 def _requires(distributions: "dict[str, tuple[str, list[str]]]") -> "dict[str, list[tuple[str, str]]]":
     """What each package pulled in, by name and as asked for. An extra counts only if a package wants it."""
     edges = []
@@ -173,6 +188,7 @@ def _python() -> str:
 def describe(folders: "list[str]") -> "dict[str, Any]":
     distributions = installed(folders)
     requires = _requires(distributions)
+    conda, provided = _conda()
     return {
         "python": _python(),
         "os": operating_system(),
@@ -182,7 +198,8 @@ def describe(folders: "list[str]") -> "dict[str, Any]":
         "packages": {name: version for name, (version, _) in distributions.items()},
         "requires": {owner: sorted({name for name, _ in needs}) for owner, needs in requires.items()},
         "requirements": {owner: [text for _, text in needs] for owner, needs in requires.items()},
-        "urls": _urls(folders),
+        "urls": {**_urls(folders), **provided},
+        "conda": conda,
         **json.loads(_read(sys.prefix, "repromatrix-commit.json") or "{}"),  # from checkout.py
     }
 

@@ -159,9 +159,13 @@ class Pythons:
         return python
 
 
+def find_conda() -> str | None:
+    return shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+
+
 def _fetchers(asked: str, target: Path, uv: str | None) -> Iterator[list[str]]:
     # conda-forge comes first where the user has it: it has more patch releases, and sites mirror it.
-    conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    conda = find_conda()
     if conda:
         wanted = ["python=" + asked.rstrip("t"), *(["python-freethreading"] if asked.endswith("t") else [])]
         channel = ["--override-channels", "--channel=conda-forge"]

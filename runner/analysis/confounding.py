@@ -109,6 +109,7 @@ def _separating(
     if not failed or not passed:
         return
     varied = {label(one.axis).lower() for one in table.dimensions}
+    varied |= {"torch"} if any(one.axis.startswith("conda.pytorch") for one in table.dimensions) else set()
     facts = dict.fromkeys((fact for fact in _FACTS if fact not in varied), Suspicion.MOVED)
     is_torch_a_rival = "torch" in facts and not kind_of(axis or "").brings_packages
     facts |= {"torch": Suspicion.ASKED_FOR} if is_torch_a_rival else {}

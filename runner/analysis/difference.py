@@ -5,7 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 
-from runner.axes.kinds import Stage, kind_of, label, package_of
+from packaging.utils import canonicalize_name
+
+from runner.axes.conda import CONDA_PYTHON
+from runner.axes.kinds import Stage, conda_package_of, kind_of, label, package_of
 from runner.catalog.components import component_of
 from runner.model import Cell, CellResult, Change, Difference, Environment, Observation, Outcome
 from runner.wording import counted
@@ -107,6 +110,7 @@ def _declared_changes(before: Mapping[str, str], after: Mapping[str, str]) -> It
 def _package_changes(good: Environment, bad: Environment, cell: Cell) -> list[Change]:
     asked = set(filter(None, map(package_of, cell)))
     asked |= {name for name in bad.packages if component_of(name) in cell}
+    asked |= set(filter(None, map(conda_package_of, cell)))
     before, after = _requirers(good), _requirers(bad)
     changes = []
     for name in good.packages.keys() | bad.packages.keys():
@@ -114,9 +118,24 @@ def _package_changes(good: Environment, bad: Environment, cell: Cell) -> list[Ch
         if old != new:
             origins = () if name in asked else _origins(name, after if new else before, asked)
             changes.append(Change(name, old, new, "package", origins))
+    told = {canonicalize_name(change.name) for change in changes}
+    changes += (change for change in _conda_changes(good, bad) if canonicalize_name(change.name) not in told)
     return sorted(
         changes, key=lambda change: (change.name not in asked, bool(change.pulled_in_by), change.name)
     )
+
+
+def _conda_changes(good: Environment, bad: Environment) -> Iterator[Change]:
+    """The build is shown where it alone differs, unless that follows from the Python."""
+    for name in (good.conda.keys() | bad.conda.keys()) - set(CONDA_PYTHON):
+        builds = good.conda.get(name), bad.conda.get(name)
+        old, new = (build and build.partition(" ")[0] for build in builds)
+        if old != new:
+            yield Change(name, old, new)
+        elif builds[0] != builds[1] and (
+            good.python == bad.python or not re.search(r" .*py3", str(builds[0]))
+        ):
+            yield Change(name, builds[0], builds[1])
 
 
 def _build_changes(passing: Mapping[str, str], failing: Mapping[str, str]) -> list[Change]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from enum import IntEnum
 
-from runner.axes.kinds import is_plain_package, kind_of, package_of
+from runner.axes.kinds import conda_package_of, is_plain_package, kind_of, package_of
+from runner.axes.requirements import requirement_name
 from runner.model import Observation
 
 # They install or run the reproducer, and move with nearly every Python.
@@ -43,7 +44,8 @@ def suspects(axis: str | None, failure: Observation, passed: Sequence[Observatio
         needed = {each for name in requires if pointed.get(name) for each in requires[name]}
         pulled_in = {each for name in requires for each in requires[name]}
         for_tools = pulled_in - {each for name in requires.keys() - _TOOLS for each in requires[name]}
-        for name in packages.keys() - {"torch", *map(package_of, named)}:
+        of_conda = {requirement_name(name) for name in map(conda_package_of, failure.cell) if name}
+        for name in packages.keys() - {"torch", *map(package_of, named), *of_conda}:
             is_part_of_axis = axis in ("cuda", "toolkit") and name.startswith(_CUDA_LIBRARIES)
             if is_part_of_axis or (name in _TOOLS | for_tools and not pointed[name]):
                 continue

@@ -12,6 +12,7 @@ from runner.analysis.culprits import name_of
 from runner.app.context import Options, RunContext
 from runner.app.run import execute
 from runner.app.search import Goal, discovered, with_machine_axis
+from runner.axes.conda import CONDA_PYTHON
 from runner.axes.kinds import bare_name, is_plain_package, package_of
 from runner.axes.requirements import requirement_name
 from runner.axes.space import matches
@@ -78,6 +79,7 @@ def shrink_run(
     runs = [_example(report, cell) for cell in (nearest.passing, nearest.failing)]
     good, bad = (_as_it_ran(seen, report.evidence.folder) for seen in runs)
     pairs = {axis: (good.get(axis, "none"), bad.get(axis, "none")) for axis in sorted({*good, *bad})}
+    pairs |= _conda_changes(*runs)
     return shrink(context, options, goal, *_cells(_as_changes(context.matrix, pairs, *runs)))
 
 
@@ -119,7 +121,7 @@ def _matrix_of(matrix: Matrix, pairs: Pairs) -> Matrix:
     }
     same = {axis: one for axis, (one, *other) in axes.items() if is_plain_package(axis) and not other}
     same = {axis: value for axis, value in same.items() if value != "none"}
-    packages = tuple(each.requirement for each in packages_of(matrix, same)[0])
+    packages = tuple(each.requirement for each in packages_of(replace(matrix, project=None), same)[0])
     axes = {axis: values for axis, values in axes.items() if axis not in same}
     document = {**matrix.document, "axes": axes, "packages": list(packages)}
     return replace(matrix, axes=axes, packages=packages, exclude=(), include=(), only={}, document=document)
@@ -188,6 +190,19 @@ def _as_it_ran(seen: Observation, folder: str | None) -> dict[str, str]:
     if (torch := built.packages.get("torch")) and axes.get("torch") != "installed":
         axes["torch"] = torch.partition("+")[0]
     return axes | pins
+
+
+def _conda_changes(good: Observation, bad: Observation) -> Pairs:
+    """A package that only one side has comes and goes with what needs it."""
+    before, after = (seen.environment.conda if seen.environment else {} for seen in (good, bad))
+    versions = {
+        name: (before[name].split()[0], after[name].split()[0]) for name in sorted(before) if name in after
+    }
+    return {
+        f"conda.{name}": pair
+        for name, pair in versions.items()
+        if len(set(pair)) > 1 and name not in CONDA_PYTHON
+    }
 
 
 def _as_changes(matrix: Matrix, pairs: Pairs, good: Observation, bad: Observation) -> Pairs:

@@ -10,7 +10,7 @@ from typing import Literal
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from runner.axes import syntax
+from runner.axes import conda, syntax
 from runner.axes.values import matching, one_of, parse_count, parse_size
 from runner.catalog.components import COMPONENTS
 from runner.catalog.gpus import canonical_gpu, capability
@@ -51,7 +51,9 @@ class AxisKind:
     version: Callable[[str], Version | None] | None = None  # where the canonical text is no version
     step: Literal["release", "minor", "commit"] | None = None  # the values that can be listed between two
 
-    sets: Literal["package", "component", "variable"] | None = None  # the one that has the axis's name
+    sets: Literal["package", "conda", "component", "variable"] | None = (
+        None  # the one that has the axis's name
+    )
     unset: str | None = None  # the value that removes the variable
     brings_packages: bool = False  # another value changes packages that no label names
 
@@ -186,6 +188,12 @@ _TABLE = (
         order="version", step="release", sets="package",
     ),
     AxisKind(
+        "conda.", Stage.INSTALL, "A conda package's version, with a build if need be, or a range A..B.",
+        ("1.26", "*=*mkl", "latest", "none"),
+        parse=conda.parse_conda_value, parse_name=conda.parse_conda_name, keywords=("latest", "none"),
+        order="version", step="release", sets="conda",
+    ),
+    AxisKind(
         "env.", Stage.RUN, "A variable at run time. Such cells share one environment.", ("unset",),
         parse=str, parse_name=syntax.parse_variable_name, canonical=str, order="guessed",
         sets="variable", unset="unset",
@@ -245,6 +253,10 @@ def package_of(axis: str) -> str | None:
     if kind.sets != "package":
         return None
     return canonicalize_name(bare_name(axis) if kind.is_prefix else kind.name)
+
+
+def conda_package_of(axis: str) -> str | None:
+    return bare_name(axis) if kind_of(axis).sets == "conda" else None
 
 
 def is_plain_package(axis: str) -> bool:

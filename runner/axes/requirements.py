@@ -16,7 +16,7 @@ _ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|lz|lzma|zst)$",
 _LIST_OF_PACKAGES = re.compile(
     r"(?i)([\w./-]*/)?([\w.-]+\.(txt|toml)|requirements[\w.-]*\.in|(uv|poetry|pdm|pipfile)\.lock|environment\.ya?ml)"
 )
-_LOCAL_ADVICE = "to install something local, list it under files and pip install it in setup"
+_LOCAL_ADVICE = "to install something local, name it under project"
 
 
 def is_url(text: str) -> bool:
@@ -46,7 +46,9 @@ def parse_requirement(text: str) -> str:
     if is_url(requirement):
         return parse_package_url(requirement)
     if _LIST_OF_PACKAGES.fullmatch(requirement):
-        raise InputError(f"{quote(text)} is a file, not a package; list the packages that it names")
+        raise InputError(
+            f"{quote(text)} is a file, not a package; name it under requirements, project or conda"
+        )
     if re.search(r"(^|\s)-", requirement):
         advice = "an extra takes index, no_deps and no_build_isolation, and setup can run any pip command"
         raise InputError(f"{quote(text)} holds an option, not just a requirement; {advice}")

@@ -47,6 +47,7 @@ def environment_from(key: str, handle: str, facts: Mapping[str, Any]) -> Environ
         requires=requires,
         requirements=requirements,
         urls=urls,
+        conda=facts.get("conda", {}),
         commit=facts.get("commit"),
         is_incremental=facts.get("incremental", False),
         **versions,

@@ -41,7 +41,7 @@ def build_context(recipe: Recipe, sources: Sources, arch: str = "x86_64") -> Con
     for name in ("probe.py", "wheels.py", "old_wheels.py", "checkout.py"):
         context[f"tools/{name}"] = Path(agent.__file__).with_name(name)
     context["tools/uv"] = _uv_for(arch, sources)
-    if recipe.python and (micromamba := _micromamba_for(arch)):
+    if (recipe.python or recipe.conda) and (micromamba := _micromamba_for(arch)):
         context["tools/micromamba"] = micromamba
     if sources.ca_bundle:
         context["tools/ca-bundle.crt"] = sources.ca_bundle

@@ -46,7 +46,7 @@ def _sources_of(step: InstallStep, sources: Sources) -> Sources:
 
 
 def _switches(step: InstallStep) -> list[str]:
-    return ["--no-deps"] * step.no_deps + ["--no-build-isolation"] * step.no_build_isolation
+    return [*step.options] + ["--no-deps"] * step.no_deps + ["--no-build-isolation"] * step.no_build_isolation
 
 
 def pip_variables(sources: Sources) -> dict[str, str]:

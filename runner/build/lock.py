@@ -9,7 +9,7 @@ from runner.build.installer import pip_options
 from runner.errors import BuildFailed, HostFault, Unsupported
 from runner.model import Environment, InstallStep, Recipe, Sources
 
-_LOCAL = "file:"
+_LOCAL, _CONDA = "file:", "conda:"
 _LARGE = 20_000_000  # bytes; a layer takes about as long to make as this takes to copy
 
 
@@ -23,6 +23,10 @@ def render_lock(recipe: Recipe, environment: Environment, sources: Sources) -> s
         *(option for option in pip_options(step, sources) if "=" in option),
         *step.requirements,
         *(f"# {name} came from a local file" for name, url in environment.urls.items() if url == _LOCAL),
+        *(
+            f"# from conda: {name}={found.replace(' ', '=')}"
+            for name, found in sorted(environment.conda.items())
+        ),
     ]
     return "".join(f"{' '.join(line.splitlines())}\n" for line in lines)
 
@@ -35,7 +39,8 @@ def locked_versions(lock: str) -> dict[str, str]:
 def make_again(recipe: Recipe, wanted: Environment, build: Callable[[Recipe], Environment]) -> Environment:
     """An environment that was removed or changed, from its lock if the recipe resolves differently now."""
     problem = "it has other packages"
-    for each in (recipe, replace(recipe, steps=(_locked_step(recipe, wanted),), remove=())):
+    local = (replace(step, no_deps=True) for step in recipe.steps if step.name == "project")
+    for each in (recipe, replace(recipe, steps=(_locked_step(recipe, wanted), *local), remove=())):
         try:
             built = build(each)
         except (BuildFailed, Unsupported) as error:
@@ -70,9 +75,11 @@ def _dependencies(names: Iterable[str], requires: Mapping[str, tuple[str, ...]])
 
 def _locked_step(recipe: Recipe, environment: Environment) -> InstallStep:
     pins = [
-        f"{name} @ {url}" if (url := environment.urls.get(name)) else f"{name}=={version}"
+        f"{name} @ {url}"
+        if (url := environment.urls.get(name)) not in (None, _CONDA)
+        else f"{name}=={version}"
         for name, version in sorted(environment.packages.items())
-        if environment.urls.get(name) != _LOCAL
+        if environment.urls.get(name) not in (_LOCAL, *[_CONDA] * bool(recipe.conda))
     ]
     indexes = [url for step in recipe.steps for url in (step.index_url, *step.extra_index_urls) if url]
     return InstallStep("packages", tuple(pins), extra_index_urls=tuple(dict.fromkeys(indexes)), no_deps=True)

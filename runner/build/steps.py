@@ -66,12 +66,14 @@ def build_steps(recipe: Recipe, sources: Sources) -> list[Step]:
     steps += [step for step in installs if step.name == "torch"]
     if recipe.apt:
         steps.append(Step("system packages", (_run(f"with-site system-install {_quote(*recipe.apt)}"),)))
-    steps += [step for step in installs if step.name != "torch"]
+    steps += [step for step in installs if step.name != "torch" and step.part == "packages"]
+    files = [Step("files", (Copy("files/", "/repro/"),), "files")] * bool(recipe.files)
+    if late := [step for step in installs if step.part == "files"]:
+        steps, files = steps + files + late, []
     if recipe.remove:
         uninstall = _run(f"with-site uv pip uninstall -- {_quote(*recipe.remove)}")
-        steps.append(Step("packages", (uninstall,), "packages"))
-    if recipe.files:
-        steps.append(Step("files", (Copy("files/", "/repro/"),), "files"))
+        steps.append(Step("packages", (uninstall,), "files" if late else "packages"))
+    steps += files
     variables = "".join(f"{name}={_quote(value)} " for name, value in pip_variables(sources).items())
     for name in ["setup"] * (recipe.setup is not None) + [COMMIT] * (recipe.checkout is not None):
         start = _run(f"{variables}with-site bash -eo pipefail {TOOLS}/{name}/start.sh")
@@ -108,16 +110,20 @@ def _torch_system(recipe: Recipe) -> Iterator[Step]:
 
 def _python(recipe: Recipe, *, has_installs: bool) -> Step:
     provide = _run(f"with-site provide-python {_quote('own' if recipe.inherit else recipe.python or 'any')}")
+    name = "conda" if recipe.conda else "python"
+    if conda := recipe.conda:
+        cuda = "" if conda.cuda is None else f"CONDA_OVERRIDE_CUDA={_quote(conda.cuda)} "
+        provide = _run(f"{cuda}with-site provide-conda", *map(_quote, conda.arguments))
     if recipe.for_torch:
         provide = _run(*provide.lines, "&& with-site provide-compiler headers")
     if not (recipe.keep and has_installs):
-        return Step("python", (provide,))
+        return Step(name, (provide,))
     kept = _quote(*(f"--expression=/^{name}==/p" for name in recipe.keep))
     pin_kept = _run(
         f"with-site uv pip list --format=freeze > {TOOLS}/inherited.txt",
         f"&& sed -n {kept} {TOOLS}/inherited.txt > {TOOLS}/kept.txt",
     )
-    return Step("python", (provide, pin_kept))
+    return Step(name, (provide, pin_kept))
 
 
 def _install_steps(recipe: Recipe, sources: Sources) -> Iterator[Step]:
@@ -128,12 +134,13 @@ def _install_steps(recipe: Recipe, sources: Sources) -> Iterator[Step]:
         pip = install(InstallStep("python", ("pip",)), "|| python -m ensurepip --default-pip")
         yield Step("python", (pip,), "packages")
     first_floating = next(filter(_floats, recipe.steps), None)
-    for step in recipe.steps:
+    for number, step in enumerate(recipe.steps, 1):
+        is_late = any(each.reads_files for each in recipe.steps[:number])
         afterwards = ["|| true"] if step.optional else _warm_imports(step)
         actions: tuple[Action, ...] = (install(step, *afterwards),)
         if step is first_floating and recipe.freshness:
             actions = (ImageSetting(f"ARG RESOLVED_IN_RUN={_quote(recipe.freshness)}"), *actions)
-        yield Step(step.name, actions, "packages")
+        yield Step(step.name, actions, "files" if is_late else "packages")
 
 
 def _uv_install(step: InstallStep, sources: Sources, *, keeps: bool) -> Iterator[str]:
@@ -150,7 +157,7 @@ def _uv_install(step: InstallStep, sources: Sources, *, keeps: bool) -> Iterator
     if keeps:
         yield f"--constraints={TOOLS}/kept.txt"
     yield from map(_quote, uv_options(step, sources))
-    yield f"-- {_quote(*step.requirements)}"
+    yield f"-- {_quote(*step.requirements)}".rstrip()
 
 
 def _warm_imports(step: InstallStep) -> Iterator[str]:

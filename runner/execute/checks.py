@@ -14,7 +14,8 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from runner.axes.kinds import is_component, package_of
+from runner.axes.conda import meets
+from runner.axes.kinds import conda_package_of, is_component, package_of
 from runner.backends.base import Job
 from runner.backends.probe import parse_environment, probe_source
 from runner.catalog.components import component_of
@@ -52,6 +53,8 @@ def resolved_values(cell: Cell, environment: Environment) -> dict[str, str]:
     for axis in cell:
         if package := package_of(axis):
             found[axis] = environment.packages.get(package)
+        elif name := conda_package_of(axis):
+            found[axis] = environment.conda.get(name, "").partition(" ")[0]
         elif is_component(axis):
             held = (version for name, version in environment.packages.items() if component_of(name) == axis)
             found[axis] = next(held, None)
@@ -68,6 +71,7 @@ def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
         elif not _allows(installed, specifier):
             yield f"the label says {name}{specifier}, but {installed} is installed"
     yield from false_components(labels, environment)
+    yield from _false_conda(labels, environment)
     for name in labels.absent:
         if name in environment.packages:
             yield f"the label says no {name}, but {environment.packages[name]} is installed"
@@ -82,6 +86,15 @@ def _false_labels(labels: Labels, environment: Environment) -> Iterator[str]:
             yield f"the label says {what} {promised}, but the environment has {found or 'none'}"
     if labels.os and environment.os and not satisfies(environment.os, labels.os):
         yield f"the label says {labels.os}, but the environment is {environment.os}"
+
+
+def _false_conda(labels: Labels, environment: Environment) -> Iterator[str]:
+    for name, value in labels.conda.items():
+        installed = environment.conda.get(name)
+        if installed is None and value != "none":
+            yield f"the label says conda's {name} {value}, but pip replaced or removed it"
+        elif installed and (value == "none" or not meets(value, installed)):
+            yield f"the label says conda's {name} {value}, but {installed} is installed"
 
 
 def _allows(installed: str, specifier: str) -> bool:
@@ -110,7 +123,7 @@ def environment_after(built: Environment, facts: Sequence[str]) -> Environment:
         found = parse_environment(built.key, built.handle, "\n".join(facts))
         if found.packages != built.packages:
             digest = hashlib.sha256(ascii(sorted(found.packages.items())).encode()).hexdigest()[:8]
-            changed = {name: getattr(found, name) for name in ("packages", "requires", "torch_cuda")}
+            changed = {name: getattr(found, name) for name in ("packages", "requires", "torch_cuda", "conda")}
             return replace(built, key=f"{built.key}-{digest}", **changed)
     return built
 

@@ -46,6 +46,7 @@ from runner.model import (
 )
 from runner.plan.install_bugs import anew, before_installs, build_dependencies
 from runner.plan.installs import date_variables
+from runner.plan.project import activated
 from runner.store.folder import Store
 from runner.store.records import Attempt
 
@@ -100,13 +101,14 @@ def job_for(
 ) -> Job:
     """The job that runs a cell, with the matrix's script, variables and limits."""
     labelled = set(map(variable_of, cell))
+    script, variables = matrix.run.on(platform) or "", _variables(matrix, cell)
     return Job(
         run_id=run_id,
         name=f"rm-{run_id}-{cell.key}",
         recipe=recipe,
         environment=environment,
-        script=matrix.run.on(platform) or "",
-        variables=_variables(matrix, cell),
+        script=activated(script, variables) if recipe.conda else script,
+        variables=variables,
         secrets={name: value for name, value in secrets.items() if name not in labelled},
         gpus=gpus,
         timeout=matrix.timeout,

@@ -39,6 +39,7 @@ _SIGNALLED = re.compile(r"(?:exit|non-zero) code:? (137|143)\s*\Z")  # SIGKILL o
 _CONFLICT = re.compile(
     r"No solution found when resolving.{0,200}?(Because .+?)(?:, we can conclude that your| hint:|$)"
 )
+_UNSOLVED_BY_CONDA = re.compile(r"Could not solve for environment specs (The following .+?)(?: critical |$)")
 _CONCLUSION = re.compile(r", we can conclude that .+?\. And because")
 _CLAUSE = r"(?:[\w.-]+==[\w.+!]+ depends on|you require) [\w.-]+[<>=!~][\w.+!<>=,*]+"
 _PINNED_CLAUSES = re.compile(rf"Because {_CLAUSE}(?: and {_CLAUSE})+")
@@ -163,6 +164,8 @@ def _reason(step: str, lines: Sequence[Line], prose: str) -> str:
 def _explanation(lines: Sequence[Line], prose: str) -> str:
     if conflict := _CONFLICT.search(prose):
         return _CONCLUSION.sub(", and", conflict[1]).removeprefix("Because ")
+    if unsolved := _UNSOLVED_BY_CONDA.search(prose):
+        return " ".join(re.sub("[├└│─]", " ", unsolved[1]).split())
     if package := _SOURCE_BUILD.search(prose):
         cause = _error_line(_backend_output(lines))
         return f"{package[1]} does not build from source" + (f": {cause}" if cause else "")

@@ -34,6 +34,7 @@ from runner.model.findings import (
 )
 from runner.model.hosts import Fleet, Gpu, Host, HostInfo, HostKind, Mount, Problem, Site
 from runner.model.matrix import MEASURES, Axes, Cell, Compare, Extra, Matrix, Metric, Platform, Script
+from runner.model.project import Conda, Project
 from runner.model.recipe import Environment, File, InstallStep, Labels, Placement, Recipe, Sources
 from runner.model.repo import COMMIT, Checkout, Commit, Repo
 from runner.model.shrinking import FAILURE, OUTPUT, Cause, Culprit, Shrinking
@@ -56,6 +57,7 @@ __all__ = [
     "Compare",
     "Comparison",
     "Completion",
+    "Conda",
     "Content",
     "Culprit",
     "Difference",
@@ -84,6 +86,7 @@ __all__ = [
     "Placement",
     "Platform",
     "Problem",
+    "Project",
     "Recipe",
     "Repo",
     "Report",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from runner.model.project import Conda, Project
 from runner.model.repo import Repo
 
 Platform = Literal["linux", "windows", "macos"]
@@ -120,6 +121,8 @@ class Matrix:
     collect: tuple[str, ...] = ()  # files to bring back from each run's working folder; no key sets this
     files: Mapping[str, Path] = field(default_factory=dict)  # POSIX path in the working folder → file
     packages: tuple[str, ...] = ()
+    project: Project | None = None  # from `requirements`, `project`, and the pip part of `conda`
+    conda: Conda | None = None
     requires_python: str = ""  # a specifier, for cells that name no Python
     apt: tuple[str, ...] = ()
     setup: Script | None = None

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.model.hosts import Gpu
+from runner.model.project import Conda
 from runner.model.repo import Checkout
 
 
@@ -61,6 +62,8 @@ class InstallStep:
     overrides: tuple[str, ...] = ()
     variables: tuple[tuple[str, str | None], ...] = ()  # for the installer and what it builds; None unsets
     is_tested: bool = False  # its failure may be the bug, so it takes nothing from a cache
+    options: tuple[str, ...] = ()  # a project's own, as both pip and uv take them
+    reads_files: bool = False  # it needs the working folder
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Recipe:
     base_image: str | None = None  # None on a host without containers
     os: str | None = None  # the `os` value behind `base_image`; None for the user's own image
     python: str | None = None  # "3.10" or "3.10.13"; None takes what the image or host has
+    conda: Conda | None = None  # in place of a virtual environment; it brings the Python
     inherit: bool = False  # keep the image's or the host's own Python and packages
     keep: tuple[str, ...] = ()  # inherited packages that no step may replace
     for_torch: bool = False  # the base image gets a C compiler, and loses its own driver library
@@ -115,6 +119,7 @@ class Labels:
 
     packages: Mapping[str, str] = field(default_factory=dict)  # normalised name → specifier, "" for any
     absent: tuple[str, ...] = ()
+    conda: Mapping[str, str] = field(default_factory=dict)  # name → the value of its axis
     python: str | None = None
     os: str | None = None
     torch_cuda: str | None = None  # "11.8" or "cpu"
@@ -150,5 +155,6 @@ class Environment:
     requires: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # name → what it pulled in
     requirements: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the same, as it asks for them
     urls: Mapping[str, str] = field(default_factory=dict)  # of the packages that came from no index
+    conda: Mapping[str, str] = field(default_factory=dict)  # name → version and build: "1.26.4 py310_0"
     commit: str | None = None
     is_incremental: bool = field(default=False, compare=False)  # built on what another commit's build left

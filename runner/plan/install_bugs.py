@@ -38,7 +38,7 @@ def under_test(recipe: Recipe, matrix: Matrix, cell: Mapping[str, str]) -> Recip
 
 def before_installs(recipe: Recipe) -> Recipe:
     """The system and the Python, which a cell must have before a failed install says anything."""
-    shared = ("base_image", "os", "python", "inherit", "for_torch", "apt")
+    shared = ("base_image", "os", "python", "conda", "inherit", "for_torch", "apt")
     return Recipe(**{name: getattr(recipe, name) for name in shared})
 
 

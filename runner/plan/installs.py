@@ -12,8 +12,9 @@ from runner.catalog.torch import needs_old_numpy
 from runner.errors import Unsupported
 from runner.index.client import Indexes
 from runner.index.listings import Target, Unreachable, available, newest
-from runner.model import Extra, InstallStep, Matrix
+from runner.model import Extra, InstallStep, Matrix, Project
 from runner.plan.components import component_package, component_version
+from runner.plan.project import conda_values, kept_pins
 from runner.plan.request import Package, package, packages_of
 from runner.plan.toolchain import Toolchain
 from runner.plan.torch.wheels import TorchBuild
@@ -61,10 +62,15 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain) -
             for each in packages + added
         ):
             constraints += cap
+    project = matrix.project or Project()
+    constraints += kept_pins(project.constraints, matrix, cell)
+    installs.floats |= "latest" in conda_values(cell).values()
     packages = [_pin(installs, each, before, toolchain) for each in packages]
     if packages:
-        installs.steps.append(_step("packages", packages, constraints, before))
+        installs.steps.append(_with_sources(_step("packages", packages, constraints, before), project))
     constraints += [f"{each.name}{each.specifier}" for each in packages if each.specifier]
+    if project.local or project.editable:
+        installs.steps.append(_project_step(project, packages, constraints, before, toolchain))
     if extra:
         installs.steps.append(_extra_step(extra, added, constraints, before))
     # A marker may rightly leave its package out, so such a requirement promises nothing.
@@ -85,7 +91,7 @@ def overriding(step: InstallStep, pins: Iterable[str]) -> InstallStep:
     dated = [name for name, text in wanted.items() if name and step.exclude_newer and package(text).is_pinned]
     return replace(
         step,
-        requirements=tuple(wanted.get(package(text).name, text) for text in step.requirements),
+        requirements=tuple(wanted.get(package(text).name or text, text) for text in step.requirements),
         constraints=tuple(text for text in step.constraints if package(text).name not in wanted),
         overrides=tuple(wanted.values()),
         undated=tuple(dict.fromkeys([*step.undated, *dated])),
@@ -161,6 +167,36 @@ def _step(
     pinned = [each.name for each in [*map(package, constraints), *packages] if each.name and each.is_pinned]
     undated = tuple(dict.fromkeys(pinned))
     return InstallStep(name, requirements, constraints, exclude_newer=_time(before), undated=undated)
+
+
+def _with_sources(step: InstallStep, project: Project) -> InstallStep:
+    return replace(
+        step,
+        index_url=project.index_url,
+        extra_index_urls=project.extra_index_urls,
+        options=project.options,
+        reads_files=any(option.startswith("--find-links=.") for option in project.options),
+    )
+
+
+def _project_step(
+    project: Project,
+    packages: list[Package],
+    constraints: list[str],
+    before: datetime | None,
+    toolchain: Toolchain,
+) -> InstallStep:
+    """Where only a build tells what the project needs, the axes override what any package needs."""
+    step = replace(
+        _with_sources(_step("project", [], constraints, before), project),
+        requirements=project.local,
+        options=(*project.options, *(f"--editable={path}" for path in project.editable)),
+        no_deps=project.is_listed,
+        reads_files=True,
+    )
+    torch = toolchain.torch.requirements.values() if toolchain.torch else ()
+    varied = [*torch, *(each.requirement for each in packages if each.axis)]
+    return step if project.is_listed else overriding(step, varied)
 
 
 def _extra_step(

@@ -5,10 +5,13 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from runner.axes.kinds import Stage, bare_name, is_component, is_run_time, kind_of, package_of, variable_of
+from runner.catalog.compatibility import driver_problem
+from runner.catalog.cuda import toolkits
 from runner.catalog.numbers import minor, numbers
 from runner.errors import InputError, NoHost, Unsupported
 from runner.files import file_digest
@@ -30,6 +33,7 @@ from runner.model import (
 from runner.plan.commits import checkout_of
 from runner.plan.install_bugs import NOTE, under_test
 from runner.plan.installs import Installs, date_variables, installs_of
+from runner.plan.project import activated, conda_of, conda_values, uses_conda
 from runner.plan.request import TORCH_FAMILY, CellRequest, decides_request, request_of
 from runner.plan.toolchain import Toolchain, Toolchains
 
@@ -92,19 +96,21 @@ class Planner:
             return toolchain
         installs = installs_of(self._matrix, cell, toolchain)
         chosen = _chosen(toolchain)
+        if uses_conda(self._matrix) and not toolchain.torch:
+            chosen.pop("python", None)  # conda chooses
         unchecked = (*toolchain.base.unchecked, *installs.unchecked)
         notes = (*toolchain.base.notes, *_detour(toolchain), *self._undated(cell, toolchain))
         self._notes |= dict.fromkeys((*unchecked, *notes))
         for axis, value in chosen.items():
             self._chosen[axis][value] = None
         torch = {"torch": toolchain.torch.version} if toolchain.torch and toolchain.torch.version else {}
-        recipe = self._recipe(cell, toolchain, installs)
+        recipe = self._with_conda(self._recipe(cell, toolchain, installs), cell, toolchain)
         if self._matrix.bug_in == "install":
             recipe = under_test(recipe, self._matrix, cell)
             self._notes[NOTE] = None
         return Placement(
             recipe=recipe,
-            labels=_labels(toolchain, installs),
+            labels=replace(_labels(toolchain, installs), conda=conda_values(cell)),
             gpus=toolchain.gpus,
             gpu_count=request.gpu_count,
             resolved=chosen | torch | installs.resolved,
@@ -147,6 +153,26 @@ class Planner:
             else None,
             freshness=self._run_id if installs.floats else None,
         )
+
+    def _with_conda(self, recipe: Recipe, cell: Cell, toolchain: Toolchain) -> Recipe:
+        request, torch = toolchain.request, toolchain.torch
+        # An image is built without a GPU, for which conda would choose CPU builds.
+        driver = next((gpu.driver for gpu in toolchain.gpus), None) if recipe.base_image else None
+        usable = [
+            each
+            for each, known in toolkits().items()
+            if known.driver and not driver_problem(each, driver, "linux")
+        ]
+        cuda = request.cuda or (usable[-1] if request.gpu and recipe.base_image and usable else None)
+        conda = conda_of(self._matrix, cell, request.python or (torch.python if torch else None), cuda)
+        if conda is None:
+            return recipe
+        if toolchain.target.platform == "windows":
+            raise NoHost("no host can make a conda environment; that needs Linux or macOS")
+        if "date" in cell:
+            self._notes["`date` holds only for what pip installs, and not for conda's packages."] = None
+        setup = recipe.setup and activated(recipe.setup, recipe.setup_variables)
+        return replace(recipe, conda=conda, python=None, inherit=False, setup=setup)
 
     @cached_property
     def _files(self) -> tuple[File, ...]:

@@ -1,5 +1,6 @@
 """Every value between two: for `A..B` in a matrix, and for the candidates of a bisection."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
@@ -7,7 +8,7 @@ from datetime import date, timedelta
 from packaging.version import Version
 
 from runner.axes.days import last_moment
-from runner.axes.kinds import bare_name, is_component, kind_of, package_of
+from runner.axes.kinds import bare_name, conda_package_of, is_component, kind_of, package_of
 from runner.axes.spellings import canonical, in_order, order_key, split_range, within
 from runner.axes.syntax import cuda_version, wheel_cuda
 from runner.catalog.cuda import toolkits
@@ -15,8 +16,9 @@ from runner.catalog.numbers import minor, numbers
 from runner.catalog.torch import nightly_day, releases
 from runner.errors import HostFault, InputError
 from runner.index.client import Indexes
+from runner.index.conda import conda_versions
 from runner.index.listings import Distribution, Unreachable, available
-from runner.model import Axes, Matrix
+from runner.model import Axes, Conda, Matrix
 from runner.plan.components import component_releases, settled_component
 from runner.plan.torch.nightlies import days_of
 
@@ -90,7 +92,11 @@ def versions_between(matrix: Matrix, axis: str, indexes: Indexes) -> tuple[str, 
 
 def has_nothing_between(matrix: Matrix, axis: str, low: str, high: str, indexes: Indexes) -> bool:
     """Whether the index lists both of a package's releases and none between them. False if it cannot tell."""
-    if not (package_of(axis) or is_component(axis)) or nightly_day(low) or nightly_day(high):
+    if (
+        not (package_of(axis) or conda_package_of(axis) or is_component(axis))
+        or nightly_day(low)
+        or nightly_day(high)
+    ):
         return False
     try:
         low, high = (_settled(matrix, axis, end.partition("+")[0], indexes) for end in (low, high))
@@ -125,6 +131,9 @@ def _between(
     if is_component(axis):
         top = settled_component(matrix, axis, high, indexes)  # up to the newest 9.5.x
         return _spanned(axis, low, top, component_releases(matrix, axis, indexes))
+    if name := conda_package_of(axis):
+        listed = conda_versions(name, (matrix.conda or Conda()).channels)
+        return _spanned(axis, low, high, (each for each in listed if re.fullmatch(r"[\d.]+", each)))
     if package_of(axis):
         files = indexes.project(bare_name(axis))
         ends = {order_key(axis, low), order_key(axis, high)}

@@ -20,6 +20,7 @@ from runner.catalog.torch import COMPANIONS, nightly_day, releases
 from runner.errors import Unsupported
 from runner.index.listings import Channel
 from runner.model import Matrix
+from runner.plan.project import conda_companions, conda_python, kept_pins
 
 TORCH_FAMILY = ("torch", *COMPANIONS)
 _CHANNELS: dict[str, Channel | None] = {"latest": None, "nightly": "nightly", "rc": "test"}
@@ -111,7 +112,7 @@ def request_of(matrix: Matrix, cell: Mapping[str, str]) -> CellRequest:
         os=canonical("os", cell["os"]) if own_base and "os" in cell else None,
         image=None if own_base else image,
         flavor=cell.get("flavor", matrix.flavor) if own_base else None,
-        python=canonical("python", cell["python"]) if "python" in cell else None,
+        python=canonical("python", cell["python"]) if "python" in cell else conda_python(matrix),
         torch=torch,
         installed_torch=cell.get("torch") == "installed",
         has_components=any(map(is_component, cell)),
@@ -128,7 +129,8 @@ def needs_gpu(matrix: Matrix, cell: Mapping[str, str]) -> bool:
 
 def packages_of(matrix: Matrix, cell: Mapping[str, str]) -> tuple[list[Package], tuple[str, ...]]:
     """`packages` with the cell's pip.NAME values laid over them, and the names that must be absent."""
-    listed = [package(text) for text in matrix.packages]
+    own = kept_pins(matrix.project.requirements, matrix, cell) if matrix.project else []
+    listed = [package(text) for text in (*own, *conda_companions(matrix, cell), *matrix.packages)]
     values = {str(package_of(axis)): (axis, cell[axis]) for axis in cell if is_plain_package(axis)}
     extras = {each.name: each.extras for each in listed}
     varied = [

@@ -212,7 +212,7 @@ class Toolchains:
     def _may_hold_torch(self, request: CellRequest, base: Base, site: Site) -> bool:
         """The stock base images have none."""
         is_stock = not request.image and base.image not in site.images.values()
-        return not is_stock or bool(self._matrix.setup)
+        return not is_stock or bool(self._matrix.setup or self._matrix.conda)
 
     def _torch(
         self,

@@ -58,15 +58,16 @@ class Collector:
         if root is not None and not root.is_dir():
             raise InputError(f"{quote(str(root))} is not a folder", "--files-root")
         self.files: dict[str, Path] = {}  # real paths, by their POSIX paths in the working folder
-        self._folder = folder.resolve()
-        self._roots: tuple[Path, ...] = (self._folder, root.resolve()) if root else (self._folder,)
+        self.folder = folder.resolve()
+        self._roots: tuple[Path, ...] = (self.folder, root.resolve()) if root else (self.folder,)
         self._with_history = with_history
         self._visited = 0
+        self._skip: Callable[[Path], bool] | None = None
 
     def start_at(self, text: str) -> None:
-        if not (folder := self._real(self._folder / text.strip())).is_dir():
-            raise InputError(f"found no folder {quote(text)} in {self._folder}")
-        self._folder = folder
+        if not (folder := self._real(self.folder / text.strip())).is_dir():
+            raise InputError(f"found no folder {quote(text)} in {self.folder}")
+        self.folder = folder
 
     def read(self, node: Node, what: str, reader: Callable[[str], T]) -> T:
         """As `Node.parse`, for a path. A typed one starts at the current folder, and may lie anywhere."""
@@ -76,38 +77,46 @@ class Collector:
         roots, places = self._roots, (Path(each).resolve() for each in found)
         self._roots += (Path.cwd(), *(place if place.is_dir() else place.parent for place in places))
         path = Path(typed).expanduser()
-        entry = os.path.relpath(path.parent.resolve() / path.name, self._folder)
+        entry = os.path.relpath(path.parent.resolve() / path.name, self.folder)
         try:
             return Node(entry + bracket + rest, ARGUMENT).parse(what, reader)
         finally:
             self._roots = roots
 
-    def add(self, text: str) -> str:
+    def find(self, text: str) -> Path:
+        """The real place of one file or folder, which is not added."""
+        first, *more = self._matches(text.strip().replace("\\", "/") or ".")
+        if more:
+            raise InputError(f"{quote(text)} matches several files; list each of them")
+        return self._real(first)
+
+    def add(self, text: str, skip: Callable[[Path], bool] | None = None) -> str:
         """Adds a file, a folder or a pattern, and spells it as the working folder has it."""
         entry = text.strip().replace("\\", "/")
         if not entry:
             raise InputError("an item is empty; name a file, a folder or a pattern such as *.py")
+        self._skip = skip
         try:
             for path in self._matches(entry):
                 self._add_path(path, ())
         except OSError as error:
             raise InputError(f"{quote(entry)} cannot be read: {error.strerror}") from None
-        return self._name(self._folder / entry) or "."
+        return self._name(self.folder / entry) or "."
 
     def _matches(self, entry: str) -> list[Path]:
         parts = PurePosixPath(entry).parts
         fixed = tuple(takewhile(lambda part: not glob.has_magic(part), parts))
-        self._real(self._folder.joinpath(*fixed))
-        if os.path.lexists(self._folder / entry):
-            return [self._folder / entry]
+        self._real(self.folder.joinpath(*fixed))
+        if os.path.lexists(self.folder / entry):
+            return [self.folder / entry]
         if fixed != parts and (
-            found := sorted(self._glob(self._folder.joinpath(*fixed), parts[len(fixed) :]))
+            found := sorted(self._glob(self.folder.joinpath(*fixed), parts[len(fixed) :]))
         ):
             return found
-        parent = self._folder.joinpath(*parts[:-1])
+        parent = self.folder.joinpath(*parts[:-1])
         closest = near_miss(parts[-1], (path.name for path in parent.iterdir())) if parent.is_dir() else None
         advice = f"did you mean {quote(closest)}?" if closest else "paths start at the matrix file's folder"
-        raise InputError(f"found no {quote(entry)} in {self._folder}; {advice}")
+        raise InputError(f"found no {quote(entry)} in {self.folder}; {advice}")
 
     @staticmethod
     def _glob(start: Path, pattern: tuple[str, ...]) -> Iterator[Path]:
@@ -139,6 +148,8 @@ class Collector:
             self._add_file(self._name(path / _PLACEHOLDER_NAME), _PLACEHOLDER)
         for child in children:
             is_history = self._with_history and child.name == ".git"
+            if self._skip and self._skip(child):
+                continue
             if is_history or not (_is_left_out(child) or _holds_git_login(child)):
                 self._add_path(child, ancestors)
 
@@ -151,7 +162,7 @@ class Collector:
     def _real(self, path: Path) -> Path:
         real = Path(os.path.realpath(path))
         if not any(real.is_relative_to(root) for root in self._roots):
-            shown = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
+            shown = path.relative_to(self.folder) if path.is_relative_to(self.folder) else path
             where = "the matrix file's folder" + (" and --files-root" if len(self._roots) > 1 else "")
             raise InputError(
                 f"{quote(str(shown))} leads outside {where}; copy it there, or allow a wider folder "
@@ -161,7 +172,7 @@ class Collector:
 
     def _name(self, path: Path) -> str:
         """The path from the matrix's folder, without the `..` that a file outside it starts with."""
-        steps = Path(os.path.relpath(path, self._folder)).parts
+        steps = Path(os.path.relpath(path, self.folder)).parts
         return "/".join(step for step in steps if step != "..")
 
 

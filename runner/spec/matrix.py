@@ -26,6 +26,7 @@ from runner.paths import bundled
 from runner.spec import reproducer
 from runner.spec.cells import read_cells
 from runner.spec.files import Collector
+from runner.spec.project import Draft, read_project
 from runner.spec.repo import read_repo
 from runner.spec.schema import BUG_PLACES, COMPARE_KEYS, MATRIX_KEYS, METRIC_KEYS
 from runner.spec.selection import find_axis, split_assignment
@@ -47,7 +48,7 @@ _HINTS = {
     **{kind.name: f"{kind.name} is an axis, so put it under axes" for kind in MATRIX_KINDS},
     **dict.fromkeys(("hosts", "mounts", "volumes", "index_url", "images"), "that belongs in the hosts file"),
     **dict.fromkeys(("command", "cmd", "script", "commands"), 'did you mean "run"?'),
-    **dict.fromkeys(("deps", "dependencies", "requirements", "pip"), 'did you mean "packages"?'),
+    **dict.fromkeys(("deps", "dependencies", "pip"), 'did you mean "packages"?'),
     **dict.fromkeys(("runs", "repetitions", "retries"), 'did you mean "repeat"?'),
     "matrix": 'did you mean "axes"?',
     "environment": 'did you mean "env"?',
@@ -118,7 +119,10 @@ def load_matrix(
         raise fields["axes"].error("the commit axis needs a repository; add `repo: PATH`, or repo=PATH")
     collector = Collector(folder, files_root, with_history=_use_git(run, setup))
     fields.parse("folder", collector.start_at)
-    paths = {"files": [collector.read(item, "files", collector.add) for item in fields.items_of("files")]}
+    paths = read_project(
+        draft := Draft(collector, path.resolve() if path.suffix in _SUFFIXES else None), fields
+    )
+    paths["files"] = [collector.read(item, "files", collector.add) for item in fields.items_of("files")]
     document = {key: paths.get(key, plain(node)) for key, node in fields.items() if key != "folder"}
     return Matrix(
         name=fields.parse("name", _parse_name) or re.sub(r"^\W+", "", path.stem) or "matrix",
@@ -129,7 +133,7 @@ def load_matrix(
         exclude=cells.exclude,
         include=cells.include,
         only=cells.only,
-        notes=cells.notes,
+        notes=(*cells.notes, *dict.fromkeys(draft.notes)),
         expect=fields.parse("expect", _parse_expect),
         bug_in=fields.parse("bug_in", one_of(*BUG_PLACES)) or Matrix.bug_in,
         metric=_read_metric(fields["metric"]) if "metric" in fields else None,
@@ -138,12 +142,14 @@ def load_matrix(
         files=collector.files,
         document=document | {"axes": cells.axes},
         packages=fields.parse_each("packages", parse_requirement),
-        requires_python=fields.parse("requires_python", parse_specifier) or "",
+        project=draft.project(),
+        conda=draft.conda,
+        requires_python=fields.parse("requires_python", parse_specifier) or ",".join(draft.requires_python),
         flags=tuple(word for setting in spelled for word in ("--set", setting)),
-        apt=fields.parse_each("apt", _parse_system_package),
+        apt=(*fields.parse_each("apt", _parse_system_package), *draft.apt[:1]),
         setup=setup,
         repo=repo,
-        env=_read_env(fields["env"]) if "env" in fields else {},
+        env=draft.env | (_read_env(fields["env"]) if "env" in fields else {}),
         flavor=fields.parse("flavor", partial(parse_axis_value, "flavor")),
         gpus=fields.parse("gpus", partial(parse_count, least=0)),
         memory=fields.parse("memory", _parse_memory),

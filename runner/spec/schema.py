@@ -105,6 +105,11 @@ MATRIX_KEYS = {
     "files": _several(_text("Files, folders and globs beside this file, copied into the working folder.")),
     "folder": _text("Where the paths of this matrix start. Default: beside this file."),
     "packages": _several(_text("Requirements for every cell.")),
+    "requirements": _several(
+        _text("A requirements file, pylock.toml or uv.lock. An axis overrides its pin.")
+    ),
+    "project": _several(_text("A local project to install. An axis overrides its pin.", ".[test]")),
+    "conda": _text("A conda environment file.", "environment.yml"),
     "requires_python": _text("The Pythons that will do for cells that name none.", ">=3.10"),
     "repo": {
         "description": "The git repository of the `commit` axis: its path or address.",

@@ -73,6 +73,7 @@ KEYS: dict[type, dict[str, Key]] = {
     model.Environment: {
         "key": Key(), "python": Key(None), "os": Key(None), "glibc": Key(None), "torch_cuda": Key(None),
         "toolkit": Key(None), "packages": Key({}), "requires": Key({}), "requirements": Key({}),
+        "conda": Key({}),
         "commit": Key(None), "incremental": Key(False, field="is_incremental"),
     },
     Instructions: {

@@ -154,7 +154,7 @@ class Images:
     def _make(self, work: _Work, image: _Image, whole: bool) -> str:
         steps, mount = build_steps(work.recipe, self._sources), ""
         packages = [step for step in steps if step.part == "packages"]
-        if packages and not work.recipe.inherit:
+        if packages and not (work.recipe.inherit or work.recipe.conda):
             for step in (step for step in steps if step.part == "system"):
                 image = self._add_step(work, image, step)
             folder, wheels = self._install(work, image, packages)
@@ -332,7 +332,10 @@ def _announcing_layers(messages: Iterable[dict[str, Any]], log: Write) -> Iterat
 
 def _can_mount(recipe: Recipe) -> bool:
     """Whether there are packages in a virtual environment, and no script means to change them."""
-    return bool(recipe.steps) and not (recipe.inherit or recipe.needs_pip or recipe.setup is not None)
+    is_local = any(step.reads_files for step in recipe.steps)
+    return bool(recipe.steps) and not (
+        is_local or recipe.conda or recipe.inherit or recipe.needs_pip or recipe.setup is not None
+    )
 
 
 def _name(base: _Image, context: Context) -> str:

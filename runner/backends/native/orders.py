@@ -32,6 +32,7 @@ def build_order(recipe: Recipe, sources: Sources, deliver: Callable[[Path], str]
     """The order to build the recipe. `deliver` makes a file available on the host, and gives its path."""
     order = BuildOrder(
         **lookup_order(recipe, sources),
+        conda={"arguments": recipe.conda.arguments, "cuda": recipe.conda.cuda} if recipe.conda else None,
         keep=list(recipe.keep),
         apt=list(recipe.apt),
         steps=[_step(step, sources) for step in recipe.steps],
