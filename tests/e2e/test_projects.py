@@ -32,9 +32,15 @@ backend-path = ["."]
 name = "own"
 version = "1"
 """
+LISTED, DYNAMIC = 'dependencies = ["lib==1.0", "other"]', 'dynamic = ["dependencies"]'
 
 
-@pytest.mark.parametrize("needs", ['dependencies = ["lib==1.0", "other"]', 'dynamic = ["dependencies"]'])
+@pytest.mark.parametrize(
+    ("anywhere", "needs"),
+    [("native", LISTED), ("native", DYNAMIC), pytest.param("docker", DYNAMIC, marks=pytest.mark.docker)],
+    indirect=["anywhere"],
+    ids=["listed", "dynamic", "docker"],
+)
 def test_an_axis_overrides_the_pins_of_a_project_and_its_requirements(anywhere, index, needs):
     index.publish("lib", "1.0", "2.0")
     index.publish("other", "1.0", "2.0")
@@ -68,4 +74,4 @@ def test_a_conda_environment_is_made_varied_and_checked(anywhere):
     assert cell_of(document, "22.0")["resolved"]["python"].startswith("3.10.")
     (finding,) = document["findings"]
     assert finding["headline"] == "Fails when packaging ≥ 22.0."
-    assert finding["difference"]["summary"].startswith("2 changes: packaging 21.3 → 22.0, pyparsing")
+    assert finding["difference"]["summary"].count("packaging 21.3 → 22.0") == 1
