@@ -43,7 +43,7 @@ def dispute_warnings(results: Sequence[CellResult]) -> list[str]:
     disputed = [result for result in results if result.disputed]
     warnings = [_dispute(result) for result in disputed[:_DISPUTES_NAMED]]
     if len(disputed) > _DISPUTES_NAMED:
-        warnings.append(f"The sources disagree on {len(disputed) - _DISPUTES_NAMED:,} more cells.")
+        warnings.append(f"The sources disagree on {len(disputed) - _DISPUTES_NAMED:,} more combinations.")
     return warnings
 
 

@@ -47,9 +47,10 @@ def instructions(
         if folder:
             line = f"cd {folder}\n{line}\ncd .." if is_windows else f"(cd {folder} && {line})"
         then.append(line)
+    if any("PIP_UPLOADED_PRIOR_TO" in line for line in (*installs, *then)):
+        installs.insert(0, "pip install 'pip>=26'")  # an older one would ignore the date, and say nothing
     checkout = recipe.checkout
     needs = {
-        "pip 26 or newer": any("PIP_UPLOADED_PRIOR_TO" in line for line in (*installs, *then)),
         f"a clone of {checkout and checkout.name} here": checkout and not checkout.repo.url,
         "no network once it is installed": matrix.offline,
         f"{byte_count(matrix.memory or 0)} of memory": matrix.memory,

@@ -301,7 +301,7 @@ class Bisection:
         tried = {cell[self._axis] for cell in rows}
         values = [cell[self._axis] for cell in self._lines[0] if cell[self._axis] in tried]
         if len(values) < 2:
-            yield f"Fewer than two values of {name} gave evidence, so there was nothing to bisect."
+            yield f"Fewer than two values of {name} could be tested, so there was nothing to bisect."
             return
         failing = sum(row.failed for row in rows.values())
         outcome = "passed" if not failing else "failed" if failing == len(rows) else "behaved alike"
@@ -310,7 +310,7 @@ class Bisection:
             self._lines[0][-1][self._axis],
         )
         advice = (
-            "An end of the range gave no evidence"
+            "An end of the range could not be tested"
             if is_cut_off
             else "Widen the range, or let `search` vary the other axes"
         )

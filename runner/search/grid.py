@@ -75,9 +75,7 @@ class FullGrid:
         if not self._confirming_runs + self._number_runs:
             return ()
         runs = counted(self._confirming_runs + self._number_runs, "more run")
-        return (
-            f"The grid left doubt, so cells were repeated to confirm it: {runs} (--no-confirm makes none).",
-        )
+        return (f"The grid left doubt, so some of it was repeated: {runs} (--no-confirm makes none).",)
 
     def _doubted(self, results: Sequence[Doubtful]) -> list[Cell]:
         cells = dict.fromkeys(cell for result in results for cell in result.to_repeat)

@@ -17,7 +17,7 @@ _NEXT_CELLS = 3
 _PINNED_RUNS = 3  # the fewest with which two cells can settle a finding
 _PURPOSE = {"ambiguous": "tell the explanations apart", "tentative": "confirm it"}
 _ADD_HOST: Line = (
-    "for the no-host cells, add a machine that has what they need to a hosts file, such as ",
+    "where the grid says no-host, add a machine that has what is needed to a hosts file, such as ",
     code('hosts: {gpu-box: {docker: "ssh://me@gpu-box"}}'),
     ", and pass the file with ",
     code("--hosts"),
@@ -71,7 +71,7 @@ def _pin(index: ReportIndex, letter: str, finding: Finding) -> list[Block]:
         return [say(start, f" try {index.name(pin.cell)}.")]
     repeat = max(_PINNED_RUNS, index.evidence.repeat, finding.next_repeat or 1)
     command = commands.pinned(index.evidence, pin, repeat)
-    return [say(start, " run one cell with each of its versions:"), Listing(command, "sh")]
+    return [say(start, " run one combination with each of its versions:"), Listing(command, "sh")]
 
 
 def _next_cells(index: ReportIndex, letter: str, finding: Finding) -> list[Block]:
@@ -179,7 +179,7 @@ def _own_gpus(index: ReportIndex) -> Iterator[Line]:
         values = [name.replace(" ", "-") for name in names]
         flag = f"--set gpu={shlex.quote(values[0])}" if len(values) == 1 else commands.setting("gpu", values)
         yield [
-            f"no cell asks for your {series(names, 'or')}. To run the same cells there, add ",
+            f"nothing asks for your {series(names, 'or')}. To run the same there, add ",
             code(flag),
             ".",
         ]

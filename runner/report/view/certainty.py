@@ -6,7 +6,7 @@ from runner.model import Outcome, SearchSummary
 from runner.report.view.blocks import Block, Limits, said
 from runner.report.view.culprits import culprit_certainty
 from runner.report.view.index import ReportIndex, shown
-from runner.report.view.legend import remarks
+from runner.report.view.legend import remarks, shows_remarks
 from runner.report.view.numbers import number_certainty
 from runner.report.view.summary import lacks_boundary, repeats_boundary
 from runner.wording import counted
@@ -30,7 +30,7 @@ def certainty(index: ReportIndex, limits: Limits) -> list[Block]:
         _search(index, search) if search else [],
     ]
     blocks = [block for sentences in paragraphs for block in said(sentences, limits)]
-    return blocks + (remarks(index, limits) if index.has_evidence else [])
+    return blocks + ([] if shows_remarks(index) else remarks(index, limits))
 
 
 def _boundaries(index: ReportIndex) -> Iterator[str]:
@@ -39,7 +39,8 @@ def _boundaries(index: ReportIndex) -> Iterator[str]:
         if one.direction and one.confidence is not None:
             # Rounded down, since 99.6% is not certainty.
             percent = min(99, int(one.confidence * 100))
-            yield f"Confidence in the boundary at {index.label(one.axis)} {shown(one.bad)}: {percent}%."
+            ends = f"{shown(one.good)} and {shown(one.bad)}"
+            yield f"Confidence in the boundary between {index.label(one.axis)} {ends}: {percent}%."
 
 
 def _findings(index: ReportIndex, limits: Limits) -> Iterator[list[str]]:

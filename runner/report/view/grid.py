@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from math import prod
 
-from runner.axes.kinds import is_ordered
 from runner.model import Cell, CellResult, Outcome
 from runner.report.text import distinct, one_line
 from runner.report.view.blocks import Block, Limits, Line, Span, Tone, code, say, strong, table
 from runner.report.view.index import UNKNOWN, ReportIndex, annotated, shown
-from runner.report.view.layout import Band, Layout, lay_out
+from runner.report.view.layout import Band, Layout, is_in_sequence, lay_out
 from runner.report.view.numbers import number_entries, number_key
 from runner.wording import counted, series
 
@@ -152,7 +151,7 @@ def _pivoted(index: ReportIndex, layout: Layout, limits: Limits) -> tuple[list[L
         ends: list[Place] = [()]
     else:
         bands = layout.bands[layout.column]
-        header += [_heading(index, layout.column, _band_name(layout.column, band)) for band in bands]
+        header += [_heading(index, layout.column, _band_name(index, layout.column, band)) for band in bands]
         ends = [(position,) for position in range(len(bands))]
     rows = []
     for key in _rows_to_show(keys, places, len(layout.rows), limits):
@@ -161,7 +160,7 @@ def _pivoted(index: ReportIndex, layout: Layout, limits: Limits) -> tuple[list[L
         fails = bool(outcomes) and Outcome.PASS not in outcomes
         row: list[Line] = []
         for axis, position in zip(layout.rows, key, strict=True):
-            name = _band_name(axis, layout.bands[axis][position])
+            name = _band_name(index, axis, layout.bands[axis][position])
             row.append([strong(name) if fails and axis in index.tracked else name])
         for end, group in zip(ends, groups, strict=True):
             row.append(entry(index, group) if group else [_empty_entry(index, layout, key + end)])
@@ -206,10 +205,10 @@ def _empty_entry(index: ReportIndex, layout: Layout, place: Place) -> Span:
     return UNTRIED if index.mode.is_sample and not excluded else ABSENT
 
 
-def _band_name(axis: str, band: Band) -> str:
+def _band_name(index: ReportIndex, axis: str, band: Band) -> str:
     if len(band) == 1:
         return annotated(axis, band[0])
-    if is_ordered(axis):
+    if is_in_sequence(index, axis):
         return f"{shown(band[0])} … {shown(band[-1])} ({len(band)} values)"
     return series([shown(value) for value in band], most=5)
 
@@ -252,4 +251,5 @@ def _key(index: ReportIndex, rows: Sequence[Sequence[Line]]) -> list[str]:
 
 def _is_open(index: ReportIndex) -> bool:
     statuses = [*(one.status for one in index.findings), *(one.status for one in index.report.shifts)]
-    return any(status in ("tentative", "ambiguous") for status in statuses)
+    has_rival = any(finding.rival for finding in index.findings)
+    return has_rival or any(status in ("tentative", "ambiguous") for status in statuses)

@@ -129,6 +129,11 @@ def _mixing(index: ReportIndex, axes: Sequence[str], kinds: Sequence[Hashable]) 
     return sum(sum(sizes) - max(sizes) for sizes in places.values())
 
 
+def is_in_sequence(index: ReportIndex, axis: str) -> bool:
+    """Whether only neighbours may share a band. A bisection takes any list as ordered."""
+    return is_ordered(axis) or bool(index.boundary and index.boundary.axis == axis)
+
+
 def _bands(index: ReportIndex, axis: str, axes: Sequence[str], band_above: int) -> list[Band]:
     """Groups the values of a long axis that have the same outcomes in the same places."""
     values = index.values[axis]
@@ -143,9 +148,9 @@ def _bands(index: ReportIndex, axis: str, axes: Sequence[str], band_above: int) 
             index.sides_of(result.cell),
         )
         profiles[value].add((result.outcome, *told, *place))
-    if is_ordered(axis):
+    if is_in_sequence(index, axis):
         # "1.0 … none" would mean nothing, so a value that is no version stays apart.
-        apart = {value for value in values if value is None or not order_key(axis, value)}
+        apart = {each for each in values if each is None or (is_ordered(axis) and not order_key(axis, each))}
         if (boundary := index.boundary) and boundary.axis == axis:
             apart |= {value for one in (boundary, *boundary.further) for value in (one.good, one.bad)}
         runs = groupby(values, key=lambda value: [value] if value in apart else profiles[value])
