@@ -123,7 +123,7 @@ def test_a_bisection_leads_with_its_boundary_and_shows_the_package_diff():
     assert page.p.get_text() == (
         "Broke between date 2022-03-26 (passes) and 2022-03-28 (fails). Could not be tested: 2022-03-27."
     )
-    assert "boundary at date 2022-03-28: 99%" in page.get_text()
+    assert "boundary between date 2022-03-26 and 2022-03-28: 99%" in page.get_text()
     assert "saved 51 of the full grid's 60 runs" in page.get_text()
     diff = page.details
     assert [entry.get_text() for entry in diff.find_all("td")] == ["click", "8.0.4", "8.1.0", "black"]
