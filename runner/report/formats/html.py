@@ -16,6 +16,7 @@ from runner.report.plot import to_figure
 from runner.report.text import as_printed, clean, excerpt, one_line, without_folders
 from runner.report.view import build_view, commands
 from runner.report.view.blocks import Limits, spans
+from runner.report.view.diagnosis import diagnosis_plots
 from runner.report.view.grid import mark
 from runner.report.view.index import ReportIndex, annotated
 from runner.report.view.layout import lay_out
@@ -36,7 +37,7 @@ def to_html(report: Report) -> str:
         name=one_line(report.evidence.name, 200),
         view=build_view(index, _LIMITS),
         spans=spans,
-        figures=[to_figure(plot) for plot in plots(index)],
+        figures=[to_figure(plot) for plot in (*plots(index), *diagnosis_plots(index))],
         style=style,
         script=script,
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; img-src data:",
