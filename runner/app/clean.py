@@ -16,7 +16,7 @@ from runner.paths import cache_folder
 _CACHED = {
     "probes": "notes on built images",
     "conflicts": "notes on conflicting pins",
-    "sources": "notes on what changed between releases",
+    "sources": "notes on what lies between releases",
     "files": "copies of files that a killed run left",
     "repositories": "fetched repositories",
     "permits": "notes on the repositories of runs",

@@ -14,19 +14,17 @@ from runner.analysis.numbers.readings import watched
 from runner.app.clean import in_use
 from runner.app.commits import checked_by_clean_builds
 from runner.app.context import Options, RunContext
-from runner.app.source import with_sources
+from runner.app.source import neighbours, with_sources
 from runner.app.stored import keep_matrix, with_reproducer
 from runner.axes.space import Space
-from runner.axes.spellings import in_order
 from runner.errors import HostFault, InputError
 from runner.execute.allowance import LimitReached
 from runner.execute.hosts import ConnectedHost, Router, open_hosts
 from runner.execute.scheduler import Scheduler
 from runner.execute.worker import Worker
-from runner.model import Cell, Command, Matrix, Neighbours, Observation, Placement, Report
+from runner.model import Cell, Command, Matrix, Observation, Placement, Report
 from runner.paths import cache_folder
 from runner.plan.planner import Planner
-from runner.plan.ranges import has_nothing_between
 from runner.redact import Secrets
 from runner.report.formats import render
 from runner.search.grid import Doubtful, FullGrid
@@ -112,7 +110,7 @@ def execute(
         store.end(End(interrupted, summary or strategy.summary(), (*notes(), *planner.notes())))
         runnable = None if cells else cache(lambda cell: scheduler.cost(cell) is not None)
         report = analyse(replace(store.run.evidence(), folder=str(store.folder)), runnable)
-        if not interrupted and (closed := _neighbours(report, context)):
+        if not interrupted and (closed := neighbours(report, context)):
             for pair in closed:
                 store.record_neighbours(pair)
             report = analyse(replace(report.evidence, neighbours=tuple(store.run.neighbours)), runnable)
@@ -176,20 +174,6 @@ def passed_variables(names: Sequence[str]) -> dict[str, str]:
         if name not in os.environ:
             raise InputError(f"--env {name}: no such variable is set; export it first")
     return {name: os.environ[name] for name in names}
-
-
-def _neighbours(report: Report, context: RunContext) -> list[Neighbours]:
-    """The gaps of the findings in which the index has no release."""
-    explanations = [one for finding in report.findings for one in finding.explanations]
-    explanations += [one for shift in report.shifts for one in shift.explanations]
-    groups = report.comparison.groups if report.comparison else ()
-    explanations += [group.explanation for group in groups if group.explanation]
-    gaps = (gap for one in explanations for gap in one.gaps)
-    pairs = dict.fromkeys(Neighbours(gap.axis, *in_order(gap.axis, (gap.good, gap.bad))) for gap in gaps)
-    indexes = context.indexes(context.fleet.site)
-    return [
-        pair for pair in pairs if has_nothing_between(context.matrix, pair.axis, pair.low, pair.high, indexes)
-    ]
 
 
 def _open_store(matrix: Matrix, options: Options) -> Store:

@@ -20,7 +20,7 @@ from runner.app.context import Options, RunContext
 from runner.app.diagnose import diagnose, suits
 from runner.app.run import execute, files_taken, folder_for, tell_folder
 from runner.app.search import Goal, bisect, discovered, search, with_machine_axis
-from runner.app.shrink import culprit_matrix, shrink_run
+from runner.app.shrink import shrink_run
 from runner.axes.kinds import kind_of, label, package_of
 from runner.axes.space import Space, matches
 from runner.axes.spellings import in_order, order_key
@@ -42,6 +42,8 @@ from runner.model import (
 from runner.paths import STEPS
 from runner.report.view import first_sentences
 from runner.search.strategy import CostModel
+from runner.spec.files import RUN_CULPRITS
+from runner.spec.matrix import load_matrix
 from runner.store.open import RECORDS, read_run
 from runner.wording import series
 
@@ -164,14 +166,13 @@ class _Triage:
         self._found = replace(self._found, culprits=tuple(culprits(found)), on_culprits=tuple(said))
         self._note(*shrunk.warnings)
         self._tell()
-        matrix = culprit_matrix(self._context.matrix, shrunk)
-        for cause in found.causes if matrix and found.confidence else ():
+        if not found.confidence:
+            return
+        matrix = load_matrix(Path(str(shrunk.evidence.folder), RUN_CULPRITS))
+        for cause in found.causes:
             for axis in (part[0] for part in cause.parts if len(part) == 1):
-                assert matrix is not None
-                ends, cell = matrix.axes[axis], found.cell(cause.changes)
-                if package_of(axis) and all(map(as_version, ends)):
-                    held = {name: cell[name] for name in matrix.axes if name != axis}
-                    self._find_release(_narrowed(matrix, held, axis, ends), axis)
+                if package_of(axis) and all(map(as_version, ends := matrix.axes[axis])):
+                    self._find_release(_narrowed(matrix, found.cell(cause.changes), axis, ends), axis)
 
     def _find_release(self, matrix: Matrix, axis: str) -> None:
         self._options.progress.notice(f"bisecting {label(axis)}")

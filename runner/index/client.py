@@ -37,6 +37,11 @@ class Indexes:
         self._lock = threading.RLock()
 
     @property
+    def addresses(self) -> tuple[str | None, ...]:
+        sources = self._sources
+        return sources.index_url, sources.torch_index_url, *sources.extra_index_urls, *sources.find_links
+
+    @property
     def has_torch_mirror(self) -> bool:
         return self._sources.torch_index_url is not None
 

@@ -46,7 +46,8 @@ def test_it_looks_behind_the_axis_and_a_budget_holds_across_steps_and_resuming(s
     index.publish("other", "1", "2")
     index.publish("app", "1", requires=["lib<1.1", "other<2"])
     index.publish("app", "2", requires=["lib", "other"])
-    served.matrix(BROKEN, {"pip.app": ["1", "2"]})
+    index.publish("tool", "1")
+    served.matrix(f"python -c 'import tool' && {BROKEN}", {"pip.app": ["1", "2"], "pip.tool": "1"})
     document, done = triage(served, "--budget", 7)
     assert spent(served) == 7 and "The triage stopped at its budget while" in done.stdout
     document, done = triage(served, "--resume")
