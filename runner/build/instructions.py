@@ -13,7 +13,7 @@ from runner.axes.requirements import requirement_name
 from runner.build.installer import install_variables, pip_options
 from runner.catalog.systems import system
 from runner.index.client import PYTORCH_INDEX
-from runner.model import Cell, Checkout, InstallStep, Matrix, Platform, Recipe, Site, Sources
+from runner.model import Cell, Checkout, Conda, InstallStep, Matrix, Platform, Recipe, Site, Sources
 from runner.model.instructions import Instructions
 from runner.wording import byte_count
 
@@ -51,6 +51,7 @@ def instructions(
         installs.insert(0, "pip install 'pip>=26'")  # an older one would ignore the date, and say nothing
     checkout = recipe.checkout
     needs = {
+        "conda": recipe.conda,
         f"a clone of {checkout and checkout.name} here": checkout and not checkout.repo.url,
         "no network once it is installed": matrix.offline,
         f"{byte_count(matrix.memory or 0)} of memory": matrix.memory,
@@ -58,12 +59,13 @@ def instructions(
     return Instructions(
         run=matrix.run.on(platform) or "",
         variables=dict(matrix.env),
+        first=tuple(_conda(recipe.conda, is_windows)) if recipe.conda else (),
         installs=tuple(installs),
         named=tuple(filter(None, (requirement_name(each) for step in steps for each in step.requirements))),
         then=tuple(then),
-        image=_image(matrix, cell, recipe, site),
+        image=None if recipe.conda else _image(matrix, cell, recipe, site),
         apt=recipe.apt,
-        has_python=recipe.inherit,
+        has_python=recipe.inherit and not recipe.conda,
         needs=tuple(text for text, is_set in needs.items() if is_set),
         is_windows=is_windows,
     )
@@ -114,6 +116,12 @@ def can_pin(version: str | None) -> bool:
     return bool(version) and not re.search(r"\+|dev", version or "")
 
 
+def _conda(conda: Conda, is_windows: bool) -> Iterator[str]:
+    variables = {} if conda.cuda is None else {"CONDA_OVERRIDE_CUDA": conda.cuda}
+    yield command(f"conda create -y -p ./env {shlex.join(conda.arguments)}", variables, is_windows=is_windows)
+    yield "conda activate ./env"
+
+
 def _checkout(checkout: Checkout) -> Iterator[str]:
     git = f"git -C {shlex.quote(checkout.name)}"
     if checkout.repo.url:
@@ -145,11 +153,12 @@ def _for_pip(step: InstallStep, versions: Mapping[str, str]) -> Iterator[Install
     held = [text for text in step.constraints if "==" not in text and requirement_name(text) in versions]
     asked = [text for text in (*step.requirements, *held) if requirement_name(text) not in replaced]
     plain = replace(step, name="", constraints=(), overrides=(), exclude_newer=None, undated=())
-    for requirements, name in ((asked, ""), (overrides, "overrides")):
-        if requirements:
-            yield replace(
-                plain, name=name, requirements=tuple(_pinned(each, versions) for each in requirements)
-            )
+    pinned, overriding = (tuple(_pinned(each, versions) for each in texts) for texts in (asked, overrides))
+    if pinned or any(option.startswith("--editable") for option in step.options):
+        yield replace(plain, requirements=pinned)
+    if overriding:
+        options = tuple(option for option in step.options if not option.startswith("--editable"))
+        yield replace(plain, name="overrides", requirements=overriding, options=options)
 
 
 def _merged(steps: Sequence[InstallStep]) -> Iterator[InstallStep]:

@@ -133,7 +133,7 @@ def test_each_of_5000_cells_can_be_reached(open_page):
 
     page.get_by_label("b", exact=True).select_option("9.0")
     place(page, 9, 1).click()
-    page.get_by_label("10 cells share this place").select_option(index=9)
+    page.get_by_label("10 combinations share this place").select_option(index=9)
 
     expect(page.locator("#cell .sh")).to_contain_text(
         "pip.b=9.0 --only env.C=1.0 --only env.D=4.0 --only env.E=1.0"

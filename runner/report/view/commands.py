@@ -74,7 +74,11 @@ def _box(cells: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
 def _run(evidence: Evidence, axes: Mapping[str, Sequence[str]], repeat: int | None) -> str:
     words = ["repromatrix", "run", evidence.matrix or "MATRIX"]
     words += _flags(evidence, replaced=_bisected_axes(evidence), drop=["--repeat"] if repeat else [])
-    picks = [pick(evidence, axis, *values) for axis, values in axes.items()]
+    picks = [
+        pick(evidence, axis, *values)
+        for axis, values in axes.items()
+        if f"{axis}={values[0]}" not in words or values[1:]
+    ]
     return " ".join([_join(words), *picks, *([f"--repeat {repeat}"] if repeat else [])])
 
 

@@ -21,6 +21,7 @@ from runner.wording import counted, series
 _MOST_COMMANDS = 3
 _CAN_BE_WRAPPED = re.compile(r"[^$`\\#]*(?<!END)")
 _FOLLOWS_TORCH = re.compile(r"nvidia-|cuda-|(?:pytorch-)?triton$")
+_PACKAGE_LISTS = (".txt", ".in", ".yml", ".yaml")
 _LANGUAGES = {".py": "python", ".sh": "sh", ".yml": "yaml", ".yaml": "yaml", ".cu": "cuda", ".cpp": "cpp"}
 
 
@@ -72,10 +73,8 @@ def reproduce(index: ReportIndex, limits: Limits) -> list[Block]:
         if len(text) > 20 * limits.width or not (limits.can_fold or _CAN_BE_WRAPPED.fullmatch(text)):
             where = "the HTML report" if limits.can_fold else "report.md"
             return [say(f"The commands that reproduce it are in {where}.")]
-        needs = _needs(index, seen, environment, steps, limits)
-        lead = f"To {example.purpose}" + (
-            "" if not needs else ", likewise" if needs == said else f", use {needs}"
-        )
+        needs = _files_needed(index, text, limits) + _needs(index, seen, environment, steps)
+        lead = f"To {example.purpose}, {'likewise' if needs == said else needs}"
         blocks += [say(lead, ":"), Listing(text, "powershell" if steps.is_windows else "sh")]
         said = needs
     return blocks
@@ -132,9 +131,13 @@ def _runs(index: ReportIndex) -> Iterator[tuple[Example, Observation, Environmen
                 break
 
 
-def _needs(
-    index: ReportIndex, seen: Observation, environment: Environment, steps: Instructions, limits: Limits
-) -> str:
+def _files_needed(index: ReportIndex, commands: str, limits: Limits) -> str:
+    """A list of packages is not needed where the commands spell it out."""
+    names = [name for name in index.evidence.files if name in commands or not name.endswith(_PACKAGE_LISTS)]
+    return f"save {series(map(shown, names), most=3)} (below) and " if names and limits.can_fold else ""
+
+
+def _needs(index: ReportIndex, seen: Observation, environment: Environment, steps: Instructions) -> str:
     """What the reader must bring, since no command can."""
     cell, facts, evidence = seen.cell, seen.resolved, index.evidence
     count = f"{cell['gpus']} × " if cell.get("gpus", "1") != "1" else ""
@@ -147,6 +150,7 @@ def _needs(
         if "toolkit" in cell and environment.toolkit and not steps.image
         else None,
         *steps.needs,
+        *(f"the system package {name}" for name in (() if steps.image else steps.apt)),
     ]
     version = environment.python if cell.get("python", "").count(".") > 1 else minor(environment.python or "")
     python = f"Python {version}" if version else "Python"
@@ -155,14 +159,12 @@ def _needs(
         places.insert(0, python + (f" with torch {torch}" if torch else ""))
     elif not (steps.image or steps.first):
         is_asked = (steps.installs or steps.then) and not _makes_venv(cell, steps)
-        places.insert(0, f"a new virtual environment of {python}" if is_asked else python)
+        places.insert(0, f"{python} in a new virtual environment" if is_asked else python)
     passed = [name for flag, name in zip(evidence.flags, evidence.flags[1:], strict=False) if flag == "--env"]
     places += [f"your own {name}" for name in passed if name not in map(variable_of, cell)]
-    if evidence.files:
-        places.append(series(map(shown, evidence.files), most=3) + " (below)" * limits.can_fold)
     if evidence.files_not_shown:
         places.append(counted(evidence.files_not_shown, "file") + " not shown here")
-    return series(distinct(places), most=10) if any(places) else ""
+    return f"run this with {series(distinct(places), most=10)}" if any(places) else "run"
 
 
 def _makes_venv(cell: Cell, steps: Instructions) -> bool:

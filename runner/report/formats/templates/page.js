@@ -214,7 +214,10 @@ function drawCell(id, neighbours) {
   const listed =
     neighbours.length <= LISTED_CELLS ? neighbours : [...new Set([id, ...neighbours.slice(0, LISTED_CELLS)])];
   const names = listed.map((other) => `${marks[cells[other].outcome].text}: ${cellName(other)}`);
-  const said = ["signature", "reason", "metric", "result", "host", "note"].map((key) => [key, cell[key]]);
+  const said = ["signature", "reason", "metric", "result", "host", "note"].map((key) => [
+    key === "signature" ? "error" : key,
+    cell[key],
+  ]);
   const options = axes.flatMap((axis) => [" ", element("span", {}, axis.options[axis.ofCell[id]])]);
   const isPinned = state.pinned === id;
   const pin = {
@@ -226,7 +229,7 @@ function drawCell(id, neighbours) {
   const parts = [
     listed.length > 1 &&
       choice(
-        `${neighbours.length} cells share this place`,
+        `${neighbours.length} combinations share this place`,
         "neighbours",
         names,
         listed.indexOf(id),
@@ -305,7 +308,7 @@ function rateTable(axis) {
       element(
         "td",
         {},
-        runs ? `${Math.round((100 * failures) / runs)}% of ${runs} runs` : "not tested",
+        runs ? `${Math.round((100 * failures) / runs)}% of ${runs} run${runs > 1 ? "s" : ""}` : "not tested",
       ),
     );
   });
