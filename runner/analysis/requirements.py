@@ -31,9 +31,16 @@ def unmet(environment: Environment) -> list[str]:
     versions = environment.packages
     return [
         f"{owner} {versions[owner]} asks for {name}{wanted.specifier}, but has {versions[name]}"
-        for owner, name, wanted in requirements_of(environment)
-        if name in versions and not meets(environment, wanted)
+        for owner, name, wanted in contradicted(environment)
     ]
+
+
+def contradicted(environment: Environment) -> Iterator[tuple[str, str, Requirement]]:
+    return (
+        (owner, name, wanted)
+        for owner, name, wanted in requirements_of(environment)
+        if name in environment.packages and not meets(environment, wanted)
+    )
 
 
 def applies(wanted: Requirement, environment: Environment) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.analysis import leads
 from runner.analysis.analyse import analyse
 from runner.analysis.culprits import name_of
+from runner.analysis.requirements import contradicted
 from runner.app.context import Options, RunContext
 from runner.app.run import execute
 from runner.app.search import Goal, discovered, with_machine_axis
@@ -24,7 +25,7 @@ from runner.errors import InputError
 from runner.files import read_text
 from runner.index.client import Indexes
 from runner.model import Cell, Difference, Environment, Extra, Matrix, Observation, Report, Shrinking
-from runner.plan.pins import missing_pins, python_needs
+from runner.plan.pins import missing_pins, python_needs, requirements_listed
 from runner.plan.request import packages_of
 from runner.search.shrink import Shrink
 from runner.search.symptoms import symptoms_of
@@ -41,6 +42,7 @@ def shrink(context: RunContext, options: Options, goal: Goal, good: Cell, bad: C
     """Both cells have the same axes, with a `pip.NAME` for each package to pin."""
     indexes = context.indexes(context.fleet.site)
     pairs, notes = _installable(_as_torch_allows({axis: (good[axis], bad[axis]) for axis in good}), indexes)
+    context = replace(context, matrix=_as_frozen(context.matrix, pairs, indexes))
     matrix = _matrix_of(context.matrix, pairs)
     changes = [axis for axis, values in matrix.axes.items() if len(values) > 1]
     if not changes:
@@ -77,6 +79,10 @@ def shrink_run(
     """Shrinks between the report's nearest good and bad cells, with the packages that they really had."""
     nearest = nearest or _nearest(report)
     runs = [_example(report, cell) for cell in (nearest.passing, nearest.failing)]
+    if not all(seen.environment for seen in runs):
+        raise InputError(
+            "the failing cell has no packages to compare, since its install failed", report.evidence.folder
+        )
     good, bad = (_as_it_ran(seen, report.evidence.folder) for seen in runs)
     pairs = {axis: (good.get(axis, "none"), bad.get(axis, "none")) for axis in sorted({*good, *bad})}
     pairs |= _conda_changes(*runs)
@@ -125,6 +131,14 @@ def _matrix_of(matrix: Matrix, pairs: Pairs) -> Matrix:
     axes = {axis: values for axis, values in axes.items() if axis not in same}
     document = {**matrix.document, "axes": axes, "packages": list(packages)}
     return replace(matrix, axes=axes, packages=packages, exclude=(), include=(), only={}, document=document)
+
+
+def _as_frozen(matrix: Matrix, pairs: Pairs, indexes: Indexes) -> Matrix:
+    """pip lets a later install break what an earlier one requires, and that is often the bug itself."""
+    ends = (requirements_listed(cell, indexes) for cell in _cells(pairs))
+    names = sorted({*matrix.override, *(name for end in ends for _, name, _ in contradicted(end))})
+    document = {**matrix.document, "override": names} if names else matrix.document
+    return replace(matrix, override=tuple(names), document=document)
 
 
 def _as_torch_allows(pairs: Pairs) -> Pairs:

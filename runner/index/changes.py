@@ -119,8 +119,7 @@ def _repository(name: str, versions: Sequence[str], indexes: Indexes) -> tuple[s
     from packaging.metadata import parse_email  # slow to import
 
     for wheel in filter(None, (indexes.wheel_of(f"{name}=={version}") for version in versions)):
-        metadata = indexes.page(f"{wheel}.metadata") or indexes.file_in(wheel, r"[^/]+\.dist-info/METADATA")
-        fields = parse_email(metadata)[0]
+        fields = parse_email(indexes.metadata(wheel))[0]
         urls = {"home": fields.get("home_page", ""), "download": fields.get("download_url", "")}
         urls |= fields.get("project_urls", {})
         for url in (url for word in _LABELS for label, url in urls.items() if word in label.lower()):

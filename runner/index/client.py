@@ -97,6 +97,10 @@ class Indexes:
         """The file whose path in the wheel matches, or nothing. A large wheel is not downloaded."""
         return self._cached(("file", wheel_url, pattern), lambda: self._fetcher.file_in(wheel_url, pattern))
 
+    def metadata(self, wheel_url: str) -> bytes:
+        """A wheel's METADATA, or nothing."""
+        return self.page(f"{wheel_url}.metadata") or self.file_in(wheel_url, r"[^/]+\.dist-info/METADATA")
+
     def first_existing(self, urls: Sequence[str]) -> str | None:
         """The first of the URLs that exists, for files that an index does not list."""
 
@@ -128,9 +132,9 @@ class Indexes:
 
         def look_up() -> tuple[Requirement, ...]:
             if page := self._fetcher.fetch(f"{wheel_url}.metadata"):
-                return _requirements(page.body)
+                return requirements_in(page.body)
             wheel = self._fetcher.fetch(wheel_url) if small else None
-            return _requirements(_metadata_in(wheel.body)) if wheel else ()
+            return requirements_in(_metadata_in(wheel.body)) if wheel else ()
 
         return self._cached(("requirements", wheel_url, small), look_up)
 
@@ -187,8 +191,8 @@ def _metadata_in(wheel: bytes) -> bytes:
         return b""
 
 
-def _requirements(metadata: bytes) -> tuple[Requirement, ...]:
-    from packaging.metadata import parse_email  # slow to import, and only nightlies need it
+def requirements_in(metadata: bytes) -> tuple[Requirement, ...]:
+    from packaging.metadata import parse_email  # slow to import
 
     found = []
     for line in parse_email(metadata)[0].get("requires_dist", []):

@@ -114,6 +114,7 @@ class Matrix:
     include: tuple[Axes, ...] = ()
     only: Axes = field(default_factory=dict)  # from --only; applies last, to included cells too
     expect: str | None = None
+    override: tuple[str, ...] = ()  # packages whose version here wins over what others require
     bug_in: str = "run"  # or "install": a failed install is the failure
     metric: Metric | None = None
     measure: tuple[str, ...] = ()  # of MEASURES

@@ -19,6 +19,7 @@ from runner.plan.request import Package, package, packages_of
 from runner.plan.toolchain import Toolchain
 from runner.plan.torch.wheels import TorchBuild
 
+_OF_TORCH = ("torch", "setuptools")  # the steps that all cells with one torch share
 _OLD_NUMPY = "numpy<2"
 # torch pins these exactly, and only PyTorch's index, which has no upload times, has a nightly's.
 _TORCH_OWN = ("pytorch-triton", "triton")
@@ -81,6 +82,10 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain) -
         installs.promised.pop(matrix.repo.package or "", None)  # the commit replaces it
     if toolchain.request.installed_torch:
         installs.promised.setdefault("torch", "")
+    if forced := [each.requirement for each in packages if each.name in matrix.override and each.specifier]:
+        installs.steps = [
+            each if each.name in _OF_TORCH else overriding(each, forced) for each in installs.steps
+        ]
     _swap_components(installs, cell, toolchain, before)
     return installs
 
@@ -145,7 +150,7 @@ def _swap_components(
         step = _step("components", swapped, (), before)
         if toolchain.torch and toolchain.torch.index_url:
             step = replace(step, extra_index_urls=(toolchain.torch.index_url,))
-        shared = [each for each in installs.steps if each.name in ("torch", "setuptools")]
+        shared = [each for each in installs.steps if each.name in _OF_TORCH]
         later = [step, *(each for each in installs.steps if each not in shared)]
         installs.steps = shared + [overriding(each, step.requirements) for each in later]
 

@@ -5,14 +5,27 @@ from collections.abc import Iterator, Mapping
 
 from runner.axes.kinds import is_plain_package, package_of
 from runner.axes.syntax import as_version
-from runner.index.client import Indexes
+from runner.index.client import Indexes, requirements_in
 from runner.index.listings import Distribution, Target, Unreachable
-from runner.model import Cell
+from runner.model import Cell, Environment
 
 
 def missing_pins(cell: Mapping[str, str], indexes: Indexes) -> list[str]:
     """The axes whose release the index does not have, such as conda's own packages."""
     return [axis for axis in cell if is_plain_package(axis) and _files(axis, cell[axis], indexes) == []]
+
+
+def requirements_listed(cell: Cell, indexes: Indexes) -> Environment:
+    """The cell's releases with what their wheels require, less extras, as far as the index tells."""
+    packages, requirements = {}, {}
+    for axis, value in cell.items():
+        if (name := package_of(axis)) and as_version(value):
+            packages[name] = value
+            wheel = next((file for file in _files(axis, value, indexes) or () if file.tags), None)
+            with contextlib.suppress(Unreachable):
+                needs = requirements_in(indexes.metadata(wheel.url)) if wheel else ()
+                requirements[name] = tuple(str(need) for need in needs if "extra" not in str(need.marker))
+    return Environment("", python=cell.get("python"), packages=packages, requirements=requirements)
 
 
 def python_needs(good: Cell, bad: Cell, indexes: Indexes) -> Iterator[tuple[str, str]]:

@@ -297,7 +297,7 @@ class _Search:
             subsets = (some for size in range(1, len(groups)) for some in combinations(groups, size))
             completed = (self._mixtures.completed(chain(*some)) for some in subsets)
             smaller += [one for one in islice(completed, _MOST_CHECKS) if one < found]
-        enough = next((one for one in smaller if self._sides.is_bad(one)), None)
+        enough = next((one for one in smaller if self._sides.is_bad(one, _TO_TRUST)), None)
         return found if enough is None else self._smallest(enough)
 
     def _cause(self, found: Mixture) -> Cause:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
+from packaging.utils import canonicalize_name
+
 from runner.axes.kinds import MATRIX_KINDS, package_of
 from runner.axes.parsing import parse_axis_value
 from runner.axes.requirements import parse_requirement
@@ -145,6 +147,7 @@ def load_matrix(
         project=draft.project(),
         conda=draft.conda,
         requires_python=fields.parse("requires_python", parse_specifier) or ",".join(draft.requires_python),
+        override=fields.parse_each("override", _parse_package_name),
         flags=tuple(word for setting in spelled for word in ("--set", setting)),
         apt=(*fields.parse_each("apt", _parse_system_package), *draft.apt[:1]),
         setup=setup,
@@ -207,6 +210,13 @@ def _parse_name(text: str) -> str:
         advice = "use up to 100 characters, with a letter or digit first and no slash"
         raise InputError(f"{quote(text)} cannot name a folder; {advice}")
     return name
+
+
+def _parse_package_name(text: str) -> str:
+    try:
+        return canonicalize_name(text, validate=True)
+    except ValueError:
+        raise InputError(f"{text!r} is no package name; give its version in `packages` or an axis") from None
 
 
 def _parse_expect(text: str) -> str:

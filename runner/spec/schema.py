@@ -110,6 +110,7 @@ MATRIX_KEYS = {
     ),
     "project": _several(_text("A local project to install. An axis overrides its pin.", ".[test]")),
     "conda": _text("A conda environment file.", "environment.yml"),
+    "override": _several(_text("Packages whose version here wins over what other packages require.")),
     "requires_python": _text("The Pythons that will do for cells that name none.", ">=3.10"),
     "repo": {
         "description": "The git repository of the `commit` axis: its path or address.",

@@ -53,6 +53,7 @@ def reproducer_digest(matrix: Matrix) -> str:
     later["bug_in"] = matrix.bug_in != "run" and matrix.bug_in
     later |= {"project": matrix.project, "conda": matrix.conda}
     later["requires_python"] = matrix.requires_python
+    later["override"] = sorted(matrix.override)
     repo = matrix.repo
     later["repo"] = repo and (repo.name, repo.install, repo.wheels, sorted(repo.keep.items()))
     return _digest(

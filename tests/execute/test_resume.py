@@ -38,6 +38,7 @@ REFUSED = {
     "extras": {"dep": replace(DEP, packages=("six==1.16.0",))},
     "expect": "KeyError",
     "bug_in": "install",
+    "override": ("six",),
     "metric": Metric("loss"),
     "measure": ("time",),
     "compare": Compare(),

@@ -78,6 +78,7 @@ class TorchIndex:
         self.links = defaultdict(list)
         self.dependencies = defaultdict(dict)  # links to stubs, for a project that no test has added
         self.requests = []
+        self.bytes_in_ranges = 0
         self.authorization = None  # when set, the header that every request must carry
 
     def add_torch(self, version, *, pythons=PYTHONS, requires=None, **options):
@@ -159,7 +160,13 @@ class _Handler(BaseHTTPRequestHandler):
         status, kind, body = index.answer(unquote(self.path))
         if index.authorization not in (None, self.headers.get("Authorization")):
             status, body = 401, b""
-        self.send_response(status)
+        part = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")) if status == 200 else None
+        self.send_response(206 if part else status)
+        if part:
+            first, last = int(part[1]), min(int(part[2]), len(body) - 1)
+            self.send_header("Content-Range", f"bytes {first}-{last}/{len(body)}")
+            body = body[first : last + 1]
+            index.bytes_in_ranges += len(body)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-store")
