@@ -34,7 +34,7 @@ class Indexes:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._answers: dict[Hashable, Any] = {}
-        self._lock = threading.RLock()
+        self._locks: dict[Hashable, threading.Lock] = {}
 
     @property
     def addresses(self) -> tuple[str | None, ...]:
@@ -149,7 +149,7 @@ class Indexes:
         return self._cached(("listing", url), look_up)
 
     def _cached(self, key: Hashable, look_up: Callable[[], Answer]) -> Answer:
-        with self._lock:
+        with self._locks.setdefault(key, threading.Lock()):
             if key not in self._answers:
                 try:
                     self._answers[key] = look_up()

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from runner.axes.kinds import is_plain_package, package_of
 from runner.axes.syntax import as_version
@@ -9,22 +10,34 @@ from runner.index.client import Indexes, requirements_in
 from runner.index.listings import Distribution, Target, Unreachable
 from runner.model import Cell, Environment
 
+_PARALLEL = 8
+
 
 def missing_pins(cell: Mapping[str, str], indexes: Indexes) -> list[str]:
     """The axes whose release the index does not have, such as conda's own packages."""
-    return [axis for axis in cell if is_plain_package(axis) and _files(axis, cell[axis], indexes) == []]
+    axes = list(filter(is_plain_package, cell))
+    with ThreadPoolExecutor(_PARALLEL) as pool:
+        listed = pool.map(lambda axis: _files(axis, cell[axis], indexes), axes)
+    return [axis for axis, files in zip(axes, listed, strict=True) if files == []]
 
 
 def requirements_listed(cell: Cell, indexes: Indexes) -> Environment:
     """The cell's releases with what their wheels require, less extras, as far as the index tells."""
-    packages, requirements = {}, {}
-    for axis, value in cell.items():
-        if (name := package_of(axis)) and as_version(value):
-            packages[name] = value
-            wheel = next((file for file in _files(axis, value, indexes) or () if file.tags), None)
-            with contextlib.suppress(Unreachable):
-                needs = requirements_in(indexes.metadata(wheel.url)) if wheel else ()
-                requirements[name] = tuple(str(need) for need in needs if "extra" not in str(need.marker))
+    packages = {
+        name: value for axis, value in cell.items() if (name := package_of(axis)) and as_version(value)
+    }
+
+    def required_by(name: str) -> tuple[str, ...]:
+        wheel = next(
+            (file for file in _files(f"pip.{name}", packages[name], indexes) or () if file.tags), None
+        )
+        with contextlib.suppress(Unreachable):
+            needs = requirements_in(indexes.metadata(wheel.url)) if wheel else ()
+            return tuple(str(need) for need in needs if "extra" not in str(need.marker))
+        return ()
+
+    with ThreadPoolExecutor(_PARALLEL) as pool:
+        requirements = dict(zip(packages, pool.map(required_by, packages), strict=True))
     return Environment("", python=cell.get("python"), packages=packages, requirements=requirements)
 
 
