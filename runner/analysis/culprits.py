@@ -126,8 +126,11 @@ def conclusion(evidence: Evidence, found: Shrinking, results: Results) -> list[s
 
 
 def _cause(found: Shrinking, cause: Cause) -> str:
-    text = _changes(found, (axis for part in cause.parts for axis in part))
-    return f"{text} together" if len(cause.parts) > 1 or len(cause.parts[0]) > 1 else text
+    needed = [axis for part in cause.parts for axis in part if axis not in cause.unproven]
+    if not needed:
+        return "one or more of " * (len(cause.unproven) > 1) + _changes(found, cause.unproven)
+    text = _changes(found, needed) + " together" * (len(needed) > 1)
+    return f"{text}, perhaps with {_changes(found, cause.unproven)}" if cause.unproven else text
 
 
 def _both_ways(found: Shrinking, results: Results) -> Iterator[str]:
