@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from statistics import median
 
 from runner.analysis.contents import agree, content_of, mismatch
@@ -126,10 +127,13 @@ def conclusion(evidence: Evidence, found: Shrinking, results: Results) -> list[s
 
 
 def _cause(found: Shrinking, cause: Cause) -> str:
-    needed = [axis for part in cause.parts for axis in part if axis not in cause.unproven]
+    def any_of(axes: tuple[str, ...]) -> str:
+        return {1: "", 2: "one or both of "}.get(len(axes), "one or more of ") + _changes(found, axes)
+
+    needed = [part for part in cause.parts if part[0] not in cause.unproven]
     if not needed:
-        return "one or more of " * (len(cause.unproven) > 1) + _changes(found, cause.unproven)
-    text = _changes(found, needed) + " together" * (len(needed) > 1)
+        return any_of(cause.unproven)
+    text = any_of(needed[0]) if len(needed) == 1 else f"{_changes(found, chain(*needed))} together"
     return f"{text}, perhaps with {_changes(found, cause.unproven)}" if cause.unproven else text
 
 

@@ -76,7 +76,7 @@ def test_a_conflict_that_no_metadata_tells_is_not_blamed():
 
 def test_changes_that_could_not_be_tried_apart_are_not_all_blamed():
     _, text, _ = shrink(planted("p2", needs=[("p2", "p9"), ("p9", "p2")], is_declared=False))
-    assert text.startswith("**The failure comes from one or more of p2 1.0 → 2.0 and p9 1.0 → 2.0.**")
+    assert text.startswith("**The failure comes from one or both of p2 1.0 → 2.0 and p9 1.0 → 2.0.**")
 
 
 def test_another_error_is_not_taken_for_the_bug():
