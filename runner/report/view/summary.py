@@ -96,7 +96,9 @@ def _finding(index: ReportIndex, letter: str, finding: Finding, limits: Limits) 
 def _tells_more_than_the_axes(index: ReportIndex, finding: Finding) -> bool:
     changes = finding.difference.changes if finding.difference else ()
     axes = {index.label(axis).lower() for axis in index.columns}
-    return len(changes) <= 3 and any(c.kind == "package" and c.name.lower() not in axes for c in changes)
+    return len(changes) <= 3 and any(
+        c.kind in ("package", "build") and c.name.lower() not in axes for c in changes
+    )
 
 
 def _brief(index: ReportIndex, letter: str, finding: Finding, limits: Limits) -> Line:
