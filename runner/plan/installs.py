@@ -82,10 +82,7 @@ def installs_of(matrix: Matrix, cell: Mapping[str, str], toolchain: Toolchain) -
         installs.promised.pop(matrix.repo.package or "", None)  # the commit replaces it
     if toolchain.request.installed_torch:
         installs.promised.setdefault("torch", "")
-    if forced := [each.requirement for each in packages if each.name in matrix.override and each.specifier]:
-        installs.steps = [
-            each if each.name in _OF_TORCH else overriding(each, forced) for each in installs.steps
-        ]
+    _override(installs, [each for each in packages if each.name in matrix.override and each.specifier])
     _swap_components(installs, cell, toolchain, before)
     return installs
 
@@ -124,6 +121,13 @@ def _add_torch(installs: Installs, torch: TorchBuild, cap: tuple[str, ...], befo
     installs.promised |= torch.pins
     installs.unchecked += torch.unchecked
     installs.floats |= torch.version is None
+
+
+def _override(installs: Installs, packages: Iterable[Package]) -> None:
+    if pins := [each.requirement for each in packages]:
+        installs.steps = [
+            step if step.name in _OF_TORCH else overriding(step, pins) for step in installs.steps
+        ]
 
 
 def _swap_components(
