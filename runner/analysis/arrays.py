@@ -91,7 +91,11 @@ def sample(arrays: Arrays) -> str:
 
 
 def _form(kind: str, values: Array) -> str:
-    return f"{kind}{list(values.shape)}"
+    return f"{kind}{_indexes(values.shape)}"
+
+
+def _indexes(numbers: tuple[int, ...]) -> str:
+    return f"[{','.join(map(str, numbers))}]"
 
 
 def differences(first: Arrays, second: Arrays, compare: Compare) -> Iterator[tuple[str, str, str, str, bool]]:
@@ -108,7 +112,7 @@ def differences(first: Arrays, second: Arrays, compare: Compare) -> Iterator[tup
             count = int(differs.sum())
             extent = f"{count:,} of {old.size:,} values {'differs' if count == 1 else 'differ'}"
             extent += f", by at most {largest:.2g}" if 0 < largest < np.inf else ""
-            place = f"{name}{list(at) if at else ''}" or "the value"
+            place = f"{name}{_indexes(at) if at else ''}" or "the value"
             yield place, str(old[at]), str(new[at]), extent, bool(0 < largest < np.inf)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from packaging.utils import canonicalize_name
 
-from runner.axes.kinds import bare_name, variable_of
+from runner.axes.kinds import bare_name, conda_package_of, variable_of
 from runner.axes.parsing import parse_axis_value
 from runner.axes.spellings import canonical, split_range, within
 from runner.axes.values import parse_size
@@ -93,13 +93,14 @@ def argument_items(option: str, axis: str, text: str) -> list[Node]:
     spelled = text.strip()
     if spelled.startswith("[") or (axis == "extra" and spelled.startswith("{")):
         # YAML gives these first characters a meaning, but here they can only start a version specifier.
-        quoted = re.sub(r"""("[^"]*"|'[^']*')|(?<=[\[,]) *([>!][^,\]]*)""", _quote_specifier, spelled)
+        quoted = re.sub(r"""("[^"]*"|'[^']*')|(?<=[\[,]) *([>!*][^,\]]*)""", _quote_specifier, spelled)
         try:
             return [_unplaced(item) for item in parse_document(quoted, option).items()]
         except InputError as error:
             problem = str(error).removeprefix(f"{option}:{error.line}: ")
             raise InputError(f"{quote(text)}: {problem}", option) from None
-    whole = axis == "extra" or variable_of(axis) or re.search(r"[<>=(]", text)
+    specifier = r"[<>!~]" if conda_package_of(axis) else r"[<>=(]"  # to conda, = also starts a build
+    whole = axis == "extra" or variable_of(axis) or re.search(specifier, text)
     return [Node(part, option) for part in ([text] if whole else text.split(","))]
 
 

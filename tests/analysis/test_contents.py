@@ -85,14 +85,14 @@ def test_the_way_of_saving_makes_no_difference(read, name, first, second):
             "a.npz",
             saved(np.savez, a=GRID, b=GRID),
             saved(np.savez, a=GRID, b=NUDGED),
-            "b[1, 2]: 5.0 → 5.001 (1 of 6 values differs, by at most 0.001)",
+            "b[1,2]: 5.0 → 5.001 (1 of 6 values differs, by at most 0.001)",
             True,
         ),
         (
             "a.npy",
             saved(np.save, GRID),
             saved(np.save, GRID.T),
-            "the array: float32[2, 3] → float32[3, 2]",
+            "the array: float32[2,3] → float32[3,2]",
             False,
         ),
         (

@@ -168,3 +168,9 @@ def test_a_conda_label_is_checked(value, installed, is_true):
 def test_a_mistake_is_named(planned, key, files, complaint):
     with pytest.raises(InputError, match=complaint):
         planned(f"{key}\naxes: {{env.A: 1}}", **files)
+
+
+@pytest.mark.parametrize("text", ["*=*mkl,*=*openblas", "[*=*mkl, *=*openblas]"])
+def test_conda_builds_can_be_listed_in_a_word(plan, text):
+    matrix = plan("axes: {env.A: 1}", words=[f"conda.libblas={text}"]).matrix
+    assert matrix.axes["conda.libblas"] == ("*=*mkl", "*=*openblas")

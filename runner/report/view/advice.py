@@ -111,15 +111,17 @@ def _bisections(index: ReportIndex, limits: Limits) -> list[Block]:
     gaps = {}
     failed = {result.cell for result in index.cells if result.outcome is Outcome.FAIL}
     results: list[Finding | Shift] = [*index.findings, *index.report.shifts]
-    for finding in results[: limits.findings]:
-        for explanation in leading_explanations(finding) if finding.status != "ambiguous" else ():
-            for gap in explanation.gaps:
-                # A bisection counts every error alike, so it needs one end that passes.
-                if Cell({**gap.held, gap.axis: gap.good}) in failed:
-                    continue
-                if command := commands.closing_bisect(index.evidence, gap):
-                    low, high = map(shown, commands.ends_of(gap))
-                    gaps[command] = f"{index.label(gap.axis)} {low} and {high}"
+    clear = (one for one in results[: limits.findings] if one.status != "ambiguous")
+    explanations = [explanation for one in clear for explanation in leading_explanations(one)]
+    if (compared := index.report.comparison) and compared.status in ("tracks", "tentative"):
+        explanations += [group.explanation for group in compared.groups[1:] if group.explanation]
+    for gap in (gap for explanation in explanations for gap in explanation.gaps):
+        # A bisection counts every error alike, so it needs one end that passes.
+        if Cell({**gap.held, gap.axis: gap.good}) in failed:
+            continue
+        if command := commands.closing_bisect(index.evidence, gap):
+            low, high = map(shown, commands.ends_of(gap))
+            gaps[command] = f"{index.label(gap.axis)} {low} and {high}"
     if not gaps:
         return []
     kept = list(gaps)[: limits.items]

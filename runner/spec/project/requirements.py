@@ -45,6 +45,8 @@ def read_requirements(
     if path in above:
         raise InputError(f"{quote(entry)} includes itself; remove this line")
     text = read_paste(path, 16 * MIB)
+    if not text.strip():
+        draft.notes.append(f"{entry} is empty, so it added no packages.")
     if path.suffix == ".toml" or re.match(r"version = 1\n", text):
         read_lock(draft, text, entry)
     else:
