@@ -122,20 +122,27 @@ def _add_labelled(packages: Packages, text: str) -> None:
         found.setdefault(name, {})[re.sub(r"\.final\.0$", "", line["version"])] = None
         pinned |= {name} if "=" in line["between"] else set()
     for name, (version, *others) in found.items():
-        if name in (*packages.versions, *packages.local, "version"):
+        if name in packages.versions or name in packages.local or name == "version":
             continue
         if any(not (other.startswith(version) or version.startswith(other)) for other in others):
             packages.twice.append(f"{name} ({', '.join([version, *others])})")
         elif _SYSTEM.fullmatch(name) or family(name):
             packages.system.setdefault(name, version)
-        else:
+        elif name in pinned or not packages.complete:  # what a whole list lacks was not installed
             packages.add(name, version)
             packages.labelled += [] if name in pinned else [name]
 
 
+def _is_label(line: re.Match[str]) -> bool:
+    """A heading must say "version". One equals sign is code or a variable, unless conda listed it."""
+    if "\n" in line["between"]:
+        return bool(line["word"])
+    return line["between"].count("=") != 1 or line[0].startswith("- ")
+
+
 def _labelled(text: str) -> Iterator[re.Match[str]]:
     """`loss: 0.25` has the same shape, so two bare numbers count only beside a line that is a version."""
-    lines = [line for line in _LABELLED.finditer(text) if line["word"] or "\n" not in line["between"]]
+    lines = [line for line in _LABELLED.finditer(text) if _is_label(line)]
     groups: list[list[re.Match[str]]] = []
     for line in lines:
         if not groups or text.count("\n", groups[-1][-1].end(), line.start()) > 1:

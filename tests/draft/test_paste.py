@@ -112,6 +112,8 @@ def test_two_outputs_in_one_file(read):
         '[[package]]\nname = "flask"\nversion = "2.2.2"\n[[package]]\nname = "typing-extensions"\n'
         'version = "4.8.0"\n[[package]]\nname = "mine"\nversion = "0.1.0"\nsource = { editable = "." }',
         "Name: Flask\nVersion: 2.2.2\n---\nName: typing_extensions\nVersion: 4.8.0",
+        "flask: 2.2.2\nlr = 0.001\nHOST=10.0.0.1\ntyping_extensions: 4.8.0",
+        "Firmware version: 1.2.3\n\nflask==2.2.2\ntyping_extensions==4.8.0",
         "Successfully installed Flask-2.2.2 typing-extensions-4.8.0",
     ],
 )
