@@ -10,7 +10,7 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
-from typing import IO, Any, Callable, Iterator
+from typing import IO, Any, Callable, Container, Iterator
 
 from .errors import Cancelled
 
@@ -107,15 +107,22 @@ def link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def copy_tree(source: str | Path, target: str | Path, copy: Callable[[str, str], Any] = shutil.copy2) -> None:
+def copy_tree(
+    source: str | Path,
+    target: str | Path,
+    copy: Callable[[str, str], Any] = shutil.copy2,
+    without: Container[str] = (),
+) -> None:
     """Copy with links and times kept, so that `make` finds nothing to do. Sockets and pipes are left out."""
     os.mkdir(target)  # noqa: PTH102 - this runs for every job, and pathlib is slow
     for entry in list(os.scandir(source)):
         destination = f"{target}{os.sep}{entry.name}"
+        if entry.path in without:
+            continue
         if entry.is_symlink():
             shutil.copy2(entry.path, destination, follow_symlinks=False)
         elif entry.is_dir():
-            copy_tree(entry.path, destination, copy)
+            copy_tree(entry.path, destination, copy, without)
         elif entry.is_file():
             copy(entry.path, destination)
 

@@ -22,8 +22,8 @@ class BuildOrder:
     files: list[dict[str, Any]] = field(default_factory=list)  # name, source, executable
     setup: str | None = None
     setup_variables: dict[str, str | None] = field(default_factory=dict)
-    # The key of the order without it, name, sha, package, install, clean, archive, repository, dependencies
-    # and variables.
+    # The key of the order without it, name, sha, package, install, clean, keeps_pip, archive, repository,
+    # dependencies and variables.
     checkout: dict[str, Any] | None = None
     network: dict[str, str] = field(default_factory=dict, repr=False)  # proxies and time-outs
     netrc: str = field(default="", repr=False)

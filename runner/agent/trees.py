@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 from pathlib import Path
 from threading import Event
-from typing import Any, Callable
+from typing import Any, Callable, Container
 
+from . import probe
 from .checkout import RETRYING, REUSED
 from .environments import Built, digest, repoint
 from .errors import BuildFailed
@@ -69,10 +71,19 @@ def build_commit(
                 raise
             log(f"{RETRYING}\n".encode())
             attempt(folder)
-        _copy_environment(folder, target, base)
+        _copy_environment(folder, target, base, () if checkout["keeps_pip"] else _unneeded_pip(folder, base))
 
 
-def _copy_environment(source: Path, target: Path, base: Built) -> None:
+def _unneeded_pip(folder: Path, base: Built) -> set[str]:
+    """pip's paths, unless a package requires it. It has more files than most environments' other packages."""
+    packages = folder / base.site_packages
+    needs = (text for _, texts in probe.installed([str(packages)]).values() for text in texts)
+    if any(re.match(r"pip(?![\w.-])(?!.*extra)", text) for text in needs):
+        return set()
+    return {str(path) for path in (packages / "pip", *packages.glob("pip-[0-9]*.dist-info"))}
+
+
+def _copy_environment(source: Path, target: Path, base: Built, without: Container[str] = ()) -> None:
     """Copies the parts that `target` lacks, and points at it whatever names `source`."""
     old, new = source.name.encode(), target.name.encode()
     packages, made = str(source / base.site_packages), base.folder.with_suffix(".json").stat().st_mtime_ns
@@ -93,7 +104,7 @@ def _copy_environment(source: Path, target: Path, base: Built) -> None:
     for part in _PARTS:
         if not (target / part).exists():
             remove(target / "partial")
-            copy_tree(source / part, target / "partial", copy)
+            copy_tree(source / part, target / "partial", copy, without)
             for link in (Path(entry) for entry in walk(target / "partial") if entry.is_symlink()):
                 repoint(link, old, new)
             (target / "partial").replace(target / part)

@@ -42,11 +42,14 @@ def with_sha(matrix: Matrix, assignment: str) -> str:
 
 
 def over_history(
-    matrix: Matrix, bisect: Callable[[Matrix, Mapping[str, str]], Strategy], budget: int | None
+    matrix: Matrix,
+    bisect: Callable[[Matrix, Mapping[str, str], Mapping[str, int]], Strategy],
+    budget: int | None,
 ) -> tuple[Matrix, Strategy]:
     """The matrix with every commit between its first and its last, and the strategy that bisects them.
 
-    `bisect` gives the strategy for one list: that of a matrix, with other axes held at the given values.
+    `bisect` gives the strategy for one list: that of a matrix, with other axes held at the given values,
+    and with each commit's place in the whole history.
     """
     assert matrix.repo is not None
     git, values = Git.of(matrix.repo), Space(matrix).axes[COMMIT]
@@ -65,9 +68,9 @@ def over_history(
         return replace(matrix, axes={**matrix.axes, COMMIT: tuple(commits)})
 
     def make() -> Strategy:
-        return CommitBisection(history, lambda line, held: bisect(along(line), held), describe)
+        return CommitBisection(history, lambda line, held: bisect(along(line), held, places), describe)
 
-    describe = cache(git.commit)
+    describe, places = cache(git.commit), {sha: at for at, sha in enumerate(history.commits)}
     return along(history.commits), CleanBuilds(make, history.commits, budget)
 
 

@@ -83,9 +83,9 @@ def bisection(matrix: Matrix, goal: Goal, axis: str) -> tuple[Matrix, Strategy]:
     """The strategy, and the matrix with all the values that it may try."""
     arguments = _arguments(goal, matrix)
 
-    def along(listed: Matrix, held: Mapping[str, str]) -> Strategy:
+    def along(listed: Matrix, held: Mapping[str, str], places: Mapping[str, int]) -> Strategy:
         space, start = Space(listed), {**arguments["start"], **held}
-        make = partial(Bisection, space, axis, **{**arguments, "start": start})
+        make = partial(Bisection, space, axis, places=places, **{**arguments, "start": start})
         first: Strategy = make()
         if names := _followed(listed):
             numbers = NumberBisection(space, axis, names, **{**arguments, "start": start})
@@ -95,7 +95,7 @@ def bisection(matrix: Matrix, goal: Goal, axis: str) -> tuple[Matrix, Strategy]:
     return (
         over_history(matrix, along, goal.budget)
         if axis == COMMIT
-        else (without_kept_tree(matrix), along(matrix, {}))
+        else (without_kept_tree(matrix), along(matrix, {}, {}))
     )
 
 

@@ -53,6 +53,7 @@ def build_context(recipe: Recipe, sources: Sources, arch: str = "x86_64") -> Con
         archive, tool = archive_of(checkout), f"python -I {TOOLS}/checkout.py"
         name, install = shlex.quote(checkout.name), f"{TOOLS}/commit/install.sh"
         start = exports({**archive.variables, **recipe.setup_variables}) + (
+            f"# {'Clean' if checkout.clean else 'May be incremental'}.\n"  # so the two are different images
             f"{tool} unpack {name} {TOOLS}/commit/commit.tar\n"
             f"(cd ./{name} && bash -eo pipefail {install})\n"
             f"{tool} check {name} {checkout.sha} {shlex.quote(checkout.package)}\n"

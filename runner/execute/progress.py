@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 
-from runner.model import Cell, Observation
+from runner.model import COMMIT, Cell, Observation
+from runner.wording import short_shas
+
+
+def _name(cell: Cell) -> str:
+    return Cell({**cell, COMMIT: short_shas(cell[COMMIT])} if COMMIT in cell else cell).describe()
 
 
 class Progress:
     """Receives progress events and ignores them. The command line has subclasses that print."""
 
-    name: Callable[[Cell], str] = staticmethod(Cell.describe)  # `shrink` has too many axes to list
+    name: Callable[[Cell], str] = staticmethod(_name)  # `shrink` has too many axes to list
 
     def planned(self, runs: int | None) -> None:
         """How many runs there will be, where that is known."""

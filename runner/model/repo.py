@@ -34,6 +34,7 @@ class Checkout:
     repo: Repo = field(metadata={"keyed": False})
     keep: Mapping[str, str] = field(default_factory=dict)
     clean: bool = False  # else the back end may build it in the tree that it kept from another commit
+    keeps_pip: bool = True  # else only the install needs it
 
 
 @dataclass(frozen=True)

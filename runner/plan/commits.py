@@ -114,7 +114,9 @@ def built_clean(placement: Placement) -> Placement:
     )
 
 
-def checkout_of(repo: Repo, value: str, platform: Platform, *, inherits: bool) -> Checkout:
+def checkout_of(matrix: Matrix, value: str, platform: Platform, *, inherits: bool) -> Checkout:
+    repo = matrix.repo
+    assert repo is not None
     sha, package = repo.commits.get(value, value), repo.package or repo.name
     install = repo.install_on_windows if platform == "windows" else repo.install
     if repo.wheels:
@@ -128,4 +130,6 @@ def checkout_of(repo: Repo, value: str, platform: Platform, *, inherits: bool) -
         install = (
             "pip install ." if inherits or platform == "windows" else "uv pip install . || pip install ."
         )
-    return Checkout(repo.name, sha, install, package, repo, repo.keep, repo.clean)
+    others = ascii((matrix.run, matrix.setup, matrix.packages, matrix.extras, package))
+    keeps_pip = "pip.pip" in matrix.axes or bool(re.search(r"(?:\b|\\n)pip3?\b", others))
+    return Checkout(repo.name, sha, install, package, repo, repo.keep, repo.clean, keeps_pip)

@@ -148,7 +148,7 @@ class Planner:
             files=self._files,
             setup=setup,
             setup_variables={**date_variables(cell), **matrix.env, **arguments} if setup or repo else {},
-            checkout=checkout_of(repo, cell[COMMIT], platform, inherits=toolchain.request.inherits)
+            checkout=checkout_of(matrix, cell[COMMIT], platform, inherits=toolchain.request.inherits)
             if repo
             else None,
             freshness=self._run_id if installs.floats else None,

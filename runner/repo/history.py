@@ -55,6 +55,10 @@ class History:
             tip = min(self.parents[tip], key=lambda sha: sha not in self._from_start, default="")
         return line[::-1]
 
+    def only_in(self, tip: str, known: Collection[str]) -> set[str]:
+        """The commits before `tip` that neither the start nor any of `known` has."""
+        return set(self._ancestors([tip])) - {tip, *self._ancestors(known)}
+
     def since(self, start: str) -> "History":
         """The part after one of its commits."""
         behind = set(self._ancestors([start]))

@@ -20,6 +20,7 @@ DEFAULT_CONFIDENCE = 0.995
 
 # Where the ends agree: the values to try in any case, and at most while two neighbours are untried.
 _FEWEST_VALUES, _MOST_VALUES = 17, 33
+_MOST_COMMITS = 5  # each is a build
 # A failure that fires half the time hides from ten runs once in a thousand. On a long line, the values near
 # an end make up for some of them.
 _END_RUNS, _END_RUNS_IF_LONG, _END_RUNS_IF_FAILING = 10, 6, 2
@@ -48,7 +49,10 @@ class Bisection:
         confidence: float | None = None,
         steady: bool = False,
         repeat: int = 1,
+        places: Mapping[str, int] = {},
     ) -> None:
+        """`places` count the commits up to each value, so that a merge weighs as much as its branch."""
+        self._places = places
         self._state = SearchState(space, BISECTING, budget, confidence or DEFAULT_CONFIDENCE, steady, repeat)
         self._axis = axis
         self._known_bad = (start or {}).get(axis)
@@ -141,11 +145,13 @@ class Bisection:
 
     def _inside_agreeing_ends(self, costs: CostModel, pending: Sequence[Cell]) -> Cell | None:
         """The next value at which to look for a window. The lines share the runs."""
+        is_settled = self._is_steady or self._state.has_failure
+        most = _MOST_COMMITS if self._axis == COMMIT and is_settled else _MOST_VALUES
         taken = [(len(self._taken(line, pending)), line) for line in self._lines]
         for count, line in sorted(taken, key=lambda one: one[0]):
             in_all = 2 + (count - 2) * len(self._lines)
             widest = 0 if in_all < _FEWEST_VALUES else 1
-            if in_all < _MOST_VALUES and (cell := self._between(line, widest, costs, pending)):
+            if in_all < most and (cell := self._between(line, widest, costs, pending)):
                 return cell
         return None
 
@@ -189,8 +195,10 @@ class Bisection:
             gaps = gaps_between(self._taken(line, ()))
             gaps = [gap for gap in gaps if bisect_left(splits.positions, gap.start) - 1 in splits.boundaries]
             worthwhile &= np.isin(np.arange(len(line)), splits.positions)
+            place = [self._places.get(cell[COMMIT], at) for at, cell in enumerate(line)]
             for gap in gaps:
-                worthwhile[gap], gains[gap] = True, [1 + min(at - gap.start + 1, gap.stop - at) for at in gap]
+                sides = ((place[at] - place[gap.start - 1], place[gap.stop] - place[at]) for at in gap)
+                worthwhile[gap], gains[gap] = True, [1 + min(map(abs, each)) for each in sides]
         order = np.argsort(-gains.round(6), kind="stable")
         ranked: list[int] = order[worthwhile[order]].tolist()
         for position in ranked:

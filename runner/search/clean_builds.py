@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Protocol, cast
 
 from runner.model import COMMIT, Cell, Observation, Outcome, SearchSummary
-from runner.search.state import DEFAULT_BUDGET
+from runner.search.state import COMMIT_BUDGET
 from runner.search.strategy import CostModel, Strategy
 
 
@@ -22,8 +22,9 @@ class CleanBuilds:
     """
 
     def __init__(self, make: Callable[[], Strategy], commits: Sequence[str], budget: int | None) -> None:
-        self._budget = DEFAULT_BUDGET if budget is None else budget
+        self._budget = COMMIT_BUDGET if budget is None else budget
         self._is_rebuilding = False
+        self._asked_for: set[str] = set()
         self._make, self._inner, self._commits = make, make(), commits
         self._observations: list[Observation] = []
         self._claim: dict[str, object] | None = None  # before the clean builds
@@ -53,7 +54,9 @@ class CleanBuilds:
             is_refuted = self._claim not in (None, claim)
             if not (doubtful := incremental if is_refuted else incremental & claim.keys()):
                 break
-            self._claim = claim
+            if doubtful <= self._asked_for:  # so no back end can keep this going
+                break
+            self._claim, self._asked_for = claim, self._asked_for | doubtful
             cast(Builds, costs).build_clean(self._commits if is_refuted else doubtful)
             again = [
                 seen.cell for seen in self._observations if seen.is_incremental and seen.cell[COMMIT] in claim
@@ -82,10 +85,11 @@ class CleanBuilds:
 
     def _rests_on(self, summary: SearchSummary | None) -> dict[str, object]:
         """What is said of each commit beside a change, or of the first and the last if there is none."""
-        failing = defaultdict[str, set[Cell]](set)
+        failing = defaultdict[str, set[object]](set)
         for seen in (seen for seen in self._observations if seen.runs):
             others = Cell(item for item in seen.cell.items() if item[0] != COMMIT)
             failing[seen.cell[COMMIT]].update([others] * bool(seen.failures))
+            failing[seen.cell[COMMIT]].update([(others, seen.content.digest)] if seen.content else [])
         tried = [commit for commit in self._commits if commit in failing]
         if summary and (boundary := summary.boundary):
             if boundary.good and boundary.bad:

@@ -114,9 +114,18 @@ class CommitBisection:
         low, high = self._line.index(early), self._line.index(late)
         if any(parent == late for parent, _ in self._moved) and history.is_behind(late, self._line[:high]):
             return self._behind_the_fork(summary, late)
+        # A commit that could not be tested clears none before it, though it stands before a good one.
+        tested = {seen.cell[COMMIT] for seen in self._observations if seen.runs}
+        good = [sha for sha in self._line[: low + 1] if sha in tested]
+        suspects = history.only_in(late, good)
+        line = sorted(self._line[: low + 1], key=suspects.__contains__)
+        # Nor is it a suspect if it lies on another branch.
+        line += sorted(self._line[low + 1 : high + 1], key=lambda sha: not history.is_behind(sha, [late]))
+        if line != self._line[: high + 1]:
+            return self._use([*line, *self._line[high + 1 :]], boundary.held)
         for place in range(high, low, -1):  # the commits that could not be tested are suspects too
             for parent in history.parents_of(self._line[place]):
-                branch = [] if parent in self._line else history.branch(parent, self._line[: low + 1])
+                branch = [] if parent in self._line else history.branch(parent, good)
                 if branch := [sha for sha in branch if sha not in self._line]:
                     self._merges += [boundary] * (early in history.parents_of(late) and high == low + 1)
                     return self._use([*self._line[:place], *branch, *self._line[place:]], boundary.held)
@@ -152,7 +161,11 @@ class CommitBisection:
         """With its commit, if it is down to one."""
         early, late = self._sides(boundary)
         is_one = early in self._history.parents_of(late) and not boundary.untestable
-        return replace(boundary, commit=self._describe(late)) if is_one else boundary
+        if not is_one:
+            return boundary
+        is_merge = len(self._history.parents_of(late)) > 1
+        notes = ("It is a merge, whose own commits were not bisected.",) * is_merge
+        return replace(boundary, commit=replace(self._describe(late), notes=notes))
 
     def _notes(self, boundary: Boundary) -> Iterator[str]:
         if boundary.direction is None:

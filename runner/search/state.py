@@ -7,12 +7,13 @@ from runner.analysis.inference.blocked import BlockedValues
 from runner.analysis.inference.likelihood import STEADY, Priors
 from runner.analysis.inference.rows import EvidenceRow
 from runner.axes.space import Space
-from runner.model import Boundary, Cell, Observation, Outcome, SearchSummary
+from runner.model import COMMIT, Boundary, Cell, Observation, Outcome, SearchSummary
 from runner.search.strategy import CostModel
 
 Stop = Literal["confidence", "budget", "exhausted", "no-failure", "interrupted"]
 
 DEFAULT_BUDGET = 150
+COMMIT_BUDGET = 400  # a boundary is confirmed again in each merge, and with clean builds
 
 _MOST_REASONS = 24
 _NOT_STARTED = (Outcome.UNSUPPORTED, Outcome.NO_HOST, Outcome.NOT_RUN, Outcome.UNBUILDABLE)
@@ -29,7 +30,9 @@ class SearchState:
         repeat: int,
     ) -> None:
         self.space = space
-        self.budget = DEFAULT_BUDGET if budget is None else budget
+        self.budget = (
+            (COMMIT_BUDGET if COMMIT in space.axes else DEFAULT_BUDGET) if budget is None else budget
+        )
         self.confidence = confidence
         self.steady = steady
         self.priors = STEADY if steady else priors

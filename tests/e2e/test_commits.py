@@ -97,6 +97,26 @@ def test_the_tree_is_kept_and_clean_builds_catch_what_it_hides(anywhere):
 
 
 @builds
+@pytest.mark.parametrize(
+    ("keys", "direction"), [({"compare": "output"}, "changed"), ({"metric": r"is (\S+)"}, "fell")]
+)
+def test_outputs_and_numbers_are_followed_into_a_merge(project, keys, direction):
+    repository = history(project.folder, {})
+    repository.commit(BUG, parents=(0,))
+    repository.commit(parents=(1, repository.commit()))
+    repository.write()
+    project.matrix(
+        "python -c 'import lib; print(\"is\", 1 + lib.ok)'", {"commit": "v1.0..main"}, repo="lib", **keys
+    )
+    results, shown = bisect(project)
+    assert (results["boundary"]["direction"], results["boundary"]["commit"]["subject"]) == (
+        direction,
+        "Change 2",
+    )
+    assert "Change 2" in shown.partition("\n")[0]
+
+
+@builds
 def test_kept_paths_and_submodules_are_in_the_checkout(project):
     inner = Repository(project.folder / "inner")
     inner.commit({"part.in": "ok = True\n"})

@@ -64,6 +64,14 @@ def test_no_commit_is_named_beside_one_that_does_not_build(tmp_path):
     assert (found.commit, found.good, *found.untestable, found.bad) == (None, *repository.shas[3:6])
 
 
+def test_a_merge_is_not_named_while_its_first_parent_does_not_build(tmp_path):
+    repository = line(tmp_path, 4, {3: {"broken/a": "", "bug": ""}})
+    repository.commit(parents=(1,))
+    repository.commit({"broken/a": None}, parents=(3, repository.commit()))
+    found = steadily(repository)
+    assert (found.commit, found.untestable) == (None, (repository.shas[3],))
+
+
 def test_a_fix_that_only_the_good_ends_branch_has_is_found_there(tmp_path):
     repository = line(tmp_path, 6, {0: {"bug": ""}, 3: {"bug": None}})
     repository.commit(parents=(1,))

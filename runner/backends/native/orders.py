@@ -72,7 +72,10 @@ def _checkout(recipe: Recipe, sources: Sources, deliver: Callable[[Path], str]) 
         return None
     archive = archive_of(checkout)
     return {
-        **{name: getattr(checkout, name) for name in ("name", "sha", "package", "install", "clean")},
+        **{
+            name: getattr(checkout, name)
+            for name in ("name", "sha", "package", "install", "clean", "keeps_pip")
+        },
         "base": lookup_order(replace(recipe, checkout=None), sources)["key"],
         "archive": deliver(archive.path),
         "repository": digest(checkout.repo.path),

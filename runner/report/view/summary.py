@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from runner.model import Boundary, Finding, Outcome, Triage
+from runner.model import COMMIT, Boundary, Finding, Outcome, Triage
 from runner.report.text import distinct, one_line, without_folders
 from runner.report.view.blocks import Block, Limits, Line, bullets, code, link, said, say, sentence, strong
 from runner.report.view.culprits import culprit_sentences, culprit_summary
@@ -49,7 +49,11 @@ def lacks_boundary(index: ReportIndex) -> bool:
 def repeats_boundary(index: ReportIndex, finding: Finding) -> bool:
     """Whether the boundary's sentence says all that the finding's headline does."""
     boundary = index.boundary
-    if not boundary or lacks_boundary(index) or len(index.findings) > 1 or finding.status != "tracks":
+    if not boundary or lacks_boundary(index) or len(index.findings) > 1:
+        return False
+    if boundary.axis == COMMIT and not index.outcomes[Outcome.FLAKY]:  # a condition knows no branches
+        return set(index.tracked) == {COMMIT}
+    if finding.status != "tracks":
         return False
     is_clean = not index.outcomes[Outcome.FLAKY] and finding.headline.startswith("Fails when")
     return is_clean and index.tracked == [boundary.axis]
