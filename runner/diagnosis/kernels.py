@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from runner.diagnosis.recording import Recording, readable
 from runner.diagnosis.subject import Subject
@@ -44,6 +45,8 @@ def _only(ours: Times, theirs: Times) -> tuple[str, ...]:
 
 def _grown(fast: Times, slow: Times, least: float) -> Iterator[tuple[str, float, float]]:
     """Sets one cell's slowest run against the other's fastest, so that noise is no growth."""
+    if fmean(sum(run.values()) for run in slow) <= fmean(sum(run.values()) for run in fast):
+        return
     least = max(least, _LEAST_SHARE * sum(slow[0].values()))
     for name in slow[0]:
         before, after = max(run.get(name, 0.0) for run in fast), min(run.get(name, 0.0) for run in slow)
