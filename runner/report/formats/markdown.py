@@ -32,7 +32,7 @@ _NEEDS_CODE = re.compile(
     r"""
       [*~$\\] | (?<![^\W_])_ | _(?![^\W_])       # emphasis, mathematics, escapes
     | <[A-Za-z/!?] | &\#?\w+;                    # HTML
-    | \][(\[:] | \[[\^!]                         # links, footnotes, alerts
+    | \][(\[] |  \[[\^!]                         # links, footnotes, alerts
     | :// | www\. | mailto: | xmpp:              # automatic links
     | @\S | \#\d | \bGH-\d | :[\w+-]+:           # mentions, references, emoji
     | \b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40}\b # commits

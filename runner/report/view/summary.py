@@ -5,7 +5,20 @@ from collections.abc import Iterator
 
 from runner.model import COMMIT, Boundary, Finding, Outcome, Triage
 from runner.report.text import distinct, one_line, without_folders
-from runner.report.view.blocks import Block, Limits, Line, bullets, code, link, said, say, sentence, strong
+from runner.report.view.blocks import (
+    Block,
+    Limits,
+    Line,
+    Paragraph,
+    bullets,
+    code,
+    link,
+    said,
+    say,
+    sentence,
+    spans,
+    strong,
+)
 from runner.report.view.culprits import culprit_sentences, culprit_summary
 from runner.report.view.diagnosis import diagnosis_summary
 from runner.report.view.grid import mark
@@ -136,11 +149,15 @@ def _steps(index: ReportIndex, triage: Triage, limits: Limits) -> Iterator[Block
     commits = [block for one in triage.boundaries for block in _commit(index, one, limits)]
     yield from commits
     for one in [one for one in triage.boundaries if not one.commit][: limits.items]:
-        yield _one_boundary(index, one, limits)
+        said_already = f"{index.label(one.axis)} {one.good} → {one.bad}" in "".join(triage.on_culprits[:1])
+        if one.axis in index.tracked:  # the finding has the bound, in bold
+            yield say(*(span.text for span in spans(_one_boundary(index, one, limits).line)))
+        elif not said_already:
+            yield _one_boundary(index, one, limits)
         yield from [] if commits else _source(one, limits)
 
 
-def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Block:
+def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Paragraph:
     axis, good, bad = index.label(boundary.axis), shown(boundary.good), shown(boundary.bad)
     if boundary.direction == "broke":
         headline = f"Broke between {axis} {good} (passes) and {bad} (fails)."
@@ -151,7 +168,8 @@ def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Blo
         headline += f", but {compared.rival}." if compared.rival else "."
     else:
         headline = f"Fixed between {axis} {bad} (fails) and {good} (passes)."
-    if rival := next((finding.rival for finding in index.findings if finding.rival), None):
+    # In a triage the finding stands above, and says it.
+    if not index.triage and (rival := next((one.rival for one in index.findings if one.rival), None)):
         headline = f"{headline[:-1]}, but {rival}."
     search = index.evidence.search
     if search and search.stopped in _CUT_SHORT:
@@ -229,7 +247,7 @@ def _unfinished(index: ReportIndex, limits: Limits) -> list[Block]:
     search = index.evidence.search
     missing = 0 if index.mode.is_plan or index.mode.is_sample else index.outcomes[Outcome.NOT_RUN]
     facts = ["The run was interrupted."] if index.evidence.interrupted else []
-    if search and search.stopped == "budget":
+    if search and search.stopped == "budget" and not (index.triage and index.triage.notes):
         facts.append(f"The {index.mode.noun} stopped at its budget, before it was sure.")
     if missing:
         facts.append(f"{missing:,} of {counted(len(index.cells), index.unit)} did not run.")
