@@ -24,6 +24,7 @@ _MOST_POINTS = 400
 _STEPS = ("sign", "sgn", "round", "floor", "ceil", "trunc", "threshold_backward", "hardtanh_backward",
           "leaky_relu_backward", "remainder", "fmod", "addcdiv", "reciprocal", "rsqrt", "log",
           "tan")  # fmt: skip
+_PRODUCTS = ("mul", "div", "pow", "exp", "addcmul")  # their output may be small with nothing cancelled
 _BY_WEIGHT = ("nan", "diverges", "unmatched", "shape", "random", "input", "magnifies", "rounding")
 
 
@@ -74,6 +75,10 @@ class Call(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         """Of its first tensor."""
         return next((each.shape for each in (*self.inputs, *self.outputs) if each), ())
+
+    @property
+    def stem(self) -> str:
+        return self.name.partition(".")[2].removeprefix("_foreach_").rstrip("_")
 
     @property
     def key(self) -> object:
@@ -328,16 +333,15 @@ class _Walk:
 
 
 def _is_steep(call: Call, output: Tensor) -> bool:
-    name = call.name.partition(".")[2].removeprefix("_foreach_").rstrip("_")
-    divides = name == "div" and len(call.inputs) > 1 and call.inputs[1] and call.inputs[1].shape
-    return bool(divides) or name in _STEPS or not output.is_float
+    divides = call.stem == "div" and len(call.inputs) > 1 and call.inputs[1] and call.inputs[1].shape
+    return bool(divides) or call.stem in _STEPS or not output.is_float
 
 
 def _has_cancelled(call: Call, a: Tensor, b: Tensor, size: float, before: float) -> bool:
     """Whether rounding explains even a large error, because large terms cancel."""
     smallest = min((each.norm for each in call.inputs if each and each.is_float and each.norm), default=0)
     scale = max(a.norm, b.norm)
-    has_cancelled = b.is_float and a.shape == b.shape and scale < smallest / 10
+    has_cancelled = b.is_float and call.stem not in _PRODUCTS and a.shape == b.shape and scale < smallest / 10
     return has_cancelled and size * scale < smallest * max(10 * before, _rounding(a, b) / 20)
 
 

@@ -40,7 +40,9 @@ def sentence(found: Diagnosis) -> str:
     if not found.reproduced:
         return f"The {what} did not show again, even with no instrument, so it could not be diagnosed."
     if not found.notes:
-        return f"No instrument suits this {what}: it is no crash or hang, and uses neither torch nor a GPU."
+        return (
+            f"No instrument suits this {what}: it shows no crash or hang, and uses neither torch nor a GPU."
+        )
     return f"The instruments did not find where the {what} begins.{_own_kernel(found)}"
 
 
@@ -91,8 +93,8 @@ def operator_sentence(operator: Operator, found: Diagnosis) -> str:
             )
         case "magnifies":
             return (
-                f"The runs differ by no more than rounding can explain: {name} magnifies a difference "
-                f"of {scientific(operator.input_error)} in its inputs to {size}."
+                f"The runs differ only by rounding until {name}, which turns {scientific(operator.input_error)} "
+                f"in its inputs into {size}. An operator of its kind can do that without a fault."
             )
         case "unmatched":
             other = f", against `{operator.other}` in {good}" if operator.other else " only"

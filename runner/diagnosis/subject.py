@@ -8,7 +8,7 @@ from statistics import median
 
 from runner.analysis.errors import read_alike
 from runner.errors import InputError
-from runner.judge.signatures.exits import mentioned_crash
+from runner.judge.signatures.exits import announced_crash, mentioned_crash
 from runner.judge.signatures.failure import TIMEOUT
 from runner.model import FAILURE, OUTPUT, Cell, Observation, Outcome, Report
 
@@ -95,13 +95,15 @@ class Subject:
         """Those that suit the symptom."""
         if self.is_hang or mentioned_crash([self._signature]):
             return ["backtrace", *(["sanitizer"] if on_gpu and self.is_cuda_error else [])]
+        # A child may have crashed, of which the failure only tells that it is gone.
+        crashed = ["backtrace"] * any(map(announced_crash, (self.bad[0].log_tail or "").splitlines()))
         if on_gpu and self.is_cuda_error:
-            return ["sanitizer"]
+            return [*crashed, "sanitizer"]
         built = self.bad[0].environment
         names = ["operators", "kernels"] if built and "torch" in built.packages else []
         if self.is_number:  # a `metric` may be a result; the other numbers are costs
             return names if self.symptom == "metric" else names[1:]
-        return names[: 2 if self.good else 1] + ["sanitizer"] * on_gpu
+        return crashed + names[: 2 if self.good else 1] + ["sanitizer"] * on_gpu
 
     def _rise(self, bad: Runs, good: Runs) -> float | None:
         high, low = (

@@ -14,6 +14,13 @@ class Key:
     def __str__(self): 1 / 0
 with contextlib.suppress(ArithmeticError):
     ujson.dumps({Key(): 1})'"""
+CHILD = """\
+import ctypes, multiprocessing
+child = multiprocessing.get_context("fork").Process(target=ctypes.string_at, args=[0])
+child.start()
+child.join()
+assert not child.exitcode, "a worker is gone"
+"""
 DEADLOCK = """\
 import threading
 first, second, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
@@ -82,6 +89,14 @@ def test_a_segfault_is_traced_to_its_extension(anywhere, request):
     assert json.loads((anywhere.out / "results.json").read_text())["diagnosis"] == found
     for source in (anywhere.out, anywhere.out / "results.json"):
         assert found["text"] in anywhere.call("report", source).stdout
+
+
+def test_a_crash_of_a_child_behind_an_assertion(project):
+    program("gdb")
+    script(project, CHILD, {"env.ANY": ["1"]}, repeat=1)
+    project.run()
+    (stack,) = diagnose(project)["diagnosis"]["stacks"]
+    assert (stack["signal"], stack["frames"][0]["library"]) == ("SIGSEGV", "libc.so.6")
 
 
 def test_a_deadlock_shows_every_thread(project):
