@@ -40,7 +40,9 @@ def instructions(
         installs = [line.replace(mirror, PYTORCH_INDEX) for line in installs]
     then = [f"pip uninstall -y {shlex.join(recipe.remove)}"] if recipe.remove else []
     then += _checkout(recipe.checkout) if recipe.checkout else []
-    for script, folder in _scripts(recipe):
+    # Without the activation of conda that the recipe's own has.
+    as_written = replace(recipe, setup=matrix.setup.on(platform) if recipe.setup and matrix.setup else None)
+    for script, folder in _scripts(as_written):
         is_installer = re.search(r"\b(?:pip3?|uv)\b", script)
         given = {k: v for k, v in recipe.setup_variables.items() if is_installer or k not in _DATE_VARIABLES}
         line = command(script, _without_ours(given), is_windows=is_windows)
