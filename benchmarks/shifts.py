@@ -157,11 +157,11 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=2026)
     parser.add_argument("--only", choices=list(BENCHMARKS))
-    parser.add_argument("--worlds", type=int, default=len(WORLDS), help="how many of the worlds to try")
+    parser.add_argument("--world", action="append", choices=list(WORLDS))
     options = parser.parse_args()
     for command in [options.only] if options.only else BENCHMARKS:
         rows = []
-        for name, world in list(WORLDS.items())[: options.worlds]:
+        for name, world in ((name, WORLDS[name]) for name in options.world or WORLDS):
             seeds = (random.Random(f"{options.seed} {name} {case}") for case in range(options.cases))
             counts = Counter(word for rng in seeds for word in BENCHMARKS[command](world, rng))
             rows.append([name])

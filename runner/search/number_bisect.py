@@ -29,6 +29,7 @@ _MOST_RUNS = 16  # of one value
 _TURNS = 3  # how often the two sides of a step must follow each other, and differ as it says
 _NEAR = 4  # in runs
 _LIKELY = 0.7
+_FURTHER_STEP, _FURTHER_DOUBT = 0.25, 0.06  # the smallest further step to look for, and down to what doubt
 _RUNS_FOR_EACH = 40  # without a budget: for each step, and once more. A number that creeps has no step
 
 
@@ -163,15 +164,16 @@ class NumberBisection:
                 last = next(seen.cell for seen in reversed(self._runs) if seen.cell in estimate.sides(gap))
                 cell = self._first([side for side in estimate.sides(gap) if side != last], costs)
             elif steps.confidence(gap) < self._state.confidence:
-                cell = self._most_doubted(estimate, costs, 1e-6)
+                cell = self._most_doubted(estimate, abs(steps.size(gap)[0]), costs, 1e-6)
             if cell:
                 return cell
         if confirmed:
-            return self._most_doubted(estimate, costs, 0.3) or "confidence"
-        return self._most_doubted(estimate, costs, 0.02)
+            size = max(steps.largest / 2, _FURTHER_STEP)
+            return self._most_doubted(estimate, size, costs, _FURTHER_DOUBT) or "confidence"
+        return self._most_doubted(estimate, steps.largest, costs, 0.02)
 
-    def _most_doubted(self, estimate: _Estimate, costs: CostModel, least: float) -> Cell | None:
-        doubts = estimate.steps.doubts()
+    def _most_doubted(self, estimate: _Estimate, size: float, costs: CostModel, least: float) -> Cell | None:
+        doubts = estimate.steps.doubts(size)
         # A value has an offset of its own, and load comes in bursts, so a repeat tells less than a new value.
         worth = doubts / [1 + 0.15 * self._tries[cell] for cell in estimate.line]
         worth *= [0.5 if cell == self._runs[-1].cell else 1 for cell in estimate.line]

@@ -191,3 +191,19 @@ def test_a_table_of_times_needs_no_outcome(tmp_path):
 )
 def test_a_factor_has_the_digits_that_show_it(ratio, interval, text):
     assert factor(ratio, interval) == text
+
+
+def test_steps_show_through_the_load_of_a_busy_machine():
+    """Times of jsonschema releases, while other processes slowed half the runs by up to 1.9 times."""
+    times = {
+        "3.2.0": (0.201, 0.102, 0.103),
+        "4.0.1": (0.528, 0.328, 0.609),
+        "4.16.0": (0.293, 0.18, 0.265),
+        "4.17.3": (0.219, 0.265, 0.332),
+        "4.18.0": (0.376, 0.383, 0.737),
+        "4.23.0": (0.708, 0.567, 0.435),
+    }
+    runs = [passed({"pip.lib": version}, time) for version in times for time in times[version]]
+    shifts = report_on({"pip.lib": tuple(times)}, runs).shifts
+    assert [one.explanations[0].text for one in shifts] == ["lib ≥ 4.18.0", "lib ≥ 4.0.1", "lib ≤ 4.0.1"]
+    assert (shifts[0].status, shifts[0].ratio) == ("tracks", pytest.approx(2.1, abs=0.3))

@@ -14,10 +14,10 @@ import numpy as np
 from runner.analysis.inference.likelihood import Floats
 from runner.analysis.inference.rows import EvidenceRow
 from runner.analysis.inference.table import ALWAYS, NEVER, Bools, EvidenceTable, Ints, all_hold
-from runner.analysis.inference.terms import Dimension, is_short
+from runner.analysis.inference.terms import Dimension, ValueSet, is_short
 from runner.analysis.numbers.noise import OUTLIERS, step_density
 from runner.analysis.numbers.sample import Sample
-from runner.axes.kinds import kind_of
+from runner.axes.kinds import is_ordered, kind_of
 
 # The standard deviation of the rows' own offsets → its prior. Equal environments differ by a few per cent,
 # through the layout of files and memory. The large ones stand for differences that no condition fits.
@@ -25,7 +25,7 @@ _OFFSETS = {0.0: 0.27, 0.0007: 0.05, 0.002: 0.08, 0.005: 0.14, 0.01: 0.21, 0.02:
 _LARGE_OFFSETS = {0.045: 8e-3, 0.07: 3e-3, 0.11: 6e-4, 0.18: 1e-4, 0.3: 3e-5, 0.6: 3e-5, 1.5: 3e-5}
 _MACHINES, _SOURCES = 0.4, 0.08  # how much hosts differ, and one host between two stored runs
 _BY_TERMS = np.log([0.62, 0.31, 0.07])
-_FIRST, _FURTHER = 1.0, 0.3  # the prior odds of one more effect
+_FIRST, _FURTHER = 1.0, 0.5  # the prior odds of one more effect
 _ANOTHER_OUTLIER = 0.004  # that a further run of a row is as far off as the first, and agrees with it
 _MOST_EFFECTS, _MOST_STEPS = 8, 14
 _WIDEST_BEAM, _WORK = 24, 4e6  # cases × conditions × rows
@@ -39,6 +39,7 @@ class Effect:
     interval: tuple[float, float]  # at 95%
     exists: float  # the probability that some condition belongs in its place
     probability: float  # that this one does, or one that the rows cannot tell from it
+    by_load: float  # that load made it, or moved its edge
     disputed: Bools  # the rows that a likely rival puts on the other side
     # Conditions that pick the same rows: as terms of `table`, whether it is higher inside, and probability.
     table: EvidenceTable
@@ -55,6 +56,7 @@ class _Scores:
     odds: Floats  # case × candidate: the log odds for the model with it, against the whole model without
     sizes: Floats  # case × candidate
     errors: Floats
+    log_priors: Floats  # by candidate
 
     @cached_property
     def totals(self) -> Floats:
@@ -66,7 +68,8 @@ class _Scores:
 
     def joined(self, other: "_Scores") -> "_Scores":
         by_case = (
-            np.hstack([getattr(one, key) for one in (self, other)]) for key in ("odds", "sizes", "errors")
+            np.hstack([getattr(one, key) for one in (self, other)])
+            for key in ("odds", "sizes", "errors", "log_priors")
         )
         return _Scores(
             self.table, np.vstack([self.terms, other.terms]), np.vstack([self.inside, other.inside]), *by_case
@@ -79,6 +82,7 @@ class _Part:
 
     inside: Bools
     is_stray: bool
+    term: tuple[int, ValueSet] | None = None  # with its column, where the condition is a single one
 
 
 class _Model:
@@ -127,11 +131,11 @@ class _Model:
             whole - ((new @ (roots[:, :, None] * self._basis)) ** 2).sum(axis=2), 1e-12 * whole
         )
         sizes, errors = (self._left * roots) @ new.T / precision, precision**-0.5
-        factors = np.log(step_density(sizes, 3 * errors) * errors) + 0.5 * (
+        factors = np.log(step_density(sizes, 2 * errors) * errors) + 0.5 * (
             log(2 * pi) + (sizes / errors) ** 2
         )
         odds = self.log_weights[:, None] + factors + log_priors[kept]
-        return _Scores(table, terms[kept], inside[kept], odds, sizes, errors)
+        return _Scores(table, terms[kept], inside[kept], odds, sizes, errors, log_priors[kept])
 
 
 class Fit:
@@ -140,14 +144,12 @@ class Fit:
         rows = [EvidenceRow(row.values, 1) for row in sample.rows]
         self._plain_table = EvidenceTable(self.dimensions, rows)
         self.centred = sample.means - np.median(sample.means)
-        noises, self._offsets, self.log_weights = _cases(sample)
-        self.roots = (
-            noises[:, None] ** 2 / sample.counts + self._offsets[:, None] ** 2
-        ) ** -0.5  # case × row
+        variances, self._offsets, self.log_weights = _cases(sample)
+        self.roots = (variances + self._offsets[:, None] ** 2) ** -0.5  # case × row
         self.machines = list(dict.fromkeys(row.machine for row in sample.rows))
         self.nuisance = self._nuisance()
         self._scored: dict[frozenset[bytes], tuple[_Model, _Scores]] = {}
-        self._parts = self._select()
+        self._parts = self._as_steps(self._select())
         self._model = self._candidates(self._parts)[0]
         found = (self._effect(part) for part in self._parts if not part.is_stray)
         self.effects = sorted(filter(None, found), key=self._share, reverse=True)
@@ -219,6 +221,24 @@ class Fit:
                 misses += 3 if is_settled and gain < 0 else 1
         return best
 
+    def _as_steps(self, parts: list[_Part]) -> list[_Part]:
+        """Among other steps on its axis, a window is two steps that only happen to be of one size."""
+        columns = [part.term[0] for part in parts if part.term]
+        for part in parts:
+            if (
+                part.term
+                and part.term[1].has_min
+                and part.term[1].has_max
+                and columns.count(part.term[0]) > 1
+            ):
+                column, window = part.term
+                ranks = np.array([*window.form.ranks, None], dtype=float)[self._plain_table.codes[:, column]]
+                parts = [one for one in parts if one is not part]
+                for step in (ranks >= np.nanmin(ranks[part.inside]), ranks > np.nanmax(ranks[part.inside])):
+                    if np.abs(_Model(self, parts).new_in(step[None])).max() > 1e-6:
+                        parts = [*parts, _Part(step, is_stray=False)]
+        return parts
+
     def _revised(self, parts: list[_Part], old: _Part) -> tuple[list[_Part], float]:
         """With the best part in the place of `old`, or none, and the gain in log odds."""
         others = [part for part in parts if part is not old]
@@ -231,7 +251,9 @@ class Fit:
 
     def _best(self, scores: _Scores) -> tuple[_Part, float]:
         at = int(np.argmax(scores.totals))
-        return _Part(scores.inside[at], bool(scores.is_stray[at])), float(scores.totals[at])
+        table, (*others, last) = scores.table, scores.terms[at].tolist()
+        term = (int(table.column_of[last]), table.value_set(last)) if set(others) == {ALWAYS} else None
+        return _Part(scores.inside[at], bool(scores.is_stray[at]), term), float(scores.totals[at])
 
     def _candidates(self, parts: Sequence[_Part]) -> tuple[_Model, _Scores]:
         key = frozenset(part.inside.tobytes() + bytes([part.is_stray]) for part in parts)
@@ -245,7 +267,9 @@ class Fit:
         table = self._table(model.residuals)
         count = sum(not part.is_stray for part in model.parts)
         by_term = table.log_priors - log(max(len(self.dimensions), 1)) * (table.column_of >= 0)
-        singles = np.arange(NEVER + 1, len(by_term))
+        singles = np.array(
+            [t for t in range(NEVER + 1, len(by_term)) if _is_plausible(table.value_set(t))], int
+        )
         beam = int(np.clip(_WORK / (self.roots.size * max(len(singles), 1)), 2, _WIDEST_BEAM))
         parents = np.full((1, len(_BY_TERMS)), ALWAYS)
         found = None
@@ -255,7 +279,7 @@ class Fit:
             )
             terms = np.unique(np.sort(np.column_stack([parents[parent, 1:], singles[term]])), axis=0)
             priors = by_term[terms].sum(axis=1) + share + np.log(np.arange(1, size + 1)).sum()
-            priors += log(_FURTHER if count else _FIRST)
+            priors += log(_FURTHER * (count + 1) if count else _FIRST)  # effects come in any order
             scores = model.score(table, terms, all_hold(table.surely, terms), priors)
             found = found.joined(scores) if found else scores
             # A term that the model has already may still be a part of a further condition.
@@ -304,20 +328,37 @@ class Fit:
         differs = (inside == is_up[:, None]) != higher
         rivalry = (shares * ~is_same) @ differs
         alike = ~differs.any(axis=1) & is_real
+        # The normal errors above understate how easily load slows all the runs of a few rows.
+        chances = self.sample.may_be_load(higher, abs(size))
+        moved = np.vstack([differs, chances < 1])  # for each rival and for no effect, the rows that it moves
+        priors = np.append(np.exp(scores.log_priors[likely]) * is_real * ~is_same, 1) / np.exp(
+            scores.log_priors[at]
+        )
+        odds = priors * np.where(moved, chances, 1).prod(axis=1) * ~(moved & (chances == 1)).any(axis=1)
         return Effect(
             higher,
             abs(size),
             _interval(weights, scores.sizes[:, at] * np.sign(size), scores.errors[:, at]),
             float(shares.sum()),
             float(shares[is_same].sum()),
+            float(odds.sum() / (1 + odds.sum())),
             rivalry > max(0.002, rivalry.max() / 3),
             scores.table,
             (scores.terms[likely[alike]], is_up[alike], shares[alike]),
         )
 
 
+def _is_plausible(term: ValueSet) -> bool:
+    """Scattered versions share a level only by chance, or because load hit them all."""
+    return (
+        term.is_range
+        or sum(term.form.ranks[at] is not None for at in term.members) < 2
+        or not is_ordered(term.form.axis)
+    )
+
+
 def _cases(sample: Sample) -> tuple[Floats, Floats, Floats]:
-    """The pairs of noise and offset to average over, with their log weights."""
+    """For each pair of noise and offset: the variances of the rows' means, the offset, and a log weight."""
     # Among few rows, conditions can state every difference, and say more than "they differ".
     largest = np.inf if len(sample.rows) > _MOST_EFFECTS + 1 else 0.08 * (len(sample.rows) > 3)
     offsets = _OFFSETS | {size: prior for size, prior in _LARGE_OFFSETS.items() if size < largest}
@@ -326,9 +367,9 @@ def _cases(sample: Sample) -> tuple[Floats, Floats, Floats]:
     elif sample.is_exact:
         offsets = {size: 1e-3 * prior if size else 1.0 for size, prior in (offsets | {3e-5: 0.05}).items()}
     likely = sample.log_weights > sample.log_weights.max() - 9
-    noises, sizes = np.meshgrid(sample.noises[likely], list(offsets), indexing="ij")
+    variances = np.repeat(sample.variances[likely], len(offsets), axis=0)
     weights = sample.log_weights[likely, None] + np.log(list(offsets.values()))
-    return noises.ravel(), sizes.ravel(), weights.ravel()
+    return variances, np.tile(list(offsets), likely.sum()), weights.ravel()
 
 
 def _interval(weights: Floats, sizes: Floats, errors: Floats) -> tuple[float, float]:

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from math import log, pi
+from statistics import median
 
 import numpy as np
 
 from runner.analysis.inference.likelihood import Floats
 from runner.analysis.inference.table import Bools, Ints
+from runner.analysis.numbers.load import BUSY, Undisturbed, undisturbed
 from runner.analysis.numbers.noise import OUTLIERS, Scale, normal, smallest_gap
 from runner.analysis.numbers.readings import reading, readings
 from runner.model import Cell, Observation
@@ -18,6 +21,7 @@ _USUAL_NOISE = 0.035
 # How far the machine's speed may wander over all the runs, with priors. It is a random walk, in a few waves.
 _DRIFTS, _DRIFT_PRIORS = np.array([0.0, 0.01, 0.04, 0.15]), np.array([0.55, 0.2, 0.17, 0.08])
 _MOST_WAVES = 16
+_ROUGH, _MOST_IF_BUSY = 0.06, 500  # the noise from which load is suspected, and the runs up to which
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Sample:
         steps = self._steps(self.levels)
         self.is_exact = len(steps) > 1 and not steps.any() and name != "time"
         self.noises, self._log_priors = self._noise_grid(steps)
+        self._broad = 0.5 / max(1.0, float(np.ptp(self.levels)))  # the density of outliers
         waves = self._waves()
         self.drift = np.zeros(len(self.levels))
         for _ in range(3):  # outliers hide a drift, and a drift hides outliers
@@ -59,6 +64,37 @@ class Sample:
         self.runs = np.bincount(self.row_of, minlength=len(groups))  # by row
         self.support = np.maximum(1, 2 * self.counts - self.runs)  # by row: the runs that agree, less others
         self.has_repeats = bool(len(steps))
+        self.variances: Floats = self.noises[:, None] ** 2 / self.counts  # noise × row, of the means
+        self.load: Undisturbed | None = None  # where the machine was busy
+        low_outliers = int((self.levels - self.drift < self.means[self.row_of])[~self.kept].sum())
+        is_rough = self.noise > _ROUGH or self.kept.mean() < 0.8 or low_outliers > len(self.levels) / 30
+        if is_rough and self.has_repeats and self.scale.knee is None and len(self.levels) <= _MOST_IF_BUSY:
+            self._allow_for_load()
+
+    def _allow_for_load(self) -> None:
+        """Takes the levels of a busy machine instead, if that explains the runs better."""
+        found, outliers = undisturbed(self.levels, self.row_of), int((~self.kept).sum())
+        quiet = self._log_evidence + outliers * log(OUTLIERS * self._broad) - OUTLIERS * self.kept.sum()
+        if found.log_evidence + np.log(BUSY / (1 - BUSY)) > quiet:
+            self.load, self.means, self.variances = found, found.means, found.variances[None]
+            self.noises, self.log_weights = np.array([self.noise]), np.zeros(1)
+            self.kept, self.counts, self.support = np.ones_like(self.kept), self.runs, self.runs
+            self.drift, self.unknown_drift = 0 * self.drift, np.zeros((len(self.rows), 1))
+
+    def may_be_load(self, higher: Bools, size: float) -> Floats:
+        """By row, the probability that only load put it on its side of a shift; 1 on the better side."""
+        if not self.load:
+            return np.zeros(len(self.rows))
+        return np.where(higher == (self.load.direction > 0), self.load.all_disturbed(size), 1)
+
+    def typical(self, rows: Iterable[int]) -> float:
+        """The number in these rows: their median, or on a busy machine that of their best runs."""
+        groups = {at: readings(self.rows[at].runs, self.name) for at in rows}
+        if not self.load:
+            return median(value for group in groups.values() for value in group)
+        return median(
+            min(group, key=lambda value: abs(log(value) - self.means[at])) for at, group in groups.items()
+        )
 
     @property
     def noise(self) -> float:
@@ -99,7 +135,7 @@ class Sample:
         kept, steps = np.ones(len(levels), dtype=bool), self._steps(levels)
         if not steps.any():
             return kept
-        broad = 0.5 / max(1.0, float(np.ptp(levels)))
+        broad = self._broad
         fits = (1 - 2 * OUTLIERS) * normal(steps, self.noises[:, None] * 2**0.5) + 2 * OUTLIERS * broad
         noise = self.noises[np.argmax(np.log(fits).sum(axis=1) + self._log_priors), None]
         # Few runs may be close by luck.
@@ -139,15 +175,18 @@ class Sample:
             + np.log(_DRIFT_PRIORS)
             - 0.5 * (left / variance[:, :, 0] + np.log1p(prior * strengths / variance).sum(axis=2))
         )
-        scores -= np.logaddexp.reduce(scores, axis=None)
-        self.log_weights: Floats = np.logaddexp.reduce(scores, axis=1)  # of `noises`
+        total = np.logaddexp.reduce(scores, axis=None)
+        scores -= total
+        constants = (len(within) - len(self.rows)) * log(2 * pi) + np.log(self.counts).sum()
+        self._log_evidence = float(total - np.logaddexp.reduce(self._log_priors) - constants / 2)
+        self.log_weights = np.logaddexp.reduce(scores, axis=1)  # of `noises`
         weights, heights = np.exp(scores)[:, :, None], gain * pulls
         mean = (weights * heights).sum(axis=(0, 1))
         doubt = np.sqrt((weights * (gain * variance + (heights - mean) ** 2)).sum(axis=(0, 1)))
         self.drift = waves @ directions @ mean
         self.drift -= self.drift.mean()
         # Row × direction: what one standard deviation of the drift that is still unknown would do.
-        self.unknown_drift: Floats = by_row[:, :-1] @ directions * doubt
+        self.unknown_drift = by_row[:, :-1] @ directions * doubt
 
 
 def _rows(name: str, observations: Iterable[Observation]) -> list[Row]:

@@ -47,6 +47,7 @@ from runner.wording import counted, series, short_shas
 # Probabilities: that an effect is worth a mention, that it is real, and that its condition is the right one.
 # benchmarks/shifts.py measures what these let through.
 _PLAUSIBLE, _REAL, _RIGHT = 0.8, 0.93, 0.85
+_BY_LOAD = 0.1  # and at most, that load made it
 _FEWEST_RUNS = 3  # on each side of a shift, and of each cell in a small grid
 _LARGE_GRID = 48
 _RUNS_IF_UNMOVED, _MOST_RUNS = 6, 10  # of one cell
@@ -152,6 +153,8 @@ class NumberAnalysis:
             doubt = "It rests on too few runs, which may be outliers."
         elif effect.exists < _REAL:
             doubt = "That could be noise, or the few per cent by which any two environments differ."
+        elif effect.by_load > _BY_LOAD:
+            doubt = "The machine was busy, and may have slowed every run on one side of it."
         elif effect.probability < _RIGHT:
             doubt, rows = "The runs leave open where exactly it holds.", effect.disputed
         elif not sample.takes_turns(higher):
@@ -192,9 +195,7 @@ class NumberAnalysis:
         low_row, high_row = example_rows(failure.conclusion, boundary.axis if boundary else None)
         pair = [int(np.argmin(higher)) if low_row is None else low_row, high_row]
         sides = [np.flatnonzero(side) for side in (~higher, higher)] if is_alone else [[at] for at in pair]
-        low, high = (
-            median(readings((s for at in side for s in rows[at].runs), self._name)) for side in sides
-        )
+        low, high = map(self.sample.typical, sides)
         if ratio is None and low > 0 and high > 0:
             ratio = high / low
         size = factor(ratio, None if self.sample.is_exact else interval) if ratio else "higher"
@@ -312,6 +313,8 @@ class NumberAnalysis:
             yield f"In {runs}, every repeat gave the same {name}."
         elif not sample.has_repeats:
             yield f"No {self._unit} was repeated, so the noise of the {name} is a guess."
+        elif sample.load:
+            yield f"In {runs}, the {name} strayed as on a busy machine, so the best runs count most."
         elif sample.scale.knee is None:
             yield f"In {runs}, the {name} varies by about ±{percent(sample.noise)} from run to run."
         if outliers := int((~sample.kept).sum()):

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from runner.analysis.inference.likelihood import Floats
+from runner.analysis.numbers.load import BUSY, loads
 from runner.analysis.numbers.noise import OUTLIERS, noise_levels, normal, step_density
 
-_EXPECTED_STEPS = 0.7  # on the whole line
+_EXPECTED_STEPS = 1.0  # on the whole line
 _OFFSETS = {0.0: 0.7, 0.013: 0.3, 0.04: 2e-3}  # the spread of the values' own levels → its prior
 _MOST_LEVELS = 40
 _MINOR = 3  # a step counts if it is no more than so many times smaller than the largest
@@ -27,11 +28,10 @@ class Steps:
         self.positions, self._length = positions, length
         values = np.concatenate(groups)
         levels = _levels(values)
-        noises, log_priors = noise_levels(values)
         hazards = -np.expm1(-_EXPECTED_STEPS * np.diff(positions) / (length - 1))
         self._sizes = levels - levels[:, None]  # from × to
-        # Case × position × level, where a case is a noise and a spread of offsets.
-        seen, widths, spreads = _likelihoods(groups, levels, noises)
+        # Case × position × level, where a case is a noise with a spread of offsets, or a way to be busy.
+        seen, widths, spreads, log_priors = _cases(groups, levels)
         jumps = step_density(self._sizes, 2 * spreads[:, None, None]) * widths[:, None]
         forward, backward, totals = np.empty_like(seen), np.ones_like(seen), np.empty(seen.shape[:2])
         reached = widths
@@ -45,11 +45,9 @@ class Steps:
             backward[:, at - 1] = (1 - hazard) * onward[:, at] + hazard * (jumps @ onward[:, at, :, None])[
                 ..., 0
             ]
-        scores = np.add.outer(log_priors, np.log(list(_OFFSETS.values()))).ravel() + np.log(totals).sum(
-            axis=1
-        )
+        scores = log_priors + np.log(totals).sum(axis=1)
         weights = np.exp(scores - np.logaddexp.reduce(scores))
-        self.noise = float(weights @ np.repeat(noises, len(_OFFSETS)))
+        self.noise = float(weights @ spreads)
         self._joint = (
             hazards[:, None, None]
             * sum(  # gap × from × to
@@ -58,7 +56,7 @@ class Steps:
             )
         )
         largest = max(_size_reached(sign * self._sizes, self._joint.sum(axis=0)) for sign in (1, -1))
-        self._largest = max(largest, _TINY)
+        self.largest = max(largest, _TINY)
         self._marginals = np.tensordot(weights, forward * backward, 1)  # position × level
         self.levels: Floats = levels[(self._marginals.cumsum(axis=1) >= 0.5).argmax(axis=1)]  # by position
         self.has_step = largest > max(least, 0)
@@ -76,9 +74,9 @@ class Steps:
         low, high = sizes[order[np.searchsorted(weights[order].cumsum() / weights.sum(), [0.025, 0.975])]]
         return float(np.clip(weights @ sizes / weights.sum(), low, high)), float(low), float(high)
 
-    def doubts(self) -> Floats:
-        """For each value of the line, the probability that two guesses at its level lie a step apart."""
-        apart = np.clip(2 * np.abs(self._sizes) / self._largest - 0.5, 0, 1)
+    def doubts(self, size: float) -> Floats:
+        """For each value of the line, the probability that two guesses at its level lie `size` apart."""
+        apart = np.clip(2 * np.abs(self._sizes) / size - 0.5, 0, 1)
         pairs = self._marginals @ apart @ self._marginals.T
         place = np.interp(np.arange(self._length), self.positions, np.arange(len(self.positions)))
         left = np.minimum(place.astype(int), len(self.positions) - 2)
@@ -102,23 +100,26 @@ def _levels(values: Floats) -> Floats:
     return levels
 
 
-def _likelihoods(groups: Sequence[Floats], levels: Floats, noises: Floats) -> tuple[Floats, Floats, Floats]:
-    """Of each position's runs at each level; the stretch that each level stands for; the cases' spreads."""
+def _cases(groups: Sequence[Floats], levels: Floats) -> tuple[Floats, ...]:
+    """By case: the likelihood of each position's runs at each level, the stretch that each level stands for,
+    how far a run lies from its stretch's level, and the log prior."""
     values, apart = np.concatenate(groups), levels[:, None] - levels
-    broad = 0.5 / max(1.0, float(np.ptp(values)))
-    runs = np.log((1 - OUTLIERS) * normal(values[:, None] - levels, noises[:, None, None]) + OUTLIERS * broad)
+    (quiet, quiet_priors), busy = noise_levels(values), loads(is_fine=False)
+    distances, broad = values[:, None] - levels, 0.5 / max(1.0, float(np.ptp(values)))
+    runs = np.log((1 - OUTLIERS) * normal(distances, quiet[:, None, None]) + OUTLIERS * broad)
+    runs = np.concatenate([runs, busy.log_densities(distances)])
     sums = np.add.reduceat(runs, np.cumsum([0, *map(len, groups[:-1])]), axis=1)
     own = np.exp(sums - sums.max(axis=(0, 2), keepdims=True))
-    fine = 1 / normal(apart, noises[:, None, None]).sum(axis=1)
-    seen, widths, spreads = [], [], []
-    for offset in _OFFSETS:
-        spread = np.hypot(noises, offset)
-        spreads.append(spread)
-        widths.append(1 / normal(apart, spread[:, None, None]).sum(axis=1))
+    fine = 1 / normal(apart, quiet[:, None, None]).sum(axis=1)
+    seen, spreads, priors = [own[len(quiet) :]], [busy.noises], [busy.log_priors + np.log(BUSY)]
+    for offset, prior in _OFFSETS.items():
         blur = normal(apart, np.array(offset)) * fine[:, :, None] if offset else np.eye(len(levels))[None]
-        seen.append(own @ (blur / np.maximum(1, blur.sum(axis=1, keepdims=True))))
-    first, second, third = (np.stack(part, axis=1) for part in (seen, widths, spreads))
-    return first.reshape(-1, *own.shape[1:]), second.reshape(-1, len(levels)), third.ravel()
+        seen.append(own[: len(quiet)] @ (blur / np.maximum(1, blur.sum(axis=1, keepdims=True))))
+        spreads.append(np.hypot(quiet, offset))
+        priors.append(quiet_priors + np.log(prior * (1 - BUSY)))
+    distinct, places = np.unique(np.concatenate(spreads), return_inverse=True)
+    widths = 1 / normal(apart, distinct[:, None, None]).sum(axis=1)
+    return np.concatenate(seen), widths[places], distinct[places], np.concatenate(priors)
 
 
 def _size_reached(sizes: Floats, weights: Floats) -> float:
