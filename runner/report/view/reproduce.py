@@ -198,8 +198,9 @@ def _further_pins(
     while names := {each for name in names for each in environment.requires.get(name, ())} - pulled_in:
         pulled_in |= names
     pointed_at = (axis for axis, level in suspects(None, seen, ()).items() if level >= Suspicion.IN_TRACEBACK)
+    changes = example.difference.changes if example.difference else ()
     matter = {
-        *(change.name for change in (example.difference.changes if example.difference else ())),
+        *(change.name for change in changes if change.passing and change.failing),
         *map(package_of, (*example.rivals, *pointed_at)),
         *(pulled_in if "date" in example.cell else ()),
     }

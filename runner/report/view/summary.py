@@ -133,7 +133,11 @@ def _boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> list[Bl
     blocks = [
         block
         for one in (boundary, *boundary.further)[: limits.items]
-        for block in (*_commit(index, one, limits), _one_boundary(index, one, limits), *_source(one, limits))
+        for block in (
+            *_commit(index, one, limits),
+            _one_boundary(index, one, limits, leads=not one.commit),
+            *_source(one, limits),
+        )
     ]
     if boundary.further:
         count = 1 + len(boundary.further)
@@ -153,11 +157,11 @@ def _steps(index: ReportIndex, triage: Triage, limits: Limits) -> Iterator[Block
         if one.axis in index.tracked:  # the finding has the bound, in bold
             yield say(*(span.text for span in spans(_one_boundary(index, one, limits).line)))
         elif not said_already:
-            yield _one_boundary(index, one, limits)
+            yield _one_boundary(index, one, limits, leads=False)
         yield from [] if commits else _source(one, limits)
 
 
-def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Paragraph:
+def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits, leads: bool = True) -> Paragraph:
     axis, good, bad = index.label(boundary.axis), shown(boundary.good), shown(boundary.bad)
     if boundary.direction == "broke":
         headline = f"Broke between {axis} {good} (passes) and {bad} (fails)."
@@ -178,7 +182,7 @@ def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits) -> Par
     if boundary.untestable:
         hidden = series([shown(value) for value in boundary.untestable], most=limits.items)
         notes.append(f" Could not be tested: {hidden}.")
-    return say(strong(headline), *notes)
+    return say(strong(headline) if leads else headline, *notes)
 
 
 def _commit(index: ReportIndex, boundary: Boundary, limits: Limits) -> list[Block]:
