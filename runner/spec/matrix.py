@@ -42,7 +42,7 @@ MAX_BYTES = 4 * MIB
 # In a checkout, users keep their own and strangers' matrices in the same folder as these.
 EXAMPLES = (
     "black_click", "custom_kernel", "fasterrcnn", "flask_werkzeug", "launch_failure", "stream_race", "tf32",
-    "tf32_output", "vit_h_14", "yolov3",
+    "tf32_output", "tf32_time", "vit_h_14", "yolov3",
 )  # fmt: skip
 
 _SUFFIXES = (".yaml", ".yml")
