@@ -1,11 +1,12 @@
-"""Bisecting commits: `python -m benchmarks.commits planted [CASES]`, `compiled`, or `click CLONE`."""
+"""Bisecting commits: `python -m benchmarks.commits planted [CASES] | compiled | click CLONE [ROUNDS]`."""
 
 import json
 import math
+import os
 import random
+import shlex
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from itertools import pairwise, product
@@ -84,34 +85,25 @@ def compiled(folder: Path) -> None:
     )
 
 
-def click(folder: Path, clone: str) -> None:
-    """Both sides install with `pip install .`, and start with warm download caches and nothing built."""
-    subprocess.run(["git", "clone", "--quiet", clone, folder / "click"], check=True)
-    (folder / "step.sh").write_text(
-        "pip install . || exit 125\ngit show 8.3.1:tests/test_defaults.py > ../tests/test_defaults.py\n"
-        f"cd .. && python -m pytest {_TEST}\n"
-    )
-    (folder / "tests").mkdir()
-    peer = (
-        "uv venv --clear venv && . venv/bin/activate && uv pip install pip pytest && cd click && "
-        "git bisect start 8.3.0 8.2.1 && git bisect run bash ../step.sh | grep '^9caedb92.* first bad' && "
-        "git bisect reset"
-    )
-    ours = "rm -rf out cache/native/envs && repromatrix bisect bug.yaml --steady --out out"
-    times: dict[str, list[float]] = {"git bisect run": [], "repromatrix": [], "with its default install": []}
-    for _ in range(6):
-        times["git bisect run"].append(seconds(peer, folder))
-        for name, install in (
-            ("repromatrix", {"install": "pip install ."}),
-            ("with its default install", {}),
-        ):
-            repo = {"path": "click", "keep": {"tests": "8.3.1"}, **install}
-            axes = {"commit": ["8.2.1..8.3.0"]}
-            write_matrix(folder, f"python -m pytest click/{_TEST}", axes, repo=repo, packages="pytest")
-            times[name].append(seconds(ours, folder))
-            _check(folder, "9caedb92")
-    for name, taken in times.items():
-        print(f"{name}: {statistics.median(taken[1:]):.1f} s of", *(f"{each:.1f}" for each in taken[1:]))
+def click(folder: Path, clone: str, rounds: str = "5") -> None:
+    """Both sides start with nothing built, and from the second round on with warm download caches."""
+    seconds(f"git clone {shlex.quote(clone)} click && git -C click archive 8.3.1 tests | tar x", folder)
+    (folder / "step.sh").write_text(f"pip install . || exit 125\ncd .. && python -m pytest {_TEST}\n")
+    repo = {"path": "click", "keep": {"tests": "8.3.1"}, "install": "pip install ."}
+    axes = {"commit": ["8.2.1..8.3.0"]}
+    write_matrix(folder, f"python -m pytest click/{_TEST}", axes, repo=repo, packages="pytest")
+    commands = {
+        "git bisect run": "uv venv --clear venv && . venv/bin/activate && uv pip install pip pytest && "
+        "cd click && git bisect start 8.3.0 8.2.1 && "
+        "git bisect run bash ../step.sh | grep '^9caedb92.* first bad' && git bisect reset",
+        "repromatrix": "rm -rf out cache/native/envs && repromatrix bisect bug.yaml --steady --out out",
+    }
+    for _ in range(int(rounds)):
+        for name, command in commands.items():
+            before = sum(os.times()[2:4])
+            taken = seconds(command, folder)
+            print(f"{name}: {taken:.1f} s, {sum(os.times()[2:4]) - before:.1f} s of processor time")
+        _check(folder, "9caedb92")
 
 
 def _check(folder: Path, sha: str) -> None:

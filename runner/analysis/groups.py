@@ -34,7 +34,7 @@ from runner.model import (
     Observation,
     ResultGroup,
 )
-from runner.wording import counted, series
+from runner.wording import counted, series, short_shas
 
 _MOST_EXPLAINED = 8  # groups; each costs a fit
 _MOST_PAIRED = 200  # cells of a group among which the nearest pair is looked for
@@ -333,7 +333,8 @@ class _Comparer:
             yield f"Where it is steady, it {f'differs when {texts[0]}' if is_told else 'differs too'}."
         changed = {axis: value for axis, value in new.cell.items() if old.cell.get(axis) not in (None, value)}
         steps = series(
-            (f"{title(axis)} {old.cell[axis]} to {value}" for axis, value in changed.items()), most=3
+            (short_shas(f"{title(axis)} {old.cell[axis]} to {value}") for axis, value in changed.items()),
+            most=3,
         )
         if where := self._where(old.runs[0], new.runs[0]):
             yield f"{f'From {steps}, it first differs' if steps else 'It first differs'} at {where}."

@@ -93,8 +93,9 @@ def operator_sentence(operator: Operator, found: Diagnosis) -> str:
             )
         case "magnifies":
             return (
-                f"The runs differ only by rounding until {name}, which turns {scientific(operator.input_error)} "
-                f"in its inputs into {size}. An operator of its kind can do that without a fault."
+                f"The runs differ only by rounding until {name}, which turns "
+                f"{scientific(operator.input_error)} in its inputs into {size}. "
+                "An operator of its kind can do that without a fault."
             )
         case "unmatched":
             other = f", against `{operator.other}` in {good}" if operator.other else " only"
