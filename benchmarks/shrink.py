@@ -13,7 +13,7 @@ from tabulate import tabulate
 
 from benchmarks.planted import drive, outcome, space_of
 from runner.analysis.culprits import culprits
-from runner.model import Axes, Cell, Environment, Matrix, Observation, Outcome, Script
+from runner.model import Axes, Cell, Environment, Matrix, Metric, Observation, Outcome, Script
 from runner.search.shrink import Shrink
 from runner.search.symptoms import symptoms_of
 
@@ -29,6 +29,7 @@ class World:
     needs: Collection[tuple[str, str]] = ()  # the first cannot be new unless the second is
     is_declared: bool = True  # whether the packages' metadata tells the needs
     fires: Callable[[bool], bool] = bool  # whether a run fails, given whether it has a cause
+    number: Callable[[Collection[str], bool], float] | None = None  # a metric, in place of a failure
 
     @property
     def axes(self) -> Axes:
@@ -50,7 +51,8 @@ class World:
 
     def run(self, cell: Cell) -> Observation:
         versions = {axis.removeprefix("pip."): value for axis, value in cell.items()}
-        failed = self.result({name for name, version in versions.items() if version == NEW})
+        new = {name for name, version in versions.items() if version == NEW}
+        failed = self.result(new)
         if failed is None:
             return Observation(cell, Outcome.UNBUILDABLE)
         requirements = defaultdict(list)
@@ -61,6 +63,8 @@ class World:
             if not number % 2 and versions[needed] == OLD:
                 requirements[needed].append(f"{name}<{NEW}")
         built = Environment(cell.key, packages=versions, requirements=requirements)
+        if self.number:
+            return replace(outcome(cell, False), environment=built, metric=self.number(new, failed))
         return replace(outcome(cell, failed), environment=built)
 
 
@@ -78,8 +82,22 @@ def world(
     return World(names, causes, needs, declared, lambda is_bad: rng.random() < (rate if is_bad else stray))
 
 
+def slowdown(rng: random.Random, ratio: float, offset: float = 0.01, drift: float = 0) -> World:
+    """3% noise, one run in twenty slower by up to three times, and an offset for each environment."""
+    offsets: dict[frozenset[str], float] = defaultdict(lambda: rng.gauss(0, offset))
+    machine = [0.0]
+
+    def number(new: Collection[str], is_bad: bool) -> float:
+        machine[0] += rng.gauss(0, drift)
+        outlier = rng.uniform(1.2, 3) if rng.random() < 0.05 else 1
+        return ratio**is_bad * outlier * rng.lognormvariate(offsets[frozenset(new)] + machine[0], 0.03)
+
+    return replace(world(rng, (1,) * (ratio != 1)), number=number)
+
+
 def shrinking(planted: World, steady: bool = False, budget: int | None = None) -> Shrink:
-    symptoms = partial(symptoms_of, Matrix("planted", Script("true", "true"), planted.axes), steady)
+    metric = Metric("(.*)") if planted.number else None
+    symptoms = partial(symptoms_of, Matrix("planted", Script("true"), planted.axes, metric=metric), steady)
     return Shrink(space_of(planted.axes), symptoms, steady=steady, budget=budget)
 
 
@@ -136,6 +154,10 @@ CASES: dict[str, tuple[Callable[[random.Random], World], bool]] = {
     "fires half the time": (partial(world, rate=0.5), False),
     "good mixtures fail 10%": (partial(world, stray=0.1), False),
     "noise at 30%": (partial(world, sizes=(), stray=0.3), False),
+    "number: twice as high": (partial(slowdown, ratio=2), False),
+    "number: 15% higher": (partial(slowdown, ratio=1.15), False),
+    "number: no change, 2% between environments": (partial(slowdown, ratio=1, offset=0.02), False),
+    "number: no change, on a drifting machine": (partial(slowdown, ratio=1, drift=0.05), False),
 }
 
 
@@ -160,7 +182,8 @@ def main() -> None:
         seeds = [f"{options.seed} {name} {number}" for number in range(options.cases)]
         ours = [shrunk(make(random.Random(seed)), steady) for seed in seeds]
         peer = [ddmin(make(random.Random(seed))) for seed in seeds]
-        rows.append([name, *_columns(ours), f"{mean(one.builds for one in ours):.1f}", *_columns(peer)])
+        theirs = [] if name.startswith("number") else _columns(peer)  # it takes a pass or a failure
+        rows.append([name, *_columns(ours), f"{mean(one.builds for one in ours):.1f}", *theirs])
         print(*rows[-1], sep="; ", file=sys.stderr, flush=True)  # a case takes up to minutes
     columns = ["exact", "wrong", "mean runs"]
     print(tabulate(rows, ["", *columns, "builds", *(f"ddmin: {one}" for one in columns)], "github"))

@@ -7,7 +7,7 @@ from statistics import median
 
 from runner.analysis.contents import agree, content_of, mismatch
 from runner.analysis.difference import difference
-from runner.analysis.numbers.readings import number_in
+from runner.analysis.numbers.readings import amounts, readings, title_of, watched
 from runner.analysis.requirements import unmet
 from runner.axes.kinds import label, package_of
 from runner.model import (
@@ -106,7 +106,7 @@ def conclusion(evidence: Evidence, found: Shrinking, results: Results) -> list[s
     if found.symptom is None:
         return _without_difference(evidence, found, results)
     subject = {FAILURE: "the failure", OUTPUT: "the other output", "metric": "the change in the metric"}.get(
-        found.symptom, f"the change in {found.symptom}"
+        found.symptom, f"the change in {title_of(found.symptom)}"
     )
     total = counted(len(found.changes), "difference")
     if not found.causes:
@@ -130,11 +130,13 @@ def _cause(found: Shrinking, cause: Cause) -> str:
     def any_of(axes: tuple[str, ...]) -> str:
         return {1: "", 2: "one or both of "}.get(len(axes), "one or more of ") + _changes(found, axes)
 
-    needed = [part for part in cause.parts if part[0] not in cause.unproven]
+    # A number may need each change for a share of its step.
+    unproven = cause.unproven if found.symptom in (FAILURE, OUTPUT) else ()
+    needed = [part for part in cause.parts if part[0] not in unproven]
     if not needed:
-        return any_of(cause.unproven)
+        return any_of(unproven)
     text = any_of(needed[0]) if len(needed) == 1 else f"{_changes(found, chain(*needed))} together"
-    return f"{text}, perhaps with {_changes(found, cause.unproven)}" if cause.unproven else text
+    return f"{text}, perhaps with {_changes(found, unproven)}" if unproven else text
 
 
 def _both_ways(found: Shrinking, results: Results) -> Iterator[str]:
@@ -203,15 +205,14 @@ def _limits(found: Shrinking, cause: Cause) -> Iterator[str]:
 
 
 def _size(found: Shrinking, results: Results) -> Iterator[str]:
-    def level(cell: Cell) -> str:
-        runs = results[cell].observations
-        return (
-            f"{median(value for seen in runs if (value := number_in(seen, found.symptom)) is not None):.4g}"
-        )
+    if found.symptom and found.symptom not in (FAILURE, OUTPUT):
+        cells = (found.good, found.bad, *(found.cell(cause.changes) for cause in found.causes))
+        good, bad, *changed = _levels(found.symptom, (results[cell] for cell in cells))
+        yield f"It goes from {good} to {series(changed)}; the bad environment has {bad}."
 
-    if found.symptom not in (FAILURE, OUTPUT):
-        changed = series(level(found.cell(cause.changes)) for cause in found.causes)
-        yield f"It goes from {level(found.good)} to {changed}; the bad environment has {level(found.bad)}."
+
+def _levels(name: str, results: Iterable[CellResult]) -> list[str]:
+    return amounts(name, [median(readings(result.observations, name)) for result in results])
 
 
 def _first_difference(evidence: Evidence, found: Shrinking, results: Results) -> Iterator[str]:
@@ -256,6 +257,14 @@ def _without_difference(evidence: Evidence, found: Shrinking, results: Results) 
         and not agree(old, new, evidence.compare or Compare())
     ):
         return ["The two environments gave different results, but not steadily enough to follow."]
+    if numbers := [
+        name for name in watched(evidence) if all(readings(one.observations, name) for one in (good, bad))
+    ]:
+        levels = (f"{title_of(name)} {' against '.join(_levels(name, (good, bad)))}" for name in numbers)
+        return [
+            "The two environments were not shown to differ: both pass, and no number clearly moved.",
+            f"In {counted(good.runs + bad.runs, 'run')}, the medians were {series(levels)}.",
+        ]
     return [
         "The two environments do not differ here: both pass.",
         f"The bad one passed in {counted(bad.runs, 'run')}, so the cause may lie outside its packages.",

@@ -38,8 +38,10 @@ from runner.wording import series
 Pairs = dict[str, tuple[str, str]]  # each axis's good and bad value
 
 
-def shrink(context: RunContext, options: Options, goal: Goal, good: Cell, bad: Cell) -> Report:
-    """Both cells have the same axes, with a `pip.NAME` for each package to pin."""
+def shrink(
+    context: RunContext, options: Options, goal: Goal, good: Cell, bad: Cell, number: str | None = None
+) -> Report:
+    """Both cells have the same axes, with a `pip.NAME` for each package to pin. `number` is all to follow."""
     indexes = context.indexes(context.fleet.site)
     pairs, notes = _installable(_as_torch_allows({axis: (good[axis], bad[axis]) for axis in good}), indexes)
     context = replace(context, matrix=_as_frozen(context.matrix, pairs, indexes))
@@ -56,7 +58,7 @@ def shrink(context: RunContext, options: Options, goal: Goal, good: Cell, bad: C
     ends = Shrinking.between(axes)
     strategy = Shrink(
         context.space(),
-        partial(symptoms_of, matrix, goal.steady),
+        partial(symptoms_of, matrix, goal.steady, number=number),
         needs=python_needs(ends.good, ends.bad, indexes),
         budget=goal.budget,
         confidence=goal.confidence,
@@ -86,7 +88,9 @@ def shrink_run(
     good, bad = (_as_it_ran(seen, report.evidence.folder) for seen in runs)
     pairs = {axis: (good.get(axis, "none"), bad.get(axis, "none")) for axis in sorted({*good, *bad})}
     pairs |= _conda_changes(*runs)
-    return shrink(context, options, goal, *_cells(_as_changes(context.matrix, pairs, *runs)))
+    # Of several numbers, another may differ between the same cells for another reason.
+    number = next((shift.metric for shift in report.shifts if shift.difference == nearest), None)
+    return shrink(context, options, goal, *_cells(_as_changes(context.matrix, pairs, *runs)), number)
 
 
 def stored_report(run: Path, only: Sequence[str], start: Sequence[str]) -> Report:

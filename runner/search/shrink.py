@@ -7,8 +7,9 @@ starts again from the top once that has come. So it resumes, and a late failure 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain, combinations, islice, product
-from math import exp, log
+from math import copysign, exp, log
 
 from runner.analysis.inference.likelihood import BISECTING
 from runner.analysis.packages import pointed_at
@@ -106,15 +107,15 @@ class Shrink:
         return stop
 
     def _symptom(self) -> Symptom | None:
-        """The clearest way in which the two ends differ."""
+        """The first of the ways in which the two ends differ."""
         ends = (self._bad, _GOOD)
         if not all(end in self._runs for end in ends):
             raise _Wanted(*([end for end in ends[::-1] if end not in self._runs]))
         symptoms = self._symptoms(*(self._runs[end] for end in ends))
         counted = {one: [list(filter(one.counts, self._runs[end])) for end in ends] for one in symptoms}
-        scores = {one: one.score(*runs) for one, runs in counted.items() if all(runs)}
-        if scores and max(scores.values()) >= _TO_GO_ON:
-            return max(scores, key=scores.__getitem__)
+        for one, runs in counted.items():
+            if all(runs) and one.score(*runs) >= _TO_GO_ON:
+                return one
         short = [
             end
             for one, runs in counted.items()
@@ -172,6 +173,7 @@ class _Sides:
         for mixture, odds in [(one, self._log_odds(one)) for one in others]:
             if abs(odds) >= _TO_GO_ON:
                 self._pools[odds < 0].append(mixture)
+        self._log_odds = cache(self._log_odds)  # type: ignore[method-assign]  # the pools are settled
 
     def is_bad(self, mixture: Mixture, odds: float = _TO_GO_ON) -> bool | None:
         """None if it resembles neither end."""
@@ -207,7 +209,8 @@ class _Sides:
     def _log_odds(self, mixture: Mixture) -> float:
         bad, good = (self._runs_of(one for one in pool if one != mixture) for pool in self._pools)
         runs = self._counted[mixture]
-        return self._symptom.score(bad + runs, good) - self._symptom.score(bad, good + runs)
+        odds = self._symptom.score(bad + runs, good) - self._symptom.score(bad, good + runs)
+        return copysign(min(abs(odds), self._symptom.most_odds(runs)), odds)
 
     def _runs_of(self, mixtures: Iterable[Mixture]) -> list[Observation]:
         return [seen for mixture in mixtures for seen in self._counted[mixture]]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from math import inf
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from runner.analysis.contents import agree, content_of
 from runner.analysis.errors import read_alike
 from runner.analysis.inference.likelihood import BISECTING, STEADY, Likelihood
+from runner.analysis.numbers.readings import watched
 from runner.model import FAILURE, OUTPUT, Compare, Content, Matrix, Observation
+from runner.search.moved_number import MovedNumber
 
 Runs = Sequence[Observation]
 
@@ -29,6 +32,9 @@ class Symptom(Protocol):
     def score(self, bad: Runs, good: Runs) -> float:
         """The log odds that these runs come from a bad side and a good one, rather than from one source."""
 
+    def most_odds(self, runs: Runs) -> float:
+        """A limit on the log odds that a cell with these runs is on either side."""
+
     def is_between(self, runs: Runs, bad: Runs, good: Runs) -> bool:
         """Whether a cell's runs show only a part of the difference between the two ends."""
 
@@ -36,14 +42,19 @@ class Symptom(Protocol):
         """How often to run each end before saying that they do not differ."""
 
 
-def symptoms_of(matrix: Matrix, steady: bool, bad: Runs, good: Runs) -> list[Symptom]:
-    """Those that the matrix asks to watch, given the runs of the two ends."""
+def symptoms_of(
+    matrix: Matrix, steady: bool, bad: Runs, good: Runs, number: str | None = None
+) -> list[Symptom]:
+    """Those that the matrix asks to watch, or that one number, given the runs of the two ends."""
+    if number:
+        return [MovedNumber(number, bad, good)]
+    numbers = (MovedNumber(name, bad, good) for name in watched(matrix))
     outputs = (
         [OtherOutput(matrix.compare or Compare(), bad, good, steady=steady)]
         if any(map(content_of, good))
         else []
     )
-    return [Failure(bad, pools=matrix.expect is not None, steady=steady), *outputs]
+    return [Failure(bad, pools=matrix.expect is not None, steady=steady), *outputs, *numbers]
 
 
 class Failure:
@@ -62,6 +73,9 @@ class Failure:
 
     def score(self, bad: Runs, good: Runs) -> float:
         return _split_score(self._tally(bad), self._tally(good), self._steady)
+
+    def most_odds(self, runs: Runs) -> float:
+        return inf
 
     def is_between(self, runs: Runs, bad: Runs, good: Runs) -> bool:
         return False
@@ -97,6 +111,9 @@ class OtherOutput:
         if not self._steady and min(map(len, ends)) < _RUNS_TO_SEE_A_RESULT:
             return 0.0
         return _split_score(self._tally(bad), self._tally(good), self._steady)
+
+    def most_odds(self, runs: Runs) -> float:
+        return inf
 
     def is_between(self, runs: Runs, bad: Runs, good: Runs) -> bool:
         return not all(self._is_like(self._bad, seen) or self._is_like(self._good, seen) for seen in runs)
