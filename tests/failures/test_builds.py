@@ -48,7 +48,7 @@ def server():
 def uv(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     monkeypatch.setenv("UV_HTTP_TIMEOUT", "1")
-    for name in ("UV_CONSTRAINT", "UV_INDEX", "UV_EXTRA_INDEX_URL"):
+    for name in ("UV_CONSTRAINT", "UV_INDEX", "UV_EXTRA_INDEX_URL", "COLUMNS"):  # builds do not get them
         monkeypatch.delenv(name, raising=False)
     options = ["--no-config", "--no-cache", "--python", sys.executable, "--target", tmp_path / "target"]
     return lambda *arguments: ran(find_uv_bin(), "pip", "install", *options, *arguments)[0]
