@@ -11,14 +11,14 @@ CONDA_PYTHON = ("python", "python_abi", "libpython", "cpython")  # these follow 
 
 _NAME = r"\w[\w.+-]*"
 _CHANNEL = r"\w[\w-]*(?:/\w[\w.-]*)*"
-_VERSION = r"[\w.*+!,|<>=~ -]"
+_VERSION = r"(?:(?! -)[\w.*+!,|<>=~ -])"
 _SPEC = re.compile(
     rf"(?:{_CHANNEL}::)?({_NAME})((?:[ *<>=!~]{_VERSION}*)?(?:\[[\w.*+!,|<>=~ '\"-]+\])?)", re.A
 )
 _FILE = re.compile(r"\.(conda|bz2|txt|ya?ml|lock|json)$")
 
 parse_conda_value = matching(
-    rf"[0-9*<>=!~]{_VERSION}*", "a conda version such as 1.26, <2, 1.24..1.26, *=*mkl, latest or none"
+    rf"(?:[0-9*<>=!]|~=){_VERSION}*", "a conda version such as 1.26, <2, 1.24..1.26, *=*mkl, latest or none"
 )
 
 

@@ -26,7 +26,8 @@ def test_a_python_is_told_from_its_free_threaded_build(label, found, is_true):
 
 
 def test_true_labels():
-    assert false_label(Labels({"torch": "==2.0.1"}, ("six",), "3.10", "debian12", "11.8"), BUILT) is None
+    labels = Labels({"torch": "==2.0.1"}, ("six",), python="3.10", os="debian12", torch_cuda="11.8")
+    assert false_label(labels, BUILT) is None
 
 
 @pytest.mark.parametrize(
