@@ -3,6 +3,10 @@
 import json
 import shlex
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_no_gap_is_claimed_between_consecutive_releases_even_without_the_index(project, index):
     index.publish("lib", "1.0", "2.3.8", "3.0.0", "3.5", "4.0")

@@ -20,6 +20,8 @@ from tests.e2e.project import outcomes
 from tests.rigs import wait_until
 from tests.rigs.docker import using_buildkit
 
+pytestmark = pytest.mark.slow
+
 MB = 1_000_000
 SHOW = "python -c 'import app, lib; print(app.version, lib.version)'"
 

@@ -15,6 +15,8 @@ import pytest
 from tests.e2e.project import cell_of, finished, outcomes, picked
 from tests.rigs import missing, require_root, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def running_with(marker):
     found = []

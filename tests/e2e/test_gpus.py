@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from runner.backends.nvidia import find_gpus
 from tests.e2e.project import cell_of, finished, outcomes, picked
 from tests.rigs import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def exclusive(folder):

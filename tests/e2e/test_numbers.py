@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 RUN = 'echo "seconds: $((SIZE >= 5 ? 2 : 1)).0"'
 
 

@@ -12,6 +12,8 @@ import pytest
 from tests.e2e.project import cell_of, finished, outcomes, picked
 from tests.rigs import program
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_outcome_of_a_command(anywhere):
     script = """case $CASE in

@@ -10,6 +10,8 @@ from tests.e2e.project import outcomes
 from tests.plan.torch_index import serving_index
 from tests.rigs import program
 
+pytestmark = pytest.mark.slow
+
 INVESTIGATIONS = ["vit_h_14", "fasterrcnn", "yolov3", "custom_kernel", "launch_failure"]
 PRINT_TORCH = "python -c 'import torch, torchvision; print(torch.__version__, torchvision.__version__)'"
 

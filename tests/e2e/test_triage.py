@@ -8,6 +8,8 @@ import pytest
 from tests.e2e.project import finished, picked
 from tests.e2e.test_commits import history
 
+pytestmark = pytest.mark.slow
+
 RELEASES = [f"1.{minor}" for minor in range(6)]
 BROKEN = 'python -c \'import lib; assert lib.version < "1.3", "too new"\''
 

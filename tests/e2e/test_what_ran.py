@@ -11,6 +11,8 @@ import pytest
 from tests.e2e.project import finished, outcomes
 from tests.rigs import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_file_that_is_edited_during_the_run_reaches_no_cell(anywhere):
     project, repro = anywhere, anywhere.folder / "repro.sh"

@@ -39,6 +39,7 @@ def store_all(folder, observations, *, resume=False):
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(observations, max_size=6), st.floats(0, 1))
+@pytest.mark.slow
 def test_a_store_cut_anywhere_keeps_its_whole_records_and_resumes(stored, share):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

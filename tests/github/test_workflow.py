@@ -17,6 +17,8 @@ from runner.github.runners import make_shards, parse_runners
 from tests.github.server import running_github
 from tests.rigs import program
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
 WORKFLOW = yaml.safe_load((ROOT / ".github/workflows/matrix.yml").read_text())

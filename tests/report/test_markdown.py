@@ -162,6 +162,7 @@ def test_5000_cells_on_five_axes_read_at_a_glance():
     assert rows[7][:3] == ["6.0", "✅ pass (100 runs)", "❌ fail (100 runs)"]
 
 
+@pytest.mark.slow
 def test_5000_different_errors_fit_and_keep_the_first_finding():
     def decide(cell):
         name = f"Error{cell['arg.A']}x{cell['arg.B']}: " + "é|" * 300

@@ -9,6 +9,8 @@ from runner.report.formats import render
 from tests.report import samples
 from tests.rigs import missing
 
+pytestmark = pytest.mark.slow
+
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
