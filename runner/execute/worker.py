@@ -237,7 +237,7 @@ class Worker:
         else:
             seen = replace(
                 observation_of(work.cell, built, host.name),
-                resolved={**resolved_values(Cell(), work.environment), **placement.resolved},
+                resolved={**placement.resolved, **resolved_values(Cell(), work.environment)},
                 started=work.started,
                 log_tail=text[-_TAIL:] or None,
             )

@@ -46,6 +46,7 @@ def test_the_difference_names_the_build_dependency(anywhere, mirror):
     document = anywhere.run("--steady")
     assert list(outcomes(document).values()) == ["pass", "fail"]
     assert "build dependency tool 2.0 → 3.0" in document["findings"][0]["difference"]["summary"]
+    assert "python" not in document["findings"][0]["confounded_with"]
     assert "its install failed" in anywhere.call("shrink", "out", status=2).stderr
 
 
