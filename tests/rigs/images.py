@@ -1,6 +1,7 @@
 """Debian base images, made from packages because tests cannot count on a container registry."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from filelock import FileLock
 
@@ -33,3 +34,8 @@ def _bootstrap(system, archive):
         unfinished.unlink(missing_ok=True)
         missing(f"a {system} base image (mmdebstrap said: {' '.join(made.stderr.splitlines()[-3:])})")
     unfinished.replace(archive)
+
+
+if __name__ == "__main__":  # ahead of the tests, where one would wait for all three in turn
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(root_archive, SUITES))
