@@ -149,14 +149,15 @@ class _Triage:
         report = self._report
         pairs = [leads.across(report, one) for one in self._found.boundaries if one.axis != COMMIT]
         pairs += filter(None, [None if self._found.boundaries else leads.nearest(report)])
-        named = [
-            one for one in self._releases if not leads.unnamed_packages(leads.across(report, one.boundary))
+        in_doubt = [
+            one for one in self._releases if leads.unnamed_packages(leads.across(report, one.boundary))
         ]
-        self._releases = named
+        self._releases = [one for one in self._releases if one not in in_doubt]
         if pair := next(filter(leads.unnamed_packages, pairs), None):
-            self._shrink(pair)
+            self._shrink(pair, in_doubt)
 
-    def _shrink(self, pair: Difference) -> None:
+    def _shrink(self, pair: Difference, in_doubt: Sequence[_Release]) -> None:
+        """`in_doubt` are the releases with which other packages moved."""
         step = partial(shrink_run, self._context, goal=self._later, report=self._report, nearest=pair)
         self._options.progress.notice("looking for the package")
         shrunk = self._in_own_run("package", pair, step)
@@ -169,9 +170,12 @@ class _Triage:
         if not found.confidence:
             return
         matrix = load_matrix(Path(str(shrunk.evidence.folder), RUN_CULPRITS))
+        bisected = {(one.boundary.axis, one.boundary.good, one.boundary.bad): one for one in in_doubt}
         for cause in found.causes:
             for axis in (part[0] for part in cause.parts if len(part) == 1):
-                if package_of(axis) and all(map(as_version, ends := matrix.axes[axis])):
+                if known := bisected.get((axis, found.good[axis], found.bad[axis])):
+                    self._releases.append(known)
+                elif package_of(axis) and all(map(as_version, ends := matrix.axes[axis])):
                     self._find_release(_narrowed(matrix, found.cell(cause.changes), axis, ends), axis)
 
     def _find_release(self, matrix: Matrix, axis: str) -> None:

@@ -43,7 +43,6 @@ def test_a_gap_is_closed_with_the_other_axes_held_and_the_folder_keeps_one_repor
         assert "Broke between lib 1.2 (passes) and 1.3 (fails)." in served.call("report", stored).stdout
 
 
-@pytest.mark.slow
 def test_it_looks_behind_the_axis_and_a_budget_holds_across_steps_and_resuming(served, index):
     index.publish("other", "1", "2")
     index.publish("app", "1", requires=["lib<1.1", "other<2"])
@@ -59,7 +58,17 @@ def test_it_looks_behind_the_axis_and_a_budget_holds_across_steps_and_resuming(s
     assert triage(served, "--resume")[0]["culprits"] == document["culprits"] and spent(served) == runs
 
 
-@pytest.mark.slow
+def test_a_release_that_brings_a_harmless_package_is_bisected_and_told_once(served, index):
+    index.publish("other", "1")
+    index.publish("app", "1", "2")
+    index.publish("app", "3", requires=["other"])
+    served.matrix("python -c 'import app; assert app.version < \"3\"'", {"pip.app": "1..3"})
+    document, done = triage(served)
+    assert document["culprits"][0] == {"name": "app", "good": "2", "bad": "3"}
+    assert done.stdout.startswith("**The failure comes from app 2 → 3.**")
+    assert done.stderr.count("bisecting app") == 1 and "Broke between" not in done.stdout
+
+
 @pytest.mark.parametrize("error", ["version = '1.3'\n", "raise OSError('no such device')\n"])
 def test_the_commit_is_named_and_another_error_there_is_told(served, error):
     repository = history(served.folder, {}, {"lib.py": error}, {}, first={"lib.py": "version = '1.2'\n"})

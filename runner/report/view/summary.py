@@ -16,7 +16,6 @@ from runner.report.view.blocks import (
     said,
     say,
     sentence,
-    spans,
     strong,
 )
 from runner.report.view.culprits import culprit_sentences, culprit_summary
@@ -154,9 +153,7 @@ def _steps(index: ReportIndex, triage: Triage, limits: Limits) -> Iterator[Block
     yield from commits
     for one in [one for one in triage.boundaries if not one.commit][: limits.items]:
         said_already = f"{index.label(one.axis)} {one.good} → {one.bad}" in "".join(triage.on_culprits[:1])
-        if one.axis in index.tracked:  # the finding has the bound, in bold
-            yield say(*(span.text for span in spans(_one_boundary(index, one, limits).line)))
-        elif not said_already:
+        if not said_already:
             yield _one_boundary(index, one, limits, leads=False)
         yield from [] if commits else _source(one, limits)
 
