@@ -156,7 +156,7 @@ def test_resuming_adopts_running_and_finished_jobs(hosts, slurm, tmp_path):
     killed.communicate()
     (tmp_path / "go-1").touch()
     wait_until(lambda: len(slurm.queue()) == 1, "one job to finish")
-    resumed = start_run(tmp_path, matrix, hosts, "--resume")
+    resumed = start_run(tmp_path, matrix, hosts, "--resume", "--no-confirm")
     wait_until(
         lambda: len(list(Path(slurm.host().workdir).glob("jobs/*"))) == 1, "its result to be collected"
     )
