@@ -63,6 +63,7 @@ WORLDS = {
     "no shift, 10% drift": World(drift=0.1),
     "10% shift, 2% offsets, 10% drift": World(1.1, 0.02, 0.1),
     "no shift, bursts of 1.5× load": World(load=1.5),
+    "no shift, 20% noise, bursts of 2× load": World(load=2.0, noise=0.2),
     "2× shift, bursts of 1.5× load": World(2.0, load=1.5),
 }
 

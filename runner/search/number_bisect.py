@@ -27,6 +27,7 @@ _VALUES = 13  # to try before saying that nothing steps
 _END_RUNS, _USUAL_NOISE = 5, 0.03  # and the runs of each end, which grow with the noise
 _MOST_RUNS = 16  # of one value
 _TURNS = 3  # how often the two sides of a step must follow each other, and differ as it says
+_FOR_ONE_AGAINST = 1.5  # more than one, or going on for long enough would confirm any noise
 _NEAR = 4  # in runs
 _LIKELY = 0.7
 _FURTHER_STEP, _FURTHER_DOUBT = 0.25, 0.06  # the smallest further step to look for, and down to what doubt
@@ -229,9 +230,8 @@ class NumberBisection:
             if first.cell != then.cell
             and (sample.is_exact or (later - earlier <= _NEAR and machine_of(first) == machine_of(then)))
         ]
-        return (
-            sum(0.25 < share < 2.5 for share in shares) >= _TURNS + sum(share <= 0.25 for share in shares) / 2
-        )
+        against = sum(share <= 0.25 for share in shares)
+        return sum(0.25 < share < 2.5 for share in shares) >= _TURNS + _FOR_ONE_AGAINST * against
 
     def _boundary(self, estimate: _Estimate, gap: int) -> Boundary:
         low, high = estimate.steps.positions[gap : gap + 2]

@@ -45,6 +45,17 @@ def test_bisect_names_no_boundary_without_a_step(world):
     assert (report.evidence.boundary.direction, tracked(report)) == (None, [])
 
 
+def test_sides_that_differ_in_only_half_their_turns_are_no_boundary():
+    # The first mostly ran while the machine was quiet, and the second while it was busy.
+    runs = [(0, 0.5 + at % 3 / 50) for at in range(12)] + [(1, 1 + at % 3 / 25) for at in range(12)]
+    runs += [(at % 2, value) for at, value in enumerate([1.1, 1, 0.5, 1, 0.5, 1, 1, 1, 0.5, 1])]
+    axes = grid((2,), 1)
+    cells, strategy = list(cells_of(axes)), NumberBisection(space_of(axes), "pip.a", ["metric"])
+    for at, value in runs:
+        strategy.observe(Observation(cells[at], Outcome.PASS, 1, metric=value))
+    assert strategy.summary().boundary.direction is None
+
+
 def test_the_step_that_lasts_leads_one_that_was_undone():
     found = bisected(
         lambda at: 3 if 3 <= at < 6 else 2 if at >= 9 else 1, axes=grid((12,), 1)
