@@ -8,7 +8,7 @@ from statistics import mean
 import pytest
 
 from benchmarks.planted import drive
-from benchmarks.shrink import NEW, World, shrinking, shrunk, world
+from benchmarks.shrink import NEW, World, shrinking, shrunk, slowdown, world
 from runner.analysis.analyse import analyse
 from runner.analysis.culprits import culprits
 from runner.model import Evidence, Outcome
@@ -139,3 +139,8 @@ def test_a_failure_that_fires_half_the_time():
     results = [shrunk(world(random.Random(seed), rate=0.5)) for seed in range(5)]
     assert sum(one.exact for one in results) >= 4
     assert not any(one.wrong for one in results)
+
+
+@pytest.mark.parametrize("ratio", [2, 0.5, 1])
+def test_a_number_is_followed_only_if_it_moved(ratio):
+    assert all(shrunk(slowdown(random.Random(seed), ratio)).exact for seed in range(3))
