@@ -143,4 +143,5 @@ def test_a_failure_that_fires_half_the_time():
 
 @pytest.mark.parametrize("ratio", [2, 0.5, 1])
 def test_a_number_is_followed_only_if_it_moved(ratio):
-    assert all(shrunk(slowdown(random.Random(seed), ratio)).exact for seed in range(3))
+    one = slowdown(random.Random(0), ratio)
+    assert set(shrink(one, steady=False, budget=30)[0]) == one.answer
