@@ -64,7 +64,7 @@ def test_nightlies_on_the_cuda_base(project, mirror):
 
 
 @pytest.mark.usefixtures("site")
-def test_extras_share_the_torch_layer_and_cannot_replace_torch(project, docker_engine, mirror):
+def test_extras_need_no_image_and_cannot_replace_torch(project, docker_engine, mirror):
     mirror.add_torch("2.0.1+cu118")
     mirror.add_package("torch", "2.5.0")
     mirror.add_package("tensorrt", "8.6.1", requires=["nvidia-cudnn-cu12"])
@@ -76,7 +76,7 @@ def test_extras_share_the_torch_layer_and_cannot_replace_torch(project, docker_e
     before = {image.id for image in docker_engine.client.images.list(all=True)}
     assert list(outcomes(project.run("--jobs", "3")).values()) == ["pass", "pass", "unbuildable"]
     made = [image for image in docker_engine.client.images.list(all=True) if image.id not in before]
-    assert sum("--compile-bytecode" in image.history()[0]["CreatedBy"] for image in made) == 1
+    assert not any("torch==" in image.history()[0]["CreatedBy"] for image in made)
     assert "**Warning:** One environment" in (project.out / "report.md").read_text(encoding="utf-8")
 
 
