@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # With no matrix named, a bundled real bug that needs no Docker and no GPU.
 DEMO := flask_werkzeug.yaml --backend native
 
-.PHONY: matrix test test-slow test-backends test-all lint check bench
+.PHONY: matrix test test-slow test-slow-docker test-slow-rest test-backends test-all lint check bench
 
 matrix: $(VENV)/.product
 	@$(BIN)/repromatrix run $(if $(M),'$(M)',$(DEMO)) $(if $(HOSTS),--hosts '$(HOSTS)') $(ARGS)
@@ -24,9 +24,15 @@ test-slow: $(VENV)/.tools
 test-backends: $(VENV)/.tools
 	$(BIN)/pytest -m backends $(ARGS)
 
-# The clusters' tests mostly wait, so they run beside the slow ones.
+# Tests of engines and clusters often wait, so three parts run side by side.
 test-all: test
-	@$(MAKE) -k -j2 $(if $(filter output-sync,$(.FEATURES)),-O) test-slow test-backends
+	@$(MAKE) -k -j3 $(if $(filter output-sync,$(.FEATURES)),-O) test-slow-docker test-slow-rest test-backends
+
+test-slow-docker: $(VENV)/.tools
+	$(BIN)/pytest -m 'docker and not backends' $(ARGS)
+
+test-slow-rest: $(VENV)/.tools
+	$(BIN)/pytest -m 'slow and not (docker or backends)' $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
