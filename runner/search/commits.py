@@ -59,7 +59,8 @@ class CommitBisection:
             boundary = summary and summary.boundary and self._in_effect(summary.boundary)
             if not (summary and boundary and boundary.direction) or summary.stopped == "budget":
                 break
-            if not (self._after_revert(boundary) or self._go_on(summary, boundary)):
+            alike = (one for one in (boundary, *boundary.further) if one.direction == boundary.direction)
+            if not (any(map(self._after_revert, alike)) or self._go_on(summary, boundary)):
                 self._is_final = True
                 break
         return []
@@ -74,7 +75,7 @@ class CommitBisection:
         earlier = self._reverted[2] if self._reverted else None
         if earlier and summary.stopped == "exhausted" and not summary.boundary.direction:  # it did not help
             return replace(earlier, runs=summary.runs)
-        boundary, size = self._in_effect(summary.boundary), self._size
+        boundary, size = summary.boundary if self._settled else self._in_effect(summary.boundary), self._size
         named, own = self._named(boundary), tuple(map(short_shas, self._notes(boundary)))
         if named.commit:
             named, own = replace(named, commit=replace(named.commit, notes=own)), ()

@@ -87,3 +87,12 @@ def test_stale_files_do_not_move_the_blame(tmp_path):
         return "bug" in files and ("recompiled" in files or not built.is_incremental)
 
     assert steadily(repository, fails=fails, builds=Builds(leaves_files=True)).commit.subject == "Change 5"
+
+
+def test_a_revert_is_followed_again_after_the_clean_builds(tmp_path):
+    rng = random.Random("reverts 40")  # the bug comes back in a branch that also holds its first commit
+    world = plant(tmp_path, "reverts", rng.choice([16, 40, 100, 250]), rng)
+    builds, goal = Builds(leaves_files=True), Goal(steady=True)
+    assert world.is_right(
+        bisected(world.repository, world.span, lambda files, _: "bug" in files, builds, goal)
+    )
