@@ -158,8 +158,11 @@ def test_one_of_two_engines_is_lost_halfway(project, docker_engine, start_engine
     far = start_engine(["debian12"])
     sshd.reach(far)
     hosts = {"near": {"docker": docker_engine.url, "jobs": 1}, "far": {"docker": sshd.url, "jobs": 1}}
-    project.hosts(hosts, **docker_engine.settings)
     project.matrix('sleep 1; test "$A" != 3', {"env.A": list("1234"), "env.B": list("123456")})
+    for name, host in hosts.items():  # or one could finish all cells while the other builds
+        project.hosts({name: host}, **docker_engine.settings)
+        project.call("run", "bug.yaml", "--only", "env.A=1", "--only", "env.B=1")
+    project.hosts(hosts, **docker_engine.settings)
     process = project.start_run()
     wait_until(
         lambda: "far" in [each["observation"]["host"] for each in project.attempts()], "a run on far", 300
