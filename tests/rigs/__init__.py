@@ -51,9 +51,14 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
+def listening(address):
+    """Whether a server answers at a Unix socket's path, a host and port, or a port of 127.0.0.1."""
+    if isinstance(address, Path):
+        family, address = socket.AF_UNIX, str(address)
+    else:
+        family, address = socket.AF_INET, ("127.0.0.1", address) if isinstance(address, int) else address
+    with socket.socket(family) as client:
+        return client.connect_ex(address) == 0
 
 
 def wait_until(condition, what, seconds=120):
@@ -68,8 +73,8 @@ def wait_until(condition, what, seconds=120):
 
 @contextlib.contextmanager
 def scratch(name):
-    """A folder whose path is short enough for Unix sockets, which pytest's own folders are not."""
-    folder = Path(tempfile.mkdtemp(prefix=f"rig-{name}-", dir="/tmp" if os.name == "posix" else None))
+    """A folder whose path is short enough for Unix sockets, which pytest's own and macOS's are not."""
+    folder = Path(tempfile.mkdtemp(prefix=f"rig-{name}-", dir="/tmp" if sys.platform == "darwin" else None))
     try:
         yield folder
     finally:
@@ -118,7 +123,10 @@ class Service:
             if self.running:
                 return
         self.stop()
-        raise RuntimeError(f"{name} did not start:\n{self.log.read_text(errors='replace')[-3000:]}")
+        raise RuntimeError(f"{name} did not start:\n{self.log_tail()}")
+
+    def log_tail(self):
+        return self.log.read_text(errors="replace")[-3000:]
 
     def stop(self):
         if not self.running:

@@ -12,6 +12,8 @@ import os
 import secrets
 import subprocess
 import tarfile
+import threading
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +36,9 @@ _NVIDIA_SMI = f"""#!/bin/sh
 if grep -qF /{A10G_NODE}/ /proc/self/mountinfo; then card="NVIDIA A10G"; else card="Tesla T4"; fi
 echo "0, GPU-0, $card, 535.104.05"
 """
+_GPU = "nvidia.com/gpu"
+_HEALTH_CHECK_SECONDS = 10
+_TAINTED = "jsonpath={.items[?(@.spec.taints)].metadata.name}"  # only those that are not ready are
 _PAUSE_IMAGE = "repromatrix.test/pause:1"
 _DOCS = Path(__file__).parents[2] / "docs" / "kubernetes.md"
 # A kubelet changes these for the whole machine.
@@ -53,6 +58,8 @@ class Cluster:
         self._port = free_port()
         self._builder, self._registry = builder, registry
         self.base_image = f"{registry}/debian:12"
+        self.nodes = {}  # each one's containerd and kubelet
+        self.restarts = 0
 
     def entry(self, *, builder=True):
         """The cluster as a host in a hosts file."""
@@ -103,14 +110,33 @@ class Cluster:
         self._serve([_program("kube-scheduler"), *common])
         for name in _GPU_LABELS:
             self._start_node(name)
-        for name, labels in _GPU_LABELS.items():
-            self._give_gpus(name, labels)
+        for name in self.nodes:
+            self._give_gpus(name)
         wait_until(lambda: self.objects("serviceaccounts"), "the default service account")
+        stop = threading.Event()
+        supervisor = threading.Thread(target=self._supervise, args=(stop,), daemon=True)
+        supervisor.start()
+        self._stack.callback(supervisor.join)
+        self._stack.callback(stop.set)
+
+    def _supervise(self, stop):
+        """Restarts a node that has died or hangs, as a real one's init system and health check would."""
+        while not stop.wait(_HEALTH_CHECK_SECONDS):
+            tainted = self.kubectl("get", "nodes", "-o", _TAINTED, check=False).split()
+            for name, services in self.nodes.items():
+                if name in tainted or not all(service.running for service in services):
+                    logs = "\n".join(service.log_tail() for service in services)
+                    warnings.warn(f"node {name} was down, and is restarted:\n{logs}", stacklevel=1)
+                    for service in services:
+                        service.stop()
+                        service.start()
+                    self._give_gpus(name)
+                    self.restarts += 1
 
     def _serve(self, argv, ready=lambda: True, folder=None):
         log = (folder or self._folder) / f"{Path(argv[0]).name}.log"
         env = {"PATH": PATH, "HOME": str(self._folder)}
-        self._stack.enter_context(Service(argv, log, ready, env))
+        return self._stack.enter_context(Service(argv, log, ready, env))
 
     def _start_etcd(self):
         port = free_port()
@@ -174,18 +200,20 @@ class Cluster:
         folder.mkdir()
         socket = folder / "containerd.sock"
         ctr = [_program("ctr"), "--address", socket, "--namespace", "k8s.io"]
-        self._serve([_program("containerd"), "--config", _containerd_config(folder)], socket.exists, folder)
+        argv = [_program("containerd"), "--config", _containerd_config(folder)]
+        containerd = self._serve(argv, partial(listening, socket), folder)
         self._stack.callback(_end_containers, ctr)
         subprocess.run([*ctr, "images", "import", self._pause_image()], check=True, capture_output=True)
+        port = free_port()
         argv = [
             _program("kubelet"),
-            f"--config={_kubelet_config(folder, name, self._folder / 'client.crt')}",
+            f"--config={_kubelet_config(folder, name, port, self._folder / 'client.crt')}",
             f"--kubeconfig={self._admin}",
             f"--hostname-override={name}",
             f"--root-dir={folder / 'kubelet'}",
             f"--cert-dir={folder / 'certificates'}",
         ]
-        self._serve(argv, folder=folder)
+        self.nodes[name] = containerd, self._serve(argv, partial(listening, (name, port)), folder)
 
     def _pause_image(self):
         archive = self._folder / "pause.tar"
@@ -193,15 +221,24 @@ class Cluster:
             _write_pause_image(archive)
         return archive
 
-    def _give_gpus(self, name, labels):
+    def _give_gpus(self, name):
+        """A kubelet that starts sets them to none, as it finds no device plugin."""
+
         def node():
             return next(iter(self.objects("nodes", f"--field-selector=metadata.name={name}")), None)
 
         wait_until(lambda: (found := node()) and not found["spec"].get("taints"), f"node {name} to be ready")
-        self.kubectl("label", "node", name, *labels)
-        capacity = json.dumps({"status": {"capacity": {"nvidia.com/gpu": "1"}}})
-        self.kubectl("patch", "node", name, "--subresource=status", "--type=merge", "-p", capacity)
-        wait_until(lambda: "nvidia.com/gpu" in node()["status"]["allocatable"], f"node {name}'s GPU")
+        self.kubectl("label", "--overwrite", "node", name, *_GPU_LABELS[name])
+        patch = json.dumps({"status": {"capacity": {_GPU: "1"}, "allocatable": {_GPU: "0"}}})
+
+        def has_gpu():
+            status = node()["status"]
+            if status["capacity"].get(_GPU) != "1":
+                self.kubectl("patch", "node", name, "--subresource=status", "--type=merge", "-p", patch)
+            return status["allocatable"].get(_GPU) == "1"
+
+        self.kubectl("patch", "node", name, "--subresource=status", "--type=merge", "-p", patch)
+        wait_until(has_gpu, f"node {name}'s GPU")
 
 
 def _documented_permissions():
@@ -233,13 +270,13 @@ def _containerd_config(folder):
     return path
 
 
-def _kubelet_config(folder, address, client_authority):
+def _kubelet_config(folder, address, port, client_authority):
     config = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "containerRuntimeEndpoint": f"unix://{folder}/containerd.sock",
         "address": address,
-        "port": free_port(),
+        "port": port,
         "healthzPort": 0,
         "authentication": {"x509": {"clientCAFile": str(client_authority)}, "webhook": {"enabled": False}},
         "authorization": {"mode": "AlwaysAllow"},

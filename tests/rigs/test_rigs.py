@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
-from tests.rigs import missing
+from tests.contract.target import open_target
+from tests.rigs import missing, wait_until
+from tests.rigs.kubernetes import A10G_NODE
 
 
 def test_a_missing_component_skips_unless_components_are_required(monkeypatch):
@@ -41,3 +43,15 @@ def test_an_ssh_session_reaches_the_chosen_engine_until_it_stops(sshd, start_eng
     assert engine_folder() == ""
     second.start()
     assert engine_folder() == str(second.socket.parent / "data")
+
+
+@pytest.mark.backends
+@pytest.mark.filterwarnings("ignore:node .* was down")
+def test_a_node_whose_runtime_dies_comes_back_with_its_gpu(cluster):
+    containerd, _ = cluster.nodes[A10G_NODE]
+    before = cluster.restarts
+    containerd.process.kill()
+    wait_until(lambda: cluster.restarts > before, "the node's restart")
+    with open_target(cluster.host()) as target:
+        completion, _ = target.run("true", gpus=[gpu for gpu in target.info.gpus if "A10G" in gpu.name])
+    assert (completion.exit_code, completion.node) == (0, A10G_NODE)
