@@ -37,7 +37,8 @@ def write_matrix(
 
 
 def our_run(folder: Path, passes: int) -> float:
-    taken = seconds("repromatrix run bug.yaml --jobs 2 --out out > report.md", folder)
+    """Each cell runs once, as it does for the peers."""
+    taken = seconds("repromatrix run bug.yaml --no-confirm --jobs 2 --out out > report.md", folder)
     cells = json.loads((folder / "out" / "results.json").read_text())["cells"]
     if (passed := sum(cell["outcome"] == "pass" for cell in cells)) != passes:
         raise RuntimeError(f"{passed} cells passed, not {passes}, so the time means nothing")

@@ -130,7 +130,7 @@ def _forked(argv: list[str]) -> list[str]:
         return argv
     # The shell outlasts the signals that end a run, and adds no line of its own about a crash.
     script = 'trap : TERM ABRT INT HUP; exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); exit'
-    return [shells.program(), "-pc", script, "bash", *argv]
+    return ["/bin/sh", "-c", script, "sh", *argv]
 
 
 def _confinement(order: RunOrder, in_container: bool) -> list[str]:

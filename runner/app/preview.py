@@ -12,7 +12,7 @@ from runner.app.sizes import size_notes
 from runner.backends.base import DEFAULT_SHM
 from runner.backends.nvidia import container_variables
 from runner.execute.hosts import ConnectedHost, Route, Router, open_hosts
-from runner.execute.worker import job_for
+from runner.execute.job import job_for
 from runner.index.sources import site_sources
 from runner.model import (
     Blocked,

@@ -13,8 +13,8 @@ from runner.execute.capture import Capture
 from runner.execute.checks import false_label
 from runner.execute.gpu_locks import GpusBusy, GpuUse, lease
 from runner.execute.hosts import ConnectedHost, Router
+from runner.execute.job import job_for
 from runner.execute.queues import HostState
-from runner.execute.worker import job_for
 from runner.judge.run import judge_build
 from runner.model import Cell, Environment, Gpu, Placement
 

@@ -126,13 +126,14 @@ class Router:
     ) -> None:
         self._matrix, self._planner, self._hosts = matrix, planner, hosts
         self._versions = ResolvedVersions(earlier)
-        self._routes: dict[Cell, Route] = {}
+        self._routes: dict[frozenset[tuple[str, str]], Route] = {}
         self._clean: set[str] = set()
+        self._same_recipe = {axis for axis in matrix.axes if not decides_recipe(matrix, axis)}
 
     def build_clean(self, commits: Collection[str]) -> None:
         """From now on, the cells of these commits get environments that owe nothing to another commit."""
         self._clean.update(commits)
-        self._routes = {key: route for key, route in self._routes.items() if key[COMMIT] not in commits}
+        self._routes = {key: route for key, route in self._routes.items() if dict(key)[COMMIT] not in commits}
 
     def is_planned(self, cell: Cell) -> bool:
         return self._key(cell) in self._routes
@@ -142,8 +143,8 @@ class Router:
         key = self._key(cell)
         return self._routes.get(key) or self._routes.setdefault(key, self._find(self._versions.pinned(cell)))
 
-    def _key(self, cell: Cell) -> Cell:
-        return Cell(item for item in cell.items() if decides_recipe(self._matrix, item[0]))
+    def _key(self, cell: Cell) -> frozenset[tuple[str, str]]:
+        return frozenset([item for item in cell.items() if item[0] not in self._same_recipe])
 
     def _find(self, cell: Cell) -> Route:
         if blocked := self._planner.check(cell):

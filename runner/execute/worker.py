@@ -10,8 +10,6 @@ from threading import Event, Lock
 
 from runner.agent import errors as agent_errors
 from runner.agent.pauses import Pauses
-from runner.axes.kinds import kind_of, variable_of
-from runner.axes.values import parse_size
 from runner.backends.base import Job, Write
 from runner.build.installer import without_local_paths
 from runner.build.instructions import instructions, redacted
@@ -25,6 +23,7 @@ from runner.execute.components import loaded_verdict
 from runner.execute.conflicts import CachedConflict
 from runner.execute.gpu_locks import GpuUse, lease
 from runner.execute.hosts import ConnectedHost
+from runner.execute.job import job_for
 from runner.execute.results import collected, compared, files_to_return
 from runner.execute.sharing import why_not_counted
 from runner.execute.wrapper import Returned, Wanted, measured, wrapped
@@ -40,19 +39,14 @@ from runner.model import (
     Observation,
     Outcome,
     Placement,
-    Platform,
     Recipe,
     Verdict,
 )
 from runner.plan.install_bugs import anew, before_installs, build_dependencies
-from runner.plan.installs import date_variables
-from runner.plan.project import activated
 from runner.store.folder import Store
 from runner.store.records import Attempt
 
 _TAIL = 4000
-# Without these a segfault is silent, and a killed process loses what it printed.
-_DEFAULT_VARIABLES = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
 _SEEN_BY_CUDA = ("CUDA_", "NVIDIA_", "LD_", "PATH", "PYTHONPATH")
 
 
@@ -79,43 +73,6 @@ class Result:
     observation: Observation
     host_fault: bool = False
     spoiled_by_sharing: bool = False
-
-
-def _variables(matrix: Matrix, cell: Cell) -> dict[str, str | None]:
-    variables: dict[str, str | None] = {**_DEFAULT_VARIABLES, **date_variables(cell), **matrix.env}
-    for axis, value in cell.items():
-        if name := variable_of(axis):
-            variables[name] = None if value == kind_of(axis).unset else value
-    return variables
-
-
-def job_for(
-    matrix: Matrix,
-    cell: Cell,
-    recipe: Recipe,
-    environment: Environment,
-    gpus: tuple[Gpu, ...],
-    platform: Platform,
-    run_id: str,
-    secrets: Mapping[str, str],
-) -> Job:
-    """The job that runs a cell, with the matrix's script, variables and limits."""
-    labelled = set(map(variable_of, cell))
-    script, variables = matrix.run.on(platform) or "", _variables(matrix, cell)
-    return Job(
-        run_id=run_id,
-        name=f"rm-{run_id}-{cell.key}",
-        recipe=recipe,
-        environment=environment,
-        script=activated(script, variables) if recipe.conda else script,
-        variables=variables,
-        secrets={name: value for name, value in secrets.items() if name not in labelled},
-        gpus=gpus,
-        timeout=matrix.timeout,
-        memory=matrix.memory,
-        shm=parse_size(cell["shm"]) if "shm" in cell else matrix.shm,
-        offline=matrix.offline,
-    )
 
 
 class Worker:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -35,7 +36,7 @@ class Outcome(str, Enum):
             return cls.NOT_RUN
         return cls.PASS if not failures else cls.FAIL if failures == runs else cls.FLAKY
 
-    @property
+    @cached_property
     def is_evidence(self) -> bool:
         return self in (Outcome.PASS, Outcome.FAIL, Outcome.FLAKY)
 

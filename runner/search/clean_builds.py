@@ -6,8 +6,7 @@ from itertools import pairwise
 from typing import Protocol, cast
 
 from runner.model import COMMIT, Cell, Observation, Outcome, SearchSummary
-from runner.search.state import COMMIT_BUDGET
-from runner.search.strategy import CostModel, Strategy
+from runner.search.strategy import COMMIT_BUDGET, CostModel, Strategy
 
 
 class Builds(Protocol):

@@ -8,8 +8,7 @@ from dataclasses import replace
 from runner.analysis.contents import agree, as_failure, content_of
 from runner.model import Boundary, Cell, Compare, Content, Observation, Outcome, SearchSummary
 from runner.search.lines import CellLine
-from runner.search.state import DEFAULT_BUDGET
-from runner.search.strategy import CostModel, Strategy
+from runner.search.strategy import DEFAULT_BUDGET, CostModel, Strategy
 
 Results = Mapping[Cell, int]  # a number for each distinct result, in the order in which they came
 

@@ -8,12 +8,9 @@ from runner.analysis.inference.likelihood import STEADY, Priors
 from runner.analysis.inference.rows import EvidenceRow
 from runner.axes.space import Space
 from runner.model import COMMIT, Boundary, Cell, Observation, Outcome, SearchSummary
-from runner.search.strategy import CostModel
+from runner.search.strategy import COMMIT_BUDGET, DEFAULT_BUDGET, CostModel
 
 Stop = Literal["confidence", "budget", "exhausted", "no-failure", "interrupted"]
-
-DEFAULT_BUDGET = 150
-COMMIT_BUDGET = 400  # a boundary is confirmed again in each merge, and with clean builds
 
 _MOST_REASONS = 24
 _NOT_STARTED = (Outcome.UNSUPPORTED, Outcome.NO_HOST, Outcome.NOT_RUN, Outcome.UNBUILDABLE)

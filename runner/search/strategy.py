@@ -5,6 +5,9 @@ from typing import Protocol
 
 from runner.model import Cell, Observation, SearchSummary
 
+DEFAULT_BUDGET = 150
+COMMIT_BUDGET = 400  # a boundary is confirmed again in each merge, and with clean builds
+
 
 class CostModel(Protocol):
     """What the scheduler knows about a cell. Cached per environment, but may ask an index once."""

@@ -1,7 +1,7 @@
 """The table of results and its entries: pivoted on the tracked axes, or row by row if mostly holes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 
 from runner.model import Cell, CellResult, Outcome
@@ -63,11 +63,20 @@ def mark(index: ReportIndex, outcome: Outcome, cell: Cell | None = None) -> Span
     return Span(word, "strong" if tone in ("fail", "mixed") else "plain", tone)
 
 
+def marks(index: ReportIndex, results: Iterable[CellResult]) -> Counter[Span]:
+    """How many of the cells have each word."""
+    unchecked, counts = index.unchecked, Counter[Span]()
+    kinds = Counter((each.outcome, each.cell if unchecked else None) for each in results)
+    for (outcome, cell), cells in kinds.items():
+        counts[mark(index, outcome, cell)] += cells
+    return counts
+
+
 def entry(index: ReportIndex, results: Sequence[CellResult]) -> Line:
     """The evidence as one word with its counts, then every cell that gave none, then the numbers."""
     evidence = [result for result in results if result.outcome.is_evidence]
     line = _evidence(index, evidence) if evidence else []
-    others = Counter(mark(index, each.outcome, each.cell) for each in results if not each.outcome.is_evidence)
+    others = marks(index, (each for each in results if not each.outcome.is_evidence))
     for word, cells in others.items():
         line += [", " if line else "", word, f" ×{cells:,}" if len(results) > 1 else ""]
     return [*line, *number_entries(index, results)]

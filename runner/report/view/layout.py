@@ -78,7 +78,8 @@ def _shown_axes(index: ReportIndex) -> list[str]:
 def _kinds(index: ReportIndex) -> list[Hashable]:
     """For each cell, what one entry must not mix. Beside evidence, cells without any are counted."""
     by_metric = len(index.cells) <= _GLANCE_CELLS
-    has_evidence = index.has_evidence
+    if not index.has_evidence:
+        return [result.outcome for result in index.cells]
     return [
         (
             result.outcome,
@@ -87,7 +88,7 @@ def _kinds(index: ReportIndex) -> list[Hashable]:
             index.sides_of(result.cell),
             f"{result.metric:.1e}" if by_metric and result.metric is not None else None,
         )
-        if result.outcome.is_evidence or not has_evidence
+        if result.outcome.is_evidence
         else None
         for result in index.cells
     ]

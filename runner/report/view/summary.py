@@ -1,6 +1,5 @@
 """The top of a report: what was found, in plain words, with each doubt that changes its meaning."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from runner.model import COMMIT, Boundary, Finding, Outcome, Triage
@@ -20,7 +19,7 @@ from runner.report.view.blocks import (
 )
 from runner.report.view.culprits import culprit_sentences, culprit_summary
 from runner.report.view.diagnosis import diagnosis_summary
-from runner.report.view.grid import mark
+from runner.report.view.grid import marks
 from runner.report.view.groups import group_summary
 from runner.report.view.index import ReportIndex, shown
 from runner.report.view.installs import expected_installs
@@ -72,13 +71,9 @@ def repeats_boundary(index: ReportIndex, finding: Finding) -> bool:
 
 
 def tally(index: ReportIndex) -> str:
-    words = Counter(
-        mark(index, outcome, result.cell).text
-        for outcome in Outcome
-        for result in index.cells
-        if result.outcome is outcome
-    )
-    return ", ".join(f"{count:,} {word}" for word, count in words.items())
+    order = list(Outcome)
+    words = marks(index, sorted(index.cells, key=lambda result: order.index(result.outcome)))
+    return ", ".join(f"{count:,} {word.text}" for word, count in words.items())
 
 
 def _findings(index: ReportIndex, limits: Limits) -> list[Block]:
