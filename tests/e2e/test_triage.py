@@ -54,6 +54,8 @@ def test_it_looks_behind_the_axis_and_a_budget_holds_across_steps_and_resuming(s
     document, done = triage(served, "--resume")
     assert document["culprits"][0] == {"name": "lib", "good": "1.2", "bad": "1.3"}
     assert "other" not in str(document["culprits"]) and "stopped at" not in done.stdout
+    top = done.stdout.partition("|")[0]
+    assert "Broke between app 1 (passes) and 2 (fails)." in top and "Fails when" not in top
     runs = spent(served)
     assert triage(served, "--resume")[0]["culprits"] == document["culprits"] and spent(served) == runs
 

@@ -59,8 +59,11 @@ def lacks_boundary(index: ReportIndex) -> bool:
 
 def repeats_boundary(index: ReportIndex, finding: Finding) -> bool:
     """Whether the boundary's sentence says all that the finding's headline does."""
-    boundary = index.boundary
-    if not boundary or lacks_boundary(index) or len(index.findings) > 1:
+    boundary, triage = index.boundary, index.triage
+    if triage and triage.on_culprits and not finding.rival:  # the culprits lead, so the finding need not
+        on_axis = [one for one in triage.boundaries if [one.axis] == index.tracked]
+        boundary = on_axis[0] if len(on_axis) == 1 and _has_sentence(index, triage, on_axis[0]) else None
+    if not (boundary and boundary.direction) or len(index.findings) > 1:
         return False
     if boundary.axis == COMMIT and not index.outcomes[Outcome.FLAKY]:  # a condition knows no branches
         return set(index.tracked) == {COMMIT}
@@ -90,7 +93,8 @@ def _finding(index: ReportIndex, letter: str, finding: Finding, limits: Limits) 
     start = finding.lead or finding.headline
     headline = strong(f"{letter}: {start}" if letter else start)
     doubts = [doubt for doubt in finding.doubts[: limits.items] if doubt != HIDDEN_ERRORS]
-    if finding.difference and _tells_more_than_the_axes(index, finding):
+    has_culprits = index.triage and index.triage.on_culprits
+    if finding.difference and not has_culprits and _tells_more_than_the_axes(index, finding):
         doubts.append(f"Between the closest pass and failure, {without_folders(finding.difference.summary)}.")
     if repeats_boundary(index, finding):
         return said(doubts, limits)
@@ -147,10 +151,15 @@ def _steps(index: ReportIndex, triage: Triage, limits: Limits) -> Iterator[Block
     commits = [block for one in triage.boundaries for block in _commit(index, one, limits)]
     yield from commits
     for one in [one for one in triage.boundaries if not one.commit][: limits.items]:
-        said_already = f"{index.label(one.axis)} {one.good} → {one.bad}" in "".join(triage.on_culprits[:1])
-        if not said_already:
+        if _has_sentence(index, triage, one):
             yield _one_boundary(index, one, limits, leads=False)
         yield from [] if commits else _source(one, limits)
+
+
+def _has_sentence(index: ReportIndex, triage: Triage, boundary: Boundary) -> bool:
+    """Whether neither a commit's sentence nor the culprits' tells of the boundary already."""
+    change = f"{index.label(boundary.axis)} {boundary.good} → {boundary.bad}"
+    return not boundary.commit and change not in "".join(triage.on_culprits[:1])
 
 
 def _one_boundary(index: ReportIndex, boundary: Boundary, limits: Limits, leads: bool = True) -> Paragraph:
