@@ -43,7 +43,6 @@ def test_no_wheel_is_downloaded_twice(anywhere, index):
     assert sorted(index.downloads) == sorted(index.wheels)
 
 
-@pytest.mark.slow
 def test_a_wheel_whose_bounds_are_no_versions_is_installed_as_pip_did(anywhere, index):
     index.publish("lib", "1.0", "2.0")
     index.publish("app", "1.0", requires=["lib"])

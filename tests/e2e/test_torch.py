@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from runner.build.steps import VENV
 from tests.e2e.project import outcomes
 from tests.plan.torch_index import serving_index
 from tests.rigs import program
@@ -76,7 +77,9 @@ def test_extras_need_no_image_and_cannot_replace_torch(project, docker_engine, m
     before = {image.id for image in docker_engine.client.images.list(all=True)}
     assert list(outcomes(project.run("--jobs", "3")).values()) == ["pass", "pass", "unbuildable"]
     made = [image for image in docker_engine.client.images.list(all=True) if image.id not in before]
-    assert not any("torch==" in image.history()[0]["CreatedBy"] for image in made)
+    find = ["sh", "-c", f"find {VENV}/ -name 'torch-*' -o -name 'tensorrt-*' || true"]
+    for image in (image for image in made if image.tags):
+        assert docker_engine.client.containers.run(image.id, entrypoint=find, remove=True) == b""
     assert "**Warning:** One environment" in (project.out / "report.md").read_text(encoding="utf-8")
 
 
