@@ -11,7 +11,8 @@ HIDDEN_ERRORS = "One error may hide another."
 
 def quote(text: str) -> str:
     """Somebody's text on one short line, with nothing in it that a terminal would act on."""
-    short = text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
+    half = _LONGEST_QUOTE // 2  # both ends are kept, as a path's name comes last
+    short = text if len(text) <= _LONGEST_QUOTE else f"{text[: half - 1]}…{text[-half:]}"
     return '"' + "".join(char if char.isprintable() else repr(char)[1:-1] for char in short) + '"'
 
 

@@ -15,6 +15,11 @@ def test_load_run_explain_render(project):
     assert runner.render(report) == (project.out / "report.md").read_text(encoding="utf-8")
 
 
+def test_a_long_path_keeps_its_name_in_an_error(tmp_path):
+    with pytest.raises(runner.RepromatrixError, match=r"….*/absent\.yaml"):
+        runner.run(tmp_path / ("folder" * 20) / "absent.yaml")
+
+
 def test_mistakes_raise_the_public_error(tmp_path):
     with pytest.raises(runner.RepromatrixError, match="absent"):
         runner.load(tmp_path / "absent.yaml")
