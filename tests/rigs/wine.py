@@ -22,6 +22,7 @@ class Wine:
         self.installation = installation
         self.variables = {
             "WINEPREFIX": str(folder / "prefix"),
+            "TMPDIR": str(folder),  # Debian's Wine finds its server there, also after an ssh login
             "WINEDEBUG": "-all",
             "WINEPATH": ";".join(
                 windows_path(installation / part) for part in ("", "powershell", "Library/bin")
