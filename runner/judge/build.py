@@ -143,7 +143,7 @@ def _spoiled(lines: Sequence[Line], prose: str) -> faults.Sighting | None:
     roles = (Role.SAID, Role.WARNING) if _NOT_LISTED.search(prose) else (Role.SAID,)
     # The last line of a chain of causes is the most specific.
     texts = [_UV_MARGIN.sub("", line.text) for line in reversed(lines) if line.role in roles]
-    sighting = faults.find_fault(texts, (*_HOST_FAULTS, *_NETWORK_FAULTS, faults.DOWNLOAD))
+    sighting = faults.find_fault(texts, (*_HOST_FAULTS, *_NETWORK_FAULTS, faults.DOWNLOAD, faults.CACHE))
     if sighting and sighting.fault is faults.DOWNLOAD:  # its advice is for runs
         return faults.Sighting(faults.INDEX_DOWN, sighting.line)
     return sighting

@@ -177,6 +177,7 @@ GARBLED = _fault(
     r"Failed to (?:unzip wheel|read from zip)|Invalid zip file|end of central directory",
     r"File has unexpected size|Clearsigned file isn't valid",
 )
+CACHE = _fault("uv could not use its cache", r"Failed to (?:write to|read from) the distribution cache")
 BUILD_KILLED = _fault(
     "killed, most often for running out of memory",
     r"(?:^|\d +)Killed(?:$|  )|signal: 9 \(SIGKILL\)|Killed signal terminated program",

@@ -180,3 +180,11 @@ def test_the_environment_has_the_packages_that_it_reports(target):
     built = target.build(steps=(InstallStep("packages", ("six==1.15.0",)),))
     assert built[1].packages["six"] == "1.15.0"
     assert target.report("python subject.py version_of six", built) == "1.15.0"
+
+
+@pytest.mark.index
+def test_a_package_without_a_wheel_is_built_from_source(target):
+    # The second build meets whatever the first left in the cache; `setup` needs an image of its own.
+    for setup in (None, "python -c 'import docopt'"):
+        built = target.build(steps=(InstallStep("packages", ("docopt==0.6.2",)),), setup=setup)
+        assert target.report("python subject.py version_of docopt", built) == "0.6.2"

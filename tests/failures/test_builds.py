@@ -137,6 +137,8 @@ NO_GDB = "E: Unable to locate package gbd\n"
         ("system packages", "W: Failed to fetch x  Temporary failure resolving 'a'\n" + NO_GDB, "error", "network"),
         ("system packages", "E: Failed to fetch x  503  Service Unavailable", "error", "503"),
         ("packages", "error: Failed to install\n  cause: No space left on device (os error 28)", "error", "disk"),
+        ("packages", "error: Failed to download and build `a==1`\n  cause: Failed to write to the distribution cache\n"
+         "  cause: failed to rename file: Invalid cross-device link (os error 18)", "error", "cache"),
         ("python", "error: No download found for request: cpython-3.5-linux-x86_64-gnu", "unsupported", "3.5"),
         ("base", "no matching manifest for linux/arm64 in the manifest list entries", "unsupported", "arm64"),
         ("base", "toomanyrequests: You have reached your pull rate limit", "error", "rate limit"),
