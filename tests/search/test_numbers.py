@@ -1,6 +1,7 @@
 """`bisect` and `search` on a number, on simulated machines."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -37,6 +38,18 @@ def test_bisect_finds_a_step(first, shift):
     assert report.evidence.search.runs <= 40
     assert [len(cells) for cells in tracked(report)] == [60 - first if shift > 1 else first]
     assert render(report).startswith(f"**The metric {found.direction} ")
+
+
+def test_a_step_is_not_told_with_two_values_that_contradict_its_ratio():
+    report = bisected(lambda at: 2 if at >= 23 else 1)
+    assert ": from " in render(report).splitlines()[0]
+    evidence = report.evidence
+    slowed = tuple(
+        replace(run, metric=run.metric * 1.3) if place(run.cell) == 23 else run
+        for run in evidence.observations
+    )
+    headline = render(analyse(replace(evidence, observations=slowed))).splitlines()[0]
+    assert headline.endswith("between a 1.22 and 1.23.**")
 
 
 @pytest.mark.parametrize("world", [World(), World(offset=0.02), World(load=1.5), World(noise=0, outliers=0)])

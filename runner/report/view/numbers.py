@@ -1,7 +1,7 @@
 """Numbers in a report: the sentences on their shifts, their entries in the grid, and their plots."""
 
 from collections.abc import Iterator, Sequence
-from math import isfinite, isnan
+from math import isclose, isfinite, isnan
 from statistics import median_low
 
 from runner.analysis.cells import median_of, sorted_metrics, values_of
@@ -14,6 +14,7 @@ from runner.report.view.index import ReportIndex, shown
 from runner.wording import series
 
 _MAD_TO_DEVIATION = 1.48
+_SAME_RATIO = 0.08
 
 
 def number_summary(index: ReportIndex, limits: Limits) -> list[Block]:
@@ -47,7 +48,11 @@ def number_boundary(index: ReportIndex, boundary: Boundary, between: str) -> str
         if result.cell == {**boundary.held, boundary.axis: value}
     ]
     known = [side for side in sides if side is not None]
-    levels = ": from {} to {}".format(*amounts(name, known)) if len(known) == 2 else ""
+    # The ratio rests on the values beyond these two as well, so one slow run can set them apart from it.
+    agree = len(known) == 2 and (
+        not boundary.ratio or isclose(known[0] * boundary.ratio, known[1], rel_tol=_SAME_RATIO)
+    )
+    levels = ": from {} to {}".format(*amounts(name, known)) if agree else ""
     rival = next(
         (f", but {one.rival}" for one in index.report.shifts if one.rival and one.metric == name), ""
     )
