@@ -167,7 +167,9 @@ def _explanation(lines: Sequence[Line], prose: str) -> str:
     if unsolved := _UNSOLVED_BY_CONDA.search(prose):
         return " ".join(re.sub("[├└│─]", " ", unsolved[1]).split())
     if package := _SOURCE_BUILD.search(prose):
-        cause = _error_line(_backend_output(lines))
+        said_by_build = _backend_output(lines)
+        lacks = faults.find_fault([line.text for line in said_by_build], [faults.NO_COMPILER])
+        cause = lacks.fault.name if lacks else _error_line(said_by_build)
         return f"{package[1]} does not build from source" + (f": {cause}" if cause else "")
     return _error_line(lines) or "failed without a message"
 

@@ -76,10 +76,12 @@ NO_GPU = _fault(
     r"failed call to cuInit",
 )
 CPU_BUILD = _fault("no usable GPU", r"Torch not compiled with CUDA enabled", retry=False)
+_COMPILER = r"(?:[\w/-]{0,80}[/-])?(?:g?cc|[gc]\+\+)"
 NO_COMPILER = _fault(
     "no C compiler or Python headers (install g++ and python3-dev; in a container, with `apt`)",
     r"Failed to find C compiler|No working C\+\+ compiler found|InvalidCxxCompiler",
     r"Compiler: \S+ is not found|fatal error: (?:Python|stdlib)\.h: No such file",
+    rf"No such file or directory: '{_COMPILER}'|command '{_COMPILER}' failed: No such file",
     retry=False,
 )
 DISK = _fault(

@@ -105,16 +105,22 @@ def test_a_conflict_is_told_in_one_line(uv):
     assert (verdict.outcome, verdict.reason) == ("unbuildable", "extra: you require six==1 and six==2")
 
 
-def test_a_failed_source_build_names_its_own_error(uv, tmp_path):
+@pytest.mark.parametrize(
+    ("backend", "cause"),
+    [
+        ("hint = 'Connection refused'; import absent", "ModuleNotFoundError: No module named 'absent'"),
+        ("import subprocess; subprocess.run('absent-linux-gnu-g++')", "in a container, with `apt`)"),
+    ],
+)
+def test_a_failed_source_build_names_its_cause(uv, tmp_path, backend, cause):
     (tmp_path / "pyproject.toml").write_text(
         '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
     )
-    (tmp_path / "backend.py").write_text("hint = 'Connection refused'; import absent")
+    (tmp_path / "backend.py").write_text(backend)
     verdict = judge_build("packages", uv("--no-index", f"broken @ {tmp_path.as_uri()}"))
     assert verdict.outcome is Outcome.UNBUILDABLE
-    assert verdict.reason.endswith(
-        "does not build from source: ModuleNotFoundError: No module named 'absent'"
-    )
+    assert "does not build from source: " in verdict.reason
+    assert verdict.reason.endswith(cause)
 
 
 RETRY = "WARNING: Retrying (Retry(total=0)) after connection broken by 'Connection refused': /six/\n"

@@ -162,9 +162,9 @@ def _needs(index: ReportIndex, seen: Observation, environment: Environment, step
         places.insert(0, f"{python} in a new virtual environment" if is_asked else python)
     passed = [name for flag, name in zip(evidence.flags, evidence.flags[1:], strict=False) if flag == "--env"]
     places += [f"your own {name}" for name in passed if name not in map(variable_of, cell)]
-    if evidence.files_not_shown:
-        places.append(counted(evidence.files_not_shown, "file") + " not shown here")
-    return f"run this with {series(distinct(places), most=10)}" if any(places) else "run"
+    others = counted(evidence.files_not_shown, "file")
+    aside = f" (it also uses {others} not shown here)" if evidence.files_not_shown else ""
+    return (f"run this with {series(distinct(places), most=10)}" if any(places) else "run") + aside
 
 
 def _makes_venv(cell: Cell, steps: Instructions) -> bool:
