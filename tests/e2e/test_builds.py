@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -135,10 +136,13 @@ def test_a_running_environment_is_kept_and_a_removed_one_comes_back_from_its_loc
         first, started, cancel = build("1.0"), Event(), Event()
         job = Job(target.run_id, "running", *first, "echo started; sleep 600")
         running = pool.submit(target.backend.run, job, lambda _: started.set(), cancel)
-        assert started.wait(120)
-        build("2.0")
-        assert target.backend.has(first[0])
-        cancel.set()
+        try:
+            assert started.wait(120)
+            time.sleep(1.1)  # Docker dates a volume in whole seconds
+            build("2.0")
+            assert target.backend.has(first[0])
+        finally:
+            cancel.set()
         assert isinstance(running.exception(), Cancelled)
         build("3.0")
         assert not target.backend.has(first[0])
