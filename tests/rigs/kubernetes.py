@@ -284,6 +284,8 @@ def _kubelet_config(folder, address, port, client_authority):
         "volumePluginDir": str(folder / "plugins"),
         "cgroupDriver": "cgroupfs",
         "cgroupsPerQOS": False,
+        # Without those cgroups, the kubelet panics when it takes a pod with a memory limit for resized.
+        "featureGates": {"InPlacePodVerticalScaling": False},
         "enforceNodeAllocatable": [],
         "makeIPTablesUtilChains": False,
         "failSwapOn": False,
