@@ -109,7 +109,10 @@ def test_a_conflict_is_told_in_one_line(uv):
     ("backend", "cause"),
     [
         ("hint = 'Connection refused'; import absent", "ModuleNotFoundError: No module named 'absent'"),
-        ("import subprocess; subprocess.run('absent-linux-gnu-g++')", "in a container, with `apt`)"),
+        (
+            "import subprocess; subprocess.run('absent-linux-gnu-g++')",
+            "no C compiler or Python headers (install g++ and python3-dev; in a container, with `apt`)",
+        ),
     ],
 )
 def test_a_failed_source_build_names_its_cause(uv, tmp_path, backend, cause):
@@ -119,8 +122,7 @@ def test_a_failed_source_build_names_its_cause(uv, tmp_path, backend, cause):
     (tmp_path / "backend.py").write_text(backend)
     verdict = judge_build("packages", uv("--no-index", f"broken @ {tmp_path.as_uri()}"))
     assert verdict.outcome is Outcome.UNBUILDABLE
-    assert "does not build from source: " in verdict.reason
-    assert verdict.reason.endswith(cause)
+    assert verdict.reason.endswith(f"does not build from source: {cause}")
 
 
 RETRY = "WARNING: Retrying (Retry(total=0)) after connection broken by 'Connection refused': /six/\n"
