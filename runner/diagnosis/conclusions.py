@@ -10,7 +10,7 @@ from runner.diagnosis.recording import Recording
 from runner.diagnosis.stacks import stacks
 from runner.diagnosis.subject import Subject
 from runner.model import FAILURE, Observation, Outcome
-from runner.model.diagnosis import Diagnosis
+from runner.model.diagnosis import Diagnosis, Operator
 from runner.wording import counted, series
 
 BLOCKING, CONTROL = "blocking", "plain"  # ways to run that go with the instruments
@@ -180,6 +180,7 @@ class _Reader:
         found = operators.compare(good, bad)
         if not found.compared:
             raise _NothingLearnt("The two cells have no operator in common.")
+        self.notes += [_also(found.also)] if found.also else []
         self.notes += _extent(found, any(each.noted("cut") for each in (*bad, *good)))
         return {"operator": found.operator, "errors": tuple(found.errors)}
 
@@ -255,6 +256,13 @@ class _Reader:
 def _ending(runs: Sequence[Run]) -> str:
     endings = (f"`{run.seen.signature}`" if run.seen.signature else run.seen.reason for run in runs)
     return series(dict.fromkeys(filter(None, endings)), "or", 2) or "it left no record"
+
+
+def _also(operator: Operator) -> str:
+    place = f"`{operator.name}`" + f" at `{operator.location}`" * bool(operator.location)
+    if operator.kind == "dtype":
+        return f"The results first differ at {place}, as {operator.dtype} against {operator.other}."
+    return f"Later, a NaN or infinity that the passing cell lacks comes from {place}."
 
 
 def _extent(found: operators.Comparison, is_cut: bool) -> Iterator[str]:

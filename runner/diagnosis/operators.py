@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ _STEPS = ("sign", "sgn", "round", "floor", "ceil", "trunc", "threshold_backward"
           "leaky_relu_backward", "remainder", "fmod", "addcdiv", "reciprocal", "rsqrt", "log",
           "tan")  # fmt: skip
 _PRODUCTS = ("mul", "div", "pow", "exp", "addcmul")  # their output may be small with nothing cancelled
-_BY_WEIGHT = ("nan", "diverges", "unmatched", "shape", "random", "input", "magnifies", "rounding")
+_BY_WEIGHT = ("nan", "diverges", "unmatched", "dtype", "shape", "random", "input", "magnifies", "rounding")
 
 
 class Tensor(NamedTuple):
@@ -93,6 +94,7 @@ class Call(NamedTuple):
 @dataclass
 class Comparison:
     operator: Operator | None = None
+    also: Operator | None = None  # a later NaN, or the change of dtype before one
     errors: list[tuple[float, ...]] = field(default_factory=list)  # index, error, noise
     compared: int = 0
     recorded: int = 0  # in the failing cell
@@ -273,7 +275,7 @@ class _Walk:
             else:
                 found, before = bad.as_operator("input", b, size, noise=max(noise)), self._worst
             if size > max(rounding, _GAIN * before):
-                return found
+                return _with_dtypes(found, a, b)
             if not any(noise):
                 self._rounding = self._rounding or replace(found, kind="rounding")
         return None
@@ -306,7 +308,8 @@ class _Walk:
                 return replace(found, kind="nan", error=None)
             if size > max(rounding, _GAIN * before) and not _has_cancelled(bad, a, b, size, before):
                 if not (before and _is_steep(bad, b)):
-                    return replace(found, kind="random") if bad.is_random and other is None else found
+                    is_random = bad.is_random and other is None
+                    return replace(found, kind="random") if is_random else _with_dtypes(found, a, b)
                 if b.dtype != "bool":  # which is usually the reproducer's own check
                     self._magnifier = self._magnifier or replace(found, kind="magnifies")
             if not any(noise) and not before:
@@ -332,6 +335,12 @@ class _Walk:
         return None
 
 
+def _with_dtypes(found: Operator, a: Tensor, b: Tensor) -> Operator:
+    """Where the two dtypes explain the error, they are the finding."""
+    is_explained = found.error is not None and found.error <= max(_rounding(a), _rounding(b))
+    return replace(found, kind="dtype", other=a.dtype) if is_explained and a.dtype != b.dtype else found
+
+
 def _is_steep(call: Call, output: Tensor) -> bool:
     divides = call.stem == "div" and len(call.inputs) > 1 and call.inputs[1] and call.inputs[1].shape
     return bool(divides) or call.stem in _STEPS or not output.is_float
@@ -353,18 +362,48 @@ def _makes_nan(call: Call) -> bool:
     return _has_nan(call.outputs) and not _has_nan(call.inputs) and "=nan" not in call.arguments
 
 
-def _nan_makers(recording: Recording) -> Iterator[Call]:
+def _overflows(call: Call) -> bool:
+    """Whether it makes an infinity that it was not given, as a mask is."""
+    is_given = any(each and (each.nans or each.infinities) for each in call.inputs)
+    is_made = any(each and each.infinities for each in call.outputs)
+    return is_made and not is_given and not re.search(r"\binf\b", call.arguments)
+
+
+def _calls(recording: Recording) -> Iterator[Call]:
     early = (
         record for records in recording.processes.values() for record in records if isinstance(record, list)
     )
-    return filter(_makes_nan, map(Call.of, (*early, *recording.noted("late"))))
+    return map(Call.of, (*early, *recording.noted("late")))
 
 
 def first_nan(failing: Recording, passing: Recording | None) -> Operator | None:
-    """The first operator to make a NaN at a place where the passing cell makes none."""
-    harmless = {(call.name, call.line) for call in _nan_makers(passing)} if passing else set()
-    call = next((call for call in _nan_makers(failing) if (call.name, call.line) not in harmless), None)
-    return call and call.as_operator("nan", next(each for each in call.outputs if each and each.nans), None)
+    """The first operator to make a NaN where the passing cell makes none, or the overflow that led to it.
+
+    Infinities are often harmless, so an overflow counts only if it reaches that NaN or the last result.
+    """
+    others = list(_calls(passing)) if passing else []
+    nans, overflows = (
+        {(call.name, call.line) for call in others if test(call)} for test in (_makes_nan, _overflows)
+    )
+    sources: dict[str, Call] = {}  # of the tensors with infinities
+    found = None
+    for call in _calls(failing):
+        inputs = (sources.get(each.identity) for each in call.inputs if each and each.infinities)
+        source = next(filter(None, inputs), None)
+        if _makes_nan(call) and (call.name, call.line) not in nans:
+            found = source or call
+            break
+        if _overflows(call) and (call.name, call.line) not in overflows:
+            source = call
+        for each in filter(None, call.outputs):
+            if source and each.infinities:
+                sources[each.identity] = source
+            if each.is_float and passing:
+                found = source if each.infinities else None
+    if found is None:
+        return None
+    output = max(filter(None, found.outputs), key=lambda each: (each.nans, each.infinities))
+    return found.as_operator("nan", output, None)
 
 
 def compare(passing: Sequence[Recording], failing: Sequence[Recording]) -> Comparison:
@@ -380,8 +419,14 @@ def compare(passing: Sequence[Recording], failing: Sequence[Recording]) -> Compa
         return _BY_WEIGHT.index(each.operator.kind) if each.operator else len(_BY_WEIGHT), -each.compared
 
     best = min(walks, key=weight, default=Comparison())
-    if best.operator is None or not best.operator.is_blamed:
-        best.operator = first_nan(failing[0], passing[0]) or best.operator
+    first = best.operator
+    if (first is None or first.kind != "nan") and (nan := first_nan(failing[0], passing[0])):
+        if first is None or not first.is_blamed:
+            best.operator = nan
+        elif first.kind == "dtype":  # which the user asked for, unlike the overflow
+            best.operator, best.also = nan, first
+        else:
+            best.also = nan
     step = len(best.errors) // _MOST_POINTS + 1
     runs = (best.errors[start : start + step] for start in range(0, len(best.errors), step))
     best.errors = [

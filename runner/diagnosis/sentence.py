@@ -70,7 +70,7 @@ def operator_sentence(operator: Operator, found: Diagnosis) -> str:
     match operator.kind:
         case "nan":
             return (
-                f"The first NaN or infinity that only {bad} has comes from {name} ({tensor})."
+                f"A NaN or infinity that only {bad} has comes from {name} ({tensor})."
                 if found.passing
                 else f"The first NaN comes from {name} ({tensor})."
             )
@@ -81,10 +81,15 @@ def operator_sentence(operator: Operator, found: Diagnosis) -> str:
         case "shape":
             shapes = f"{dimensions(operator.shape)} in {bad} and {operator.other} in {good}"
             return f"The two runs part at {name}, whose tensor is {shapes}."
+        case "dtype":
+            return (
+                f"The results first differ at {name}, by a relative {scientific(operator.error or 0)}: "
+                f"the tensor is {operator.dtype} in {bad} and {operator.other} in {good}."
+            )
         case "input":
             return (
                 f"The results first differ, by {size}, in the input of {name}. "
-                "No torch operator made it: it is data, or from a compiled or custom kernel."
+                "No recorded operator made it: it is data, or from a CUDA graph or compiled or custom code."
             )
         case "rounding":
             return (

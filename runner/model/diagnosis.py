@@ -35,9 +35,11 @@ class Operator:
     # diverges: its inputs agree and its outputs do not. nan: it makes NaN or infinity of finite inputs.
     # unmatched: only one cell runs it. random: it draws other numbers. input: it is handed other values,
     # which no operator made. rounding: no operator adds more than that, and this is the first to.
-    # shape: the cells call it with different shapes.
     # magnifies: the same, but this one has a step or a pole, which makes a small difference large.
-    kind: Literal["diverges", "nan", "unmatched", "shape", "random", "input", "magnifies", "rounding"]
+    # shape: the cells call it with different shapes. dtype: its tensor is rounded to another dtype.
+    kind: Literal[
+        "diverges", "nan", "unmatched", "shape", "dtype", "random", "input", "magnifies", "rounding"
+    ]
     name: str
     location: str | None  # file:line in the user's code
     shape: tuple[int, ...]
@@ -49,7 +51,7 @@ class Operator:
     input_shapes: tuple[tuple[int, ...], ...] = ()
     noise: float | None = None  # the error between two runs of one cell
     in_passing: bool = False  # it is the passing cell that runs it
-    other: str | None = None  # the other cell's operator, arguments or shape, where they differ
+    other: str | None = None  # the other cell's operator, arguments, shape or dtype, where they differ
     arguments: str = ""
 
     @property

@@ -8,12 +8,18 @@ from runner.diagnosis.operators import compare, first_nan
 from runner.diagnosis.recording import Recording
 
 A, B, C, D = [1.0, 2.0], [3.0, -1.0], [0.5, 4.0], [2.0, 2.5]
-NAN = [math.nan, 1.0]
+NAN, INF, OTHER_INF = [math.nan, 1.0], [math.inf, 1.0], [math.inf, 7.0]
+
+
+class Half(list):
+    """The values of a float16 tensor."""
 
 
 def tensor(values):
-    finite = [0.0 if math.isnan(value) else value for value in values]
-    return [[len(values)], "float32", sum(map(math.isnan, values)), 0, math.hypot(*finite), *finite]
+    finite = [value if math.isfinite(value) else 0.0 for value in values]
+    counts = sum(map(math.isnan, values)), sum(map(math.isinf, values))
+    dtype = "float16" if isinstance(values, Half) else "float32"
+    return [[len(values)], dtype, *counts, math.hypot(*finite), *finite]
 
 
 def run(*calls):
@@ -94,3 +100,32 @@ def test_a_step_that_magnifies_rounding_is_not_blamed():
 def test_a_nan_that_the_passing_cell_makes_too_is_harmless():
     good, bad = run(("log", A, NAN), ("exp", A, B)), run(("log", A, NAN), ("exp", A, NAN))
     assert (first_nan(bad, good).name, first_nan(bad, None).name) == ("aten.exp", "aten.log")
+
+
+@pytest.mark.parametrize(
+    ("rest", "name"),
+    [
+        ([("mm", B, INF), ("mul", INF, OTHER_INF), ("softmax", OTHER_INF, NAN)], "aten.mm"),
+        ([("mm", B, INF), ("sum", INF, [math.inf])], "aten.mm"),
+        ([("add", B, INF), ("softmax", INF, C), ("sqrt", C, NAN)], "aten.sqrt"),
+        ([("add", B, INF), ("softmax", INF, C)], None),
+        ([("log", B, INF), ("softmax", INF, NAN)], "aten.softmax"),
+    ],
+)
+def test_an_overflow_counts_if_it_reaches_a_nan_or_the_result_and_the_passing_cell_lacks_it(rest, name):
+    found = first_nan(run(("exp", A, B), *rest), run(("exp", A, B), ("log", B, INF), ("softmax", INF, C)))
+    assert (found and found.name) == name
+
+
+def test_a_change_of_dtype_is_named_unless_a_nan_follows():
+    good, half = run(("to", A, A), ("mm", A, B)), Half(off(A, 3e-4))
+    found = compare([good], [run(("to", A, half), ("mm", half, Half(off(B, 3e-4))))]).operator
+    assert (found.kind, found.name, found.dtype, found.other) == ("dtype", "aten.to", "float16", "float32")
+    found = compare([good], [run(("to", A, half), ("mm", half, Half(NAN)))])
+    assert (found.operator.kind, found.operator.name, found.also.name) == ("nan", "aten.mm", "aten.to")
+
+
+def test_a_wrong_result_is_named_before_the_nan_that_follows():
+    good, bad = run(("mm", A, C), ("sqrt", C, D)), run(("mm", A, B), ("sqrt", B, NAN))
+    found = compare([good], [bad])
+    assert (found.operator.kind, found.operator.name, found.also.name) == ("diverges", "aten.mm", "aten.sqrt")

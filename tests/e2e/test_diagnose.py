@@ -45,6 +45,12 @@ activated = torch.nn.functional.hardswish(edge)
 activated.sum().backward()
 print(edge.grad[1].item())
 """
+OVERFLOW = """\
+import os, torch
+values = (torch.rand(8, 8) * 300).to(getattr(torch, os.environ["DTYPE"]))
+squares = values * values
+assert squares.softmax(-1).isfinite().all(), "not finite"
+"""
 SORTS = """\
 import os, torch
 values = torch.rand(int(os.environ["SIZE"]))
@@ -158,6 +164,16 @@ def test_two_versions_of_torch_first_differ_in_a_gradient(project):
     assert operator["error"] == pytest.approx(0.29, rel=0.3)
     assert "sets no seed" in found["notes"]["operators"][0]
     assert '<figure class="plot">' in project.call("report", "out", "--format", "html").stdout
+
+
+@pytest.mark.usefixtures("torches")
+def test_an_overflow_in_half_precision_is_named_and_not_the_cast_before_it(project):
+    axes = {"torch": ["installed"], "host": ["torch-2"], "env.DTYPE": ["float32", "float16"]}
+    script(project, OVERFLOW, axes, repeat=1)
+    project.run()
+    found = diagnose(project, "--with", "operators")["diagnosis"]
+    assert "only the failing run has comes from `aten.mul` at `repro.py:3` (float16 8×8)" in found["text"]
+    assert "`aten._to_copy` at `repro.py:2`, as float16 against float32" in found["notes"]["operators"][1]
 
 
 @pytest.mark.usefixtures("torches")

@@ -78,8 +78,9 @@ def _results(found: Diagnosis, name: str) -> list[str]:
 
 def _about(operator: Operator) -> str:
     shapes = series(map(dimensions, operator.input_shapes), most=5)
-    text = f"`{operator.name}` is operator {operator.index:,}" + f", with inputs of {shapes}" * bool(shapes)
-    text += f" and `{operator.arguments}`." if operator.arguments else "."
+    given = [f"inputs of {shapes}"] * bool(shapes) + [f"`{operator.arguments}`"] * bool(operator.arguments)
+    text = f"`{operator.name}` is operator {operator.index:,}"
+    text += f", with {', and '.join(given)}." if given else "."
     if operator.input_error:
         text += f" Its inputs differ by {wording.scientific(operator.input_error)}."
     if operator.noise is not None:

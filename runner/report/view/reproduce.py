@@ -156,7 +156,7 @@ def _needs(index: ReportIndex, seen: Observation, environment: Environment, step
     python = f"Python {version}" if version else "Python"
     if steps.has_python and not steps.image:
         torch = environment.packages.get("torch")
-        places.insert(0, python + (f" with torch {torch}" if torch else ""))
+        places[:0] = [python, torch and f"torch {torch}"]
     elif not (steps.image or steps.first):
         is_asked = (steps.installs or steps.then) and not _makes_venv(cell, steps)
         places.insert(0, f"{python} in a new virtual environment" if is_asked else python)
