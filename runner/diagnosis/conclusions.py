@@ -213,7 +213,8 @@ class _Reader:
             return {"sanitizer": replace(first, in_passing=is_shared)}
         if why := sanitizer.refusal(self._trial.bad[0].recording.facts.get("log", "")):
             raise _NothingLearnt(f"compute-sanitizer checked nothing: {why}.")
-        self.notes.append("It found no bad access to memory.")
+        if self._bad or has_vanished(self._subject, self._trial):  # or it did not get as far as the symptom
+            self.notes.append("It found no bad access to memory.")
         self._check_symptom()
         return {}
 

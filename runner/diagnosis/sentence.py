@@ -1,6 +1,7 @@
 """A diagnosis in one sentence. Names in backticks are code."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from runner.axes.kinds import label
 from runner.diagnosis.operators import dimensions
@@ -141,9 +142,12 @@ def _hang(stacks: Sequence[Stack]) -> str:
 
 
 def _place(frames: Sequence[Frame]) -> str:
-    """The innermost frame, and the first one of another library that is not Python's or the system's."""
-    top = frames[0]
-    caller = next((each for each in frames if each.library != top.library and not is_runtime(each)), None)
+    """The innermost library, and the next that is not Python's or the system's, each by a named function."""
+    top, *rest = (
+        min(stretch, key=lambda frame: frame.function.startswith("??"))
+        for _, stretch in groupby(frames, key=lambda frame: frame.library)
+    )
+    caller = next((each for each in rest if each.library != top.library and not is_runtime(each)), None)
     return _frame(top) + (f", called from {_frame(caller)}" if caller else "")
 
 

@@ -15,8 +15,8 @@ _MOST_FRAMES = 24
 _MOST_PYTHON_FRAMES = 4
 _THREAD = re.compile(r"^Thread \d+ \((?:Thread 0x([0-9a-f]+) \()?(?:LWP|process) (\d+)\b.*:$", re.MULTILINE)
 _FRAME = re.compile(
-    r"^#\d+ +(?:(<signal handler called>)|(?:0x([0-9a-f]+) in )?(.+?) \((?:[^()]*\.\.\.)?\)"
-    r"(?: at (\S+:\d+))?(?: from .*)?)$",
+    r"^#\d+ +(?:(<signal handler called>|<function called from gdb>)"
+    r"|(?:0x([0-9a-f]+) in )?(.+?) \((?:[^()]*\.\.\.)?\)(?: at (\S+:\d+))?(?: from .*)?)$",
     re.MULTILINE,
 )
 _REGION = re.compile(r"^(\w+)-(\w+) .*? (/.*)", re.MULTILINE)
@@ -56,7 +56,7 @@ def stacks(recording: Recording, log: str) -> tuple[Stack, ...]:
 def _frames(text: str, maps: Sequence[str], owners: Mapping[str, Any]) -> Iterator[Frame]:
     regions = [(int(start, 16), int(end, 16), path) for start, end, path in _REGION.findall("\n".join(maps))]
     matches = _FRAME.findall(text)
-    # What is above the last of these is a handler's, such as Python's own.
+    # What is above the last of these is a handler's, such as Python's own, or cuda-gdb's.
     first = max((at + 1 for at, match in enumerate(matches) if match[0]), default=0)
     address = 0
     for _, digits, function, source in matches[first:]:

@@ -1,11 +1,15 @@
-"""Reading compute-sanitizer's reports, in the form of its version 2025.3, and kernels' names and times."""
+"""Reading compute-sanitizer's reports (as of its version 2025.3), stacks, and kernels' names and times."""
 
 import pytest
 
 from runner.diagnosis import kernels, sanitizer
+from runner.diagnosis.conclusions import Run, Setting, Trial, conclude
 from runner.diagnosis.recording import Recording, readable
+from runner.diagnosis.sentence import sentence
+from runner.diagnosis.stacks import stacks
 from runner.diagnosis.subject import Subject
-from runner.model import Cell, Observation, Outcome
+from runner.model import FAILURE, Cell, Observation, Outcome
+from runner.model.diagnosis import Diagnosis
 
 OVERRUN = """\
 Invalid __global__ write of size 16 bytes
@@ -55,6 +59,34 @@ def test_a_failed_call_that_is_not_the_failure_is_passed_over():
     assert sanitizer.first_error(log(LAUNCH), "AssertionError", []) is None
     assert sanitizer.refusal(log(LAUNCH)) is None
     assert sanitizer.refusal(log("Error: Device not supported.")) == "Device not supported"
+
+
+@pytest.mark.parametrize(("signature", "is_checked"), [("AssertionError", True), ("capture failed", False)])
+def test_memory_is_called_sound_only_if_the_run_got_as_far_as_its_failure(signature, is_checked):
+    def failed(signature):
+        return Observation(Cell(), Outcome.FAIL, runs=1, failures=1, signature=signature)
+
+    run = Run(failed(signature), Recording({"log": log("ERROR SUMMARY: 0 errors")}), "")
+    setting = Setting(Subject(FAILURE, [failed("AssertionError")], []), True, [])
+    notes = conclude(setting, {"sanitizer": Trial([run])}, {}).notes["sanitizer"]
+    assert ("It found no bad access to memory." in notes) == is_checked
+
+
+def test_a_hang_is_placed_in_the_programs_call_and_not_in_cuda_gdbs():
+    text = """Thread 1 (Thread 0x7f68 (LWP 7) "python"):
+#0  0x1010 in cudbgApiAttach () from /lib/libcuda.so.1
+#1  <function called from gdb>
+#2  0x1020 in ?? () from /lib/libcuda.so.1
+#3  0x1030 in cuLaunchKernel () from /lib/libcuda.so.1
+#4  0x2010 in ?? () from /lib/libcudart.so.13
+#5  0x2020 in cudaLaunchKernel () from /lib/libcudart.so.13
+"""
+    maps = ["1000-2000 r-xp 0 0:0 1 /lib/libcuda.so.1", "2000-3000 r-xp 0 0:0 2 /lib/libcudart.so.13"]
+    dump = {"pid": 7, "command": ["python"], "maps": maps, "gdb": text}
+    found = stacks(Recording({"dumps": [dump], "owners": {}}), "")
+    assert sentence(Diagnosis(FAILURE, Cell(), stacks=found)).endswith(
+        "in `cuLaunchKernel` of `libcuda.so.1`, called from `cudaLaunchKernel` of `libcudart.so.13`."
+    )
 
 
 def test_the_users_line_of_a_cuda_error():
