@@ -336,9 +336,10 @@ class _Walk:
 
 
 def _with_dtypes(found: Operator, a: Tensor, b: Tensor) -> Operator:
-    """Where the two dtypes explain the error, they are the finding."""
-    is_explained = found.error is not None and found.error <= max(_rounding(a), _rounding(b))
-    return replace(found, kind="dtype", other=a.dtype) if is_explained and a.dtype != b.dtype else found
+    """Another dtype explains an error of any size: a mask, say, holds its dtype's lowest number."""
+    is_cast = a.is_float and b.is_float and a.dtype != b.dtype
+    is_open = found.kind in ("diverges", "unmatched", "input")
+    return replace(found, kind="dtype", other=a.dtype) if is_cast and is_open else found
 
 
 def _is_steep(call: Call, output: Tensor) -> bool:

@@ -155,7 +155,7 @@ def _frame(frame: Frame) -> str:
     library = f"`{frame.library}`" + (f" ({frame.package})" if frame.package else "")
     if frame.function.startswith("??"):
         return library if frame.library else "code that belongs to no library"
-    return f"`{frame.function}` of {library}"
+    return f"`{frame.function}`" + f" of {library}" * bool(frame.library)  # the vDSO is no file
 
 
 def _slower(kernels: Kernels, found: Diagnosis) -> str:

@@ -36,7 +36,7 @@ class Operator:
     # unmatched: only one cell runs it. random: it draws other numbers. input: it is handed other values,
     # which no operator made. rounding: no operator adds more than that, and this is the first to.
     # magnifies: the same, but this one has a step or a pole, which makes a small difference large.
-    # shape: the cells call it with different shapes. dtype: its tensor is rounded to another dtype.
+    # shape: the cells call it with different shapes. dtype: its tensor has another floating-point type.
     kind: Literal[
         "diverges", "nan", "unmatched", "shape", "dtype", "random", "input", "magnifies", "rounding"
     ]

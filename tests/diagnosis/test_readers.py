@@ -9,7 +9,7 @@ from runner.diagnosis.sentence import sentence
 from runner.diagnosis.stacks import stacks
 from runner.diagnosis.subject import Subject
 from runner.model import FAILURE, Cell, Observation, Outcome
-from runner.model.diagnosis import Diagnosis
+from runner.model.diagnosis import Diagnosis, Frame, Stack
 
 OVERRUN = """\
 Invalid __global__ write of size 16 bytes
@@ -87,6 +87,12 @@ def test_a_hang_is_placed_in_the_programs_call_and_not_in_cuda_gdbs():
     assert sentence(Diagnosis(FAILURE, Cell(), stacks=found)).endswith(
         "in `cuLaunchKernel` of `libcuda.so.1`, called from `cudaLaunchKernel` of `libcudart.so.13`."
     )
+
+
+def test_a_function_of_no_library_is_named_alone():
+    stack = Stack("python", 1, (Frame("clock_gettime", ""), Frame("cuLaunchKernel", "libcuda.so.1")))
+    text = sentence(Diagnosis(FAILURE, Cell(), stacks=(stack,)))
+    assert "in `clock_gettime`, called from `cuLaunchKernel`" in text
 
 
 def test_the_users_line_of_a_cuda_error():

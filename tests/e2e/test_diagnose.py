@@ -47,7 +47,9 @@ print(edge.grad[1].item())
 """
 OVERFLOW = """\
 import os, torch
-values = (torch.rand(8, 8) * 300).to(getattr(torch, os.environ["DTYPE"]))
+dtype = getattr(torch, os.environ["DTYPE"])
+mask = torch.full((8, 8), torch.finfo(dtype).min, dtype=dtype).triu(1)
+values = (mask - 100).softmax(-1) * torch.rand(8, 8).to(dtype) * 5000
 squares = values * values
 assert squares.softmax(-1).isfinite().all(), "not finite"
 """
@@ -167,13 +169,13 @@ def test_two_versions_of_torch_first_differ_in_a_gradient(project):
 
 
 @pytest.mark.usefixtures("torches")
-def test_an_overflow_in_half_precision_is_named_and_not_the_cast_before_it(project):
+def test_an_overflow_in_half_precision_is_named_and_not_the_mask_before_it(project):
     axes = {"torch": ["installed"], "host": ["torch-2"], "env.DTYPE": ["float32", "float16"]}
     script(project, OVERFLOW, axes, repeat=1)
     project.run()
     found = diagnose(project, "--with", "operators")["diagnosis"]
-    assert "only the failing run has comes from `aten.mul` at `repro.py:3` (float16 8×8)" in found["text"]
-    assert "`aten._to_copy` at `repro.py:2`, as float16 against float32" in found["notes"]["operators"][1]
+    assert "only the failing run has comes from `aten.mul` at `repro.py:5` (float16 8×8)" in found["text"]
+    assert "`aten.full` at `repro.py:3`, as float16 against float32" in found["notes"]["operators"][1]
 
 
 @pytest.mark.usefixtures("torches")
