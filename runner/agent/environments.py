@@ -55,12 +55,15 @@ class Built:
             elif status.st_nlink > 1:
                 Path(shutil.copy2(entry.path, f"{self.path}/partial")).replace(entry.path)
 
-    def changed_the_cache(self) -> bool:
+    def edited_inodes(self) -> set[int]:
+        """The files that uv's cache shares and that were written to."""
+        found = set()
         for path, modified in self.linked.items():
             with suppress(OSError):
-                if os.lstat(path).st_mtime_ns > modified:
-                    return True
-        return False
+                status = os.lstat(path)
+                if status.st_mtime_ns > modified:
+                    found.add(status.st_ino)
+        return found
 
     def record_state(self) -> None:
         self.listing, self.contents = self.current_listing(), self.current_contents()
@@ -162,7 +165,7 @@ class Environments:
         return [
             built
             for built in (Built(**record) for record in records if record and record.get("linked"))
-            if built.changed_the_cache()
+            if built.edited_inodes()
         ]
 
     def invalidate(self, built: Built) -> None:

@@ -109,7 +109,7 @@ class HostAgent:
 
             def make(folder: Path) -> Built:
                 if uv:
-                    self._mend_cache(uv)
+                    self._mend_cache(cancel)
                 builder = Builder(wanted, python, uv, folder, scratch, write, cancel)
                 facts = builder.build()
                 return Built(
@@ -167,11 +167,11 @@ class HostAgent:
     def close(self) -> None:
         self._session.close()
 
-    def _mend_cache(self, uv: list[str]) -> None:
+    def _mend_cache(self, cancel: Event) -> None:
+        cache = self._root / "uv"
         for built in self._environments.that_changed_the_cache():
-            code, _, errors = ask([*uv, "cache", "clean", "--", *built.facts["packages"]], seconds=600)
-            if code:
-                raise AgentError(f"a run changed uv's cache, which could not be cleaned: {errors.strip()}")
+            with locked(cache / ".lock", cancel):
+                wheels.remove_edited(cache, built.edited_inodes())
             remove(built.folder.with_suffix(".json"))
 
     def _trim(self, limit: int, cancel: Event) -> None:

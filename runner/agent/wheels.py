@@ -1,4 +1,4 @@
-"""The wheels that environments have from uv's cache: their sizes, their files, and which are unused.
+"""The wheels that environments have from uv's cache: their sizes, their files, and their removal.
 
 It stands alone and runs on Python 3.6 and later, on a host or in a container.
 """
@@ -11,7 +11,7 @@ import subprocess
 import sys
 import zlib
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 
 def _records(venv: Path) -> "Iterator[Path]":
@@ -49,12 +49,37 @@ def copy(venv: Path, wheel: str, target: Path) -> None:
 def remove_unused(cache: Path, venvs: "list[Path]") -> None:
     """Remove the unpacked wheels that none of the environments has. The caller holds uv's lock."""
     used = {record.parent.name for venv in venvs for record in _records(venv)}
-    for archive in cache.glob("archive-v*/*"):
-        if not used.intersection(path.name for path in archive.glob("*.dist-info")):
-            # Renamed first, so that uv never finds a half-removed one.
-            doomed = archive.with_name(archive.name + ".removed")
-            archive.rename(doomed)
-            shutil.rmtree(doomed, ignore_errors=True)
+    _remove(
+        cache,
+        lambda archive: not used.intersection(path.name for path in archive.glob("*.dist-info")),
+        lambda file: file.lstat().st_nlink == 1,
+    )
+
+
+def remove_edited(cache: Path, inodes: "set[int]") -> None:
+    """Remove all that is hard-linked to one of these files. The caller holds uv's lock."""
+
+    def is_edited(file: Path) -> bool:
+        return file.lstat().st_ino in inodes
+
+    _remove(cache, lambda archive: any(map(is_edited, archive.rglob("*"))), is_edited)
+
+
+def _remove(cache: Path, archives: "Callable[[Path], bool]", files: "Callable[[Path], bool]") -> None:
+    """Remove the unpacked wheels, and then the files that wheels share, for which these tests hold."""
+    chosen = list(filter(archives, cache.glob("archive-v*/*")))
+    # uv fetches a missing wheel again, but trusts its note of where it unpacked one from a local folder.
+    for note in cache.glob("wheels-v*/**/*.rev"):
+        if any(os.fsencode(archive.name) in note.read_bytes() for archive in chosen):
+            note.unlink()
+    for archive in chosen:
+        # Renamed first, so that uv never finds a half-removed one.
+        doomed = archive.with_name(archive.name + ".removed")
+        archive.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+    # uv 0.14 would link one of these into any wheel that has the same file, even after `uv cache clean NAME`.
+    for file in filter(files, cache.glob("files-v*/*/*")):
+        file.unlink()
 
 
 def _main(action: str, *arguments: str) -> None:

@@ -216,6 +216,19 @@ def test_a_wrong_python_in_the_hosts_file_is_named(open_here):
         pass
 
 
+def test_a_removed_environment_frees_its_files_and_can_be_built_again(cache, sources):
+    def large_files():
+        return {path.stat().st_ino for path in cache.rglob("*") if path.lstat().st_size >= 1 << 20}
+
+    host = Host("here", "native", "local", python=sys.executable)
+    with open_target(replace(host, site=replace(host.site, cache_size=1)), sources=sources) as target:
+        target.build(steps=packages("base"))
+        assert len(large_files()) == 1
+        target.build()
+        assert not large_files()
+        assert target.run("tool", target.build(steps=packages("tool")))[1] == b"tool on base 2.0\n"
+
+
 def test_clean_spares_what_a_live_invocation_uses(open_here, cache):
     with open_here() as first:
         idle = first.build(steps=packages("base"))[1].handle

@@ -156,6 +156,15 @@ def test_a_late_edit_reaches_no_environment_that_is_built_afterwards(here, name)
     assert here.run(script, built)[1] == b"V"
 
 
+def test_an_edit_reaches_no_other_wheel_with_the_same_file(here):
+    """Newer uv keeps one copy of a file that several wheels have."""
+    shutil.rmtree(here.build(steps=packages("base==1.0"))[1].handle)
+    file = f"$(dirname {BASE_FILE})/large.bin"
+    with pytest.raises(Displaced):
+        here.run(f"printf '#' 1<> {file}", here.build(steps=packages("base==2.0")))
+    assert here.run(f"head -c 1 {file}", here.build(steps=packages("base==1.0", "tool")))[1] == b"V"
+
+
 def test_an_edit_that_is_put_back_is_noticed_since_another_run_may_have_seen_it(here):
     with pytest.raises(Displaced):
         here.run(f"f={BASE_FILE}; sed -i.old s/2/3/ $f; mv $f.old $f", here.build(steps=packages("base")))
